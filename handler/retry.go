@@ -1,0 +1,111 @@
+package handler
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+const (
+	firstBackoff = 10 * time.Millisecond
+
+	// shutdownPoll is how often a running retry looks at its queue. A handler
+	// has no other way to learn that its controller has stopped.
+	shutdownPoll = 100 * time.Millisecond
+)
+
+// retry is one version of an object that is still to be mapped. A newer version
+// does not replace it, because the two may map to different requests.
+type retry[T client.Object] struct {
+	obj      T
+	to       destination
+	failures uint
+	backoff  time.Duration
+}
+
+// failed reports err and schedules the next attempt. A waiting retry is only a
+// timer, so a stopped controller leaves no goroutine behind.
+func (h *mapHandler[T]) failed(ctx context.Context, r retry[T], err error) {
+	if r.to.queue.ShuttingDown() {
+		return
+	}
+	h.failures.Inc()
+	r.failures++
+	logger := log.FromContext(ctx, "handler", h.name, "object", client.ObjectKeyFromObject(r.obj))
+	if errors.Is(err, reconcile.TerminalError(nil)) {
+		logger.Error(err, "Cannot map the object to requests")
+		return
+	}
+	// In an outage every event fails, so log only failures 1, 2, 4, 8 and so on.
+	if bits.OnesCount(r.failures) == 1 {
+		logger.Error(err, "Failed to map the object to requests; will retry", "failures", r.failures)
+	}
+
+	r.backoff = min(max(2*r.backoff, firstBackoff), h.maxBackoff)
+	h.pending.Inc()
+	time.AfterFunc(r.backoff, func() {
+		h.retries.run(func() {
+			defer h.pending.Dec()
+			h.attempt(ctx, r)
+		})
+	})
+}
+
+func (h *mapHandler[T]) attempt(ctx context.Context, r retry[T]) {
+	if r.to.queue.ShuttingDown() {
+		return
+	}
+	attemptCtx, cancel := context.WithTimeout(ctx, h.retryTimeout)
+	defer cancel()
+	go wait.UntilWithContext(attemptCtx, func(context.Context) {
+		if r.to.queue.ShuttingDown() {
+			cancel()
+		}
+	}, shutdownPoll)
+
+	requests, err := h.fn(attemptCtx, r.obj)
+	r.to.add(requests, map[reconcile.Request]struct{}{})
+	if err != nil {
+		h.failed(ctx, r, err)
+	}
+}
+
+// serialRunner runs jobs one at a time, in order, so that many failed events do
+// not become many concurrent calls to whatever made them fail.
+type serialRunner struct {
+	mu      sync.Mutex
+	waiting []func()
+	busy    bool
+}
+
+// run leaves job to the goroutine that is running jobs, or becomes that goroutine.
+func (s *serialRunner) run(job func()) {
+	s.mu.Lock()
+	s.waiting = append(s.waiting, job)
+	busy := s.busy
+	s.busy = true
+	s.mu.Unlock()
+	if busy {
+		return
+	}
+	for jobs := s.take(); len(jobs) > 0; jobs = s.take() {
+		for _, job := range jobs {
+			job()
+		}
+	}
+}
+
+func (s *serialRunner) take() []func() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	jobs := s.waiting
+	s.waiting, s.busy = nil, len(jobs) > 0
+	return jobs
+}
