@@ -1,0 +1,37 @@
+// Package crdinstall loads, applies, upgrades, checks and deletes
+// CustomResourceDefinitions without losing stored data.
+//
+// # Flow
+//
+// [Load] parses manifests into a [Set]. [Installer.Apply] then plans every CRD
+// against the live one, checks its names, has the server dry-run it and, if a
+// schema narrows or storage moves, reads the live objects. Only when the whole
+// set has passed does it write, in parallel, and wait for discovery. Call it
+// before a manager starts, and before IndexField.
+//
+// # Guarantees
+//
+//   - The live spec ends as the manifest's after defaulting, whoever wrote it
+//     before. An injected caBundle, and others' labels and annotations, stay.
+//   - An unchanged CRD costs one read and no write.
+//   - Code of an older [Options.Release] leaves a newer CRD alone.
+//   - A field that an object uses is not pruned or retyped, a stored version is
+//     not dropped before its objects are rewritten, and a CRD with instances is
+//     not deleted. [Options.Force] lifts the first and the last.
+//   - Any number of callers may run at once. Each write is conditional on what
+//     its plan saw, and an interrupted call is finished by the next.
+//
+// # Assumptions
+//
+// Kubernetes has no transaction over a CRD and its objects, so an object that
+// is written between the check and the write is not seen. A conversion webhook
+// is trusted to keep the data. Every API server takes up a new storage version
+// within [Options.SettleTime].
+//
+// # Errors
+//
+// Bad input is a [*ManifestError]. A refusal is a [*DataLossError],
+// [ErrStoredVersion], [ErrUninspectable], [ErrNameConflict], [ErrHasInstances]
+// or [ErrTerminating]. Lost races, 429s, 5xx and broken connections are retried
+// a bounded number of times. API errors keep their cause.
+package crdinstall

@@ -1,0 +1,93 @@
+package crdinstall
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	semver "k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/client-go/rest"
+)
+
+// ReleaseAnnotation holds, on a CRD, the [Options.Release] that wrote it last.
+const ReleaseAnnotation = "reconcilekit.dev/release"
+
+// Options configures an [Installer].
+type Options struct {
+	// Release is the semantic version of the code that ships the CRDs, such as
+	// "v1.4.2". A CRD that records a higher one is left alone. By default none
+	// is recorded, and a CRD that records any is left alone.
+	Release string
+	// Downgrade overwrites a CRD of a higher release. Off by default.
+	Downgrade bool
+	// Migrate rewrites all objects into the new storage version when a manifest
+	// drops a stored version. It does not imply Force. By default such an
+	// upgrade is refused.
+	Migrate bool
+	// Force lets Apply drop or retype fields that are in use, and lets Delete
+	// delete CRDs that have instances. Both lose data. Off by default.
+	Force bool
+	// DryRun makes Apply and Delete do their checks and report what they would
+	// do, without a write. Off by default.
+	DryRun bool
+	// KeepConversion leaves all of spec.conversion to someone else: it is never
+	// written or compared. By default only an injected caBundle is left.
+	KeepConversion bool
+	// FieldManager names the writer in managedFields. The default is "crdinstall".
+	FieldManager string
+	// WaitTimeout bounds each wait for a CRD to be served or to go away. The
+	// default is 2 minutes. The context bounds the whole call.
+	WaitTimeout time.Duration
+	// SettleTime is how long a migration gives every API server to take up the
+	// new storage version, which none of them reports. The default is 5 seconds.
+	SettleTime time.Duration
+	// Progress is called with each CRD's result as soon as it is known, one at
+	// a time within a call of Apply or Delete. By default there is none.
+	Progress func(Result)
+}
+
+// Installer applies, checks and deletes CRDs. It is safe for concurrent use.
+type Installer struct {
+	opts   Options
+	client *client
+}
+
+// New returns an Installer with its own uncached client, so it works before a
+// manager has started. It makes no request. Unless cfg sets a rate limit, there
+// is none but a bound on the requests in flight.
+func New(cfg *rest.Config, opts Options) (*Installer, error) {
+	if cfg == nil {
+		return nil, errors.New("new installer: the rest.Config is nil")
+	}
+	if _, err := semver.ParseSemantic(opts.Release); opts.Release != "" && err != nil {
+		return nil, fmt.Errorf("release %q is not a semantic version such as v1.4.2: %w", opts.Release, err)
+	}
+	if opts.WaitTimeout < 0 || opts.SettleTime < 0 {
+		return nil, errors.New("new installer: WaitTimeout and SettleTime must not be negative")
+	}
+	opts.FieldManager = cmp.Or(opts.FieldManager, "crdinstall")
+	opts.WaitTimeout = cmp.Or(opts.WaitTimeout, 2*time.Minute)
+	opts.SettleTime = cmp.Or(opts.SettleTime, 5*time.Second)
+	c, err := newClient(cfg, opts.FieldManager)
+	if err != nil {
+		return nil, fmt.Errorf("new installer: %w", err)
+	}
+	return &Installer{opts: opts, client: c}, nil
+}
+
+// run is the state of one call of Apply or Delete.
+type run struct {
+	*Installer
+	set       *Set
+	started   time.Time
+	discovery *discovery
+
+	mu      sync.Mutex
+	results []Result
+}
+
+func (in *Installer) newRun(set *Set) *run {
+	return &run{Installer: in, set: set, started: time.Now(), discovery: newDiscovery(in.client), results: make([]Result, len(set.crds))}
+}
