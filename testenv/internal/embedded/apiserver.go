@@ -1,0 +1,98 @@
+package embedded
+
+import (
+	"fmt"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	extserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
+	extoptions "k8s.io/apiextensions-apiserver/pkg/cmd/server/options"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/version"
+	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
+	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/server"
+	"k8s.io/apiserver/pkg/server/options"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/util/compatibility"
+	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/rest"
+	basecompatibility "k8s.io/component-base/compatibility"
+)
+
+// newAPIServer assembles the server that admin will talk to.
+func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomResourceDefinitions, error) {
+	kinds := builtinKinds()
+	scheme, err := newScheme(kinds)
+	if err != nil {
+		return nil, err
+	}
+	namespaces := &namespaceAdmission{}
+
+	cfg := server.NewRecommendedConfig(extserver.Codecs)
+	cfg.ExternalAddress = address
+	cfg.LoopbackClientConfig = rest.CopyConfig(admin)
+	cfg.EffectiveVersion = namedVersion{compatibility.DefaultBuildEffectiveVersion()}
+	cfg.MergedResourceConfig = extserver.DefaultAPIResourceConfigSource()
+	cfg.EnableProfiling = false
+	cfg.Authentication.Authenticator = authenticatorfactory.NewFromTokens(map[string]*user.DefaultInfo{
+		admin.BearerToken: {Name: "admin", Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
+	}, nil)
+	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
+	cfg.AdmissionControl = namespaces
+	// Start waits for the informer itself. This hook would end the process if
+	// the server were stopped while it polls.
+	cfg.DisabledPostStartHooks.Insert("crd-informer-synced")
+	namer := openapinamer.NewDefinitionNamer(extserver.Scheme, scheme)
+	cfg.OpenAPIConfig = server.DefaultOpenAPIConfig(openAPIDefinitions(kinds), namer)
+	cfg.OpenAPIV3Config = server.DefaultOpenAPIV3Config(openAPIDefinitions(kinds), namer)
+
+	// Custom resources get a watch cache, as in a cluster. The other kinds do
+	// without, since every start would wait for theirs to fill.
+	uncached := func(codec runtime.Codec) generic.RESTOptionsGetter {
+		o := etcdOptions(etcd, codec)
+		o.EnableWatchCache = false
+		return o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)
+	}
+	cfg.RESTOptionsGetter = uncached(extserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion))
+	crds, err := (&extserver.Config{
+		GenericConfig: cfg,
+		ExtraConfig: extserver.ExtraConfig{
+			CRDRESTOptionsGetter: extoptions.NewCRDRESTOptionsGetter(*etcdOptions(etcd, nil), nil, cfg.StorageObjectCountTracker),
+			MasterCount:          1,
+			ServiceResolver:      noServices{},
+			AuthResolverWrapper:  webhook.NewDefaultAuthenticationInfoResolverWrapper(nil, nil, cfg.LoopbackClientConfig, cfg.TracerProvider),
+		},
+	}).Complete().New(server.NewEmptyDelegate())
+	if err != nil {
+		return nil, fmt.Errorf("assemble the CRD server: %w", err)
+	}
+	if namespaces.store, err = installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached); err != nil {
+		crds.GenericAPIServer.Destroy()
+		return nil, fmt.Errorf("install built-in kinds: %w", err)
+	}
+	installDiscovery(crds)
+	return crds, nil
+}
+
+func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {
+	o := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", codec))
+	o.StorageConfig.Transport.ServerList = []string{endpoint}
+	o.StorageConfig.CountMetricPollPeriod = 0
+	o.StorageConfig.DBMetricPollInterval = 0
+	return o
+}
+
+// namedVersion replaces the placeholder version of a build without linker
+// flags, which kubectl and Helm cannot parse.
+type namedVersion struct {
+	basecompatibility.EffectiveVersion
+}
+
+func (v namedVersion) Info() *version.Info {
+	info := v.EffectiveVersion.Info()
+	info.GitVersion = fmt.Sprintf("v%s.%s.0+testenv", info.Major, info.Minor)
+	return info
+}

@@ -1,0 +1,147 @@
+// Package embedded runs etcd and upstream's apiextensions server in this
+// process, with plain storage for the common built-in kinds.
+package embedded
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+)
+
+// Start returns once the server is ready, with an administrator's
+// configuration and a function that stops it.
+func Start(ctx context.Context) (_ *rest.Config, _ func() error, err error) {
+	var undo []func() error
+	stop := func() error {
+		var errs []error
+		for _, f := range slices.Backward(undo) {
+			errs = append(errs, f())
+		}
+		return errors.Join(errs...)
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, stop())
+		}
+	}()
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	silenceKlog()
+
+	dir, err := os.MkdirTemp("", "testenv")
+	if err != nil {
+		return nil, nil, err
+	}
+	undo = append(undo, func() error { return os.RemoveAll(dir) })
+
+	endpoint, stopEtcd, err := startEtcd(ctx, dir)
+	if err != nil {
+		return nil, nil, fmt.Errorf("start etcd: %w", err)
+	}
+	undo = append(undo, stopEtcd)
+
+	cert, ca, err := newCertificate()
+	if err != nil {
+		return nil, nil, err
+	}
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		return nil, nil, err
+	}
+	cfg := &rest.Config{
+		Host:            "https://" + listener.Addr().String(),
+		BearerToken:     rand.Text(),
+		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
+		QPS:             -1,
+	}
+	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint)
+	if err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	api := crds.GenericAPIServer
+	api.PrepareRun()
+	undo = append(undo, func() error { api.Destroy(); return nil }, serve(listener, cert, api.Handler))
+
+	running, stopControllers := context.WithCancel(context.Background())
+	undo = append(undo, func() error { stopControllers(); crds.Informers.Shutdown(); return nil })
+	// The controllers poll slowly for their cache, so fill it before they start.
+	crds.Informers.Start(running.Done())
+	select {
+	case <-crds.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker().Done():
+	case <-ctx.Done():
+		return nil, nil, fmt.Errorf("wait for the CRD cache: %w", ctx.Err())
+	}
+	api.RunPostStartHooks(running)
+	if err := bootstrap(ctx, cfg); err != nil {
+		return nil, nil, err
+	}
+	return rest.CopyConfig(cfg), stop, nil
+}
+
+// serve stands in for upstream's Run, whose shutdown waits for open watches.
+func serve(listener net.Listener, cert tls.Certificate, handler http.Handler) (stop func() error) {
+	var inFlight sync.RWMutex
+	server := &http.Server{
+		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if inFlight.TryRLock() {
+				defer inFlight.RUnlock()
+				handler.ServeHTTP(w, r)
+			} else {
+				http.Error(w, "the server is stopping", http.StatusServiceUnavailable)
+			}
+		}),
+		TLSConfig:         &tls.Config{Certificates: []tls.Certificate{cert}, MinVersion: tls.VersionTLS12},
+		HTTP2:             &http.HTTP2Config{MaxConcurrentStreams: 1000},
+		ReadHeaderTimeout: time.Minute,
+		ErrorLog:          log.New(io.Discard, "", 0),
+	}
+	done := make(chan error, 1)
+	go func() { done <- server.ServeTLS(listener, "", "") }()
+	return func() error {
+		err := server.Close()
+		inFlight.Lock() // for good: the storage is about to go
+		if served := <-done; !errors.Is(served, http.ErrServerClosed) {
+			err = errors.Join(err, served)
+		}
+		return err
+	}
+}
+
+// bootstrap creates the namespaces that every cluster has, and waits for readiness.
+func bootstrap(ctx context.Context, cfg *rest.Config) error {
+	core, err := corev1client.NewForConfig(cfg)
+	if err != nil {
+		return err
+	}
+	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
+		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
+		if _, err := core.Namespaces().Create(ctx, ns, metav1.CreateOptions{}); err != nil {
+			return fmt.Errorf("create namespace %s: %w", name, err)
+		}
+	}
+	var last error
+	err = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+		last = core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
+		return last == nil, nil
+	})
+	if err != nil {
+		return fmt.Errorf("wait for readiness: %w", errors.Join(err, last))
+	}
+	return nil
+}
