@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -40,9 +39,10 @@ type FilteredOptions[T client.Object] struct {
 	// The default is none.
 	Indexes map[string]func(T) []string
 
-	// Transform changes each object before it is cached, and must keep its type.
-	// By default objects are cached whole.
-	Transform toolscache.TransformFunc
+	// Trim removes from each object, before it is cached, what is not needed. It
+	// must leave the name, namespace and resourceVersion, and may see an object
+	// twice. By default objects are cached whole.
+	Trim func(T)
 
 	// Optional lets the kind be absent, at the start or later. While it is, the
 	// informer is synced and empty. By default an absent kind is an error.
@@ -119,7 +119,7 @@ func newFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts 
 		logger:              mgr.GetLogger().WithValues("informer", name),
 	}
 	err = errors.Join(
-		f.informer.SetTransform(keepingType(opts.Transform)),
+		f.informer.SetTransform(trimming(opts.Trim)),
 		f.informer.SetWatchErrorHandlerWithContext(f.informer.watchFailed),
 	)
 	if err != nil {
@@ -155,18 +155,17 @@ func (o FilteredOptions[T]) validate() error {
 	return nil
 }
 
-// keepingType makes a change of type an error, so that the cache holds only what
-// the reader and the indexes expect.
-func keepingType(transform toolscache.TransformFunc) toolscache.TransformFunc {
-	if transform == nil {
+// trimming makes a transform that cannot fail: an informer leaves out an object
+// whose transform fails, and still reports that it has synced.
+func trimming[T client.Object](trim func(T)) toolscache.TransformFunc {
+	if trim == nil {
 		return nil
 	}
 	return func(in any) (any, error) {
-		out, err := transform(in)
-		if err == nil && (isNil(out) || reflect.TypeOf(out) != reflect.TypeOf(in)) {
-			return nil, fmt.Errorf("%w: Transform must return a %T, not nil or a %T", ErrWrongType, in, out)
+		if obj, ok := in.(T); ok {
+			trim(obj)
 		}
-		return out, err
+		return in, nil
 	}
 }
 
