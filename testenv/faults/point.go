@@ -1,0 +1,99 @@
+package faults
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// Fault is a kind of mishap.
+type Fault string
+
+const (
+	// CrashBefore kills the operator as it sends a write, and restarts it.
+	CrashBefore Fault = "crash-before"
+	// CrashAfter kills the operator once a write is stored, and restarts it.
+	CrashAfter Fault = "crash-after"
+	// Outage is CrashBefore, but the operator stays down during the next step's
+	// Do, and this step's Check is left out. It is planned where the next step
+	// only deletes, and a finalizer holds an object that is gone by its end.
+	Outage Fault = "outage"
+	// LostReply stores a write and gives the operator a connection error.
+	LostReply Fault = "lost-reply"
+	// ServerError refuses a write with a 500.
+	ServerError Fault = "server-error"
+	// Throttled refuses a write with a 429 that client-go does not retry.
+	Throttled Fault = "throttled"
+	// Conflict sets the annotation faults.reconcilekit.dev/touched on an object
+	// just ahead of the operator's write to it.
+	Conflict Fault = "conflict"
+	// Lag keeps a write from the operator's watches on that resource until the
+	// operator is at rest, and meanwhile repeats the object's old state, as a
+	// resync does.
+	Lag Fault = "lag"
+	// Gap hides a step's changes from the watches and then expires them, so that
+	// the operator lists again. If the step deletes an object outright and the
+	// next creates it again, the gap hides both, and the Check between them is
+	// left out.
+	Gap Fault = "gap"
+)
+
+// Point is a fault and the place where it strikes. A [Gap] has only a Step.
+type Point struct {
+	Step  string
+	Fault Fault
+	// Verb is create, update, patch, delete or deletecollection, or "call" for
+	// a [Call], which has only a Name.
+	Verb        string
+	Group       string
+	Resource    string
+	Subresource string
+	// Namespace and Name are "*" if they differ from run to run.
+	Namespace string
+	Name      string
+	// N tells like writes in one step apart, from 1. Writes that fail or change
+	// nothing are not counted, since their number depends on timing.
+	N int
+}
+
+// String is the name of the point's subtest, such as
+// "create/lost-reply/patch_mirrors.status_default_a".
+func (p Point) String() string {
+	name := p.Step + "/" + string(p.Fault)
+	if p.Verb == "" {
+		return name
+	}
+	name += "/" + join("_", p.Verb, join(".", p.Resource, p.Subresource), p.Namespace, p.Name)
+	if p.N > 1 {
+		name += "#" + strconv.Itoa(p.N)
+	}
+	return name
+}
+
+func (f Fault) describe() string {
+	switch f {
+	case CrashBefore:
+		return "the operator crashed just before this request, and was restarted"
+	case CrashAfter:
+		return "the operator crashed just after this request took effect, and was restarted"
+	case Outage:
+		return "the operator crashed just before this request, and was restarted after the next step's deletion"
+	case LostReply:
+		return "this request took effect, but its reply was lost"
+	case ServerError:
+		return "this request failed and had no effect"
+	case Throttled:
+		return "this request was refused with a 429"
+	case Conflict:
+		return "someone else annotated the object just before this request"
+	case Lag:
+		return "the operator's cache did not show this request's effect for a while"
+	default:
+		return "the operator's watches missed the test's changes, and it had to list again"
+	}
+}
+
+// join leaves out empty parts.
+func join(sep string, parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
+}

@@ -1,0 +1,53 @@
+package faults
+
+import (
+	"os"
+	"os/exec"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The test runs its own binary, in which it sweeps a buggy operator and fails.
+func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
+	const child = "FAULTS_TEST_CHILD"
+	if os.Getenv(child) != "" {
+		Sweep(t, widgetScenario(reconciler.retriesBlindly, false, createOnly), Options{
+			Scheme: testScheme(), Setup: installWidgets, Skip: only(LostReply), Patience: 300 * time.Millisecond,
+		})
+		return
+	}
+	failing := func(pattern string) string {
+		cmd := exec.CommandContext(t.Context(), os.Args[0], "-test.run", pattern)
+		cmd.Env = append(os.Environ(), child+"=1")
+		out, err := cmd.CombinedOutput()
+		require.Error(t, err, "%s", out)
+		return regexp.MustCompile(`(?m)^ +`).ReplaceAllString(string(out), "")
+	}
+
+	out := failing("^" + t.Name() + "$")
+	t.Log(out)
+	for _, want := range []string{
+		"--- FAIL: " + t.Name() + "/create/lost-reply/call_create-bucket",
+		"1 widgets account for",
+		`fault:   lost-reply in step "create": this request took effect, but its reply was lost`,
+		"request: call create-bucket",
+		"(test) create widgets ns/a: 201\n-- the operator starts\nwatch ",
+		"=> call create-bucket: ok, reply lost\ncall create-bucket: ok\nupdate widgets/status ns/a: 200",
+		"2 points: 1 passed, 1 failed, 0 never fired; 9 more were skipped",
+	} {
+		require.Contains(t, out, want)
+	}
+
+	command := regexp.MustCompile(`go test -run '(.*)' (\S+)`).FindStringSubmatch(out)
+	require.NotNil(t, command)
+	require.True(t, strings.HasSuffix(command[2], "/testenv/faults"), command[2])
+	require.Contains(t, failing(command[1]), "2 points: 0 passed, 1 failed")
+}
+
+func TestRepeatCommandQuotesForRegexpAndShell(t *testing.T) {
+	require.Contains(t, repeatCommand("TestX/it's/create_a.b_*#2"), `-run '^TestX$/^it'\''s$/^create_a\.b_\*#2$' `)
+}

@@ -1,0 +1,249 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+)
+
+func configMap(name string) *corev1.ConfigMap { return &corev1.ConfigMap{ObjectMeta: named(name)} }
+
+func ensure(ctx context.Context, c client.Client, name string) error {
+	return client.IgnoreAlreadyExists(c.Create(ctx, configMap(name)))
+}
+
+// job is a scenario of one step, whose operator has a client and no cache.
+func job(c Cluster, operator func(context.Context, client.Client) error, check func(context.Context) error) Scenario {
+	return Scenario{
+		Operator: func(ctx context.Context, cfg *rest.Config) error {
+			own, err := newClient(cfg)
+			if err != nil {
+				return err
+			}
+			return operator(ctx, own)
+		},
+		Steps: []Step{{"run", func(ctx context.Context) error { return c.Client.Create(ctx, namespace()) }, check}},
+	}
+}
+
+func exists(c Cluster, name string) func(context.Context) error {
+	return func(ctx context.Context) error {
+		obj := configMap(name)
+		return c.Client.Get(ctx, client.ObjectKeyFromObject(obj), obj)
+	}
+}
+
+func TestEachFaultHasItsEffectOnServerAndOperator(t *testing.T) {
+	for fault, want := range map[Fault]struct {
+		stored bool
+		is     func(error) bool
+	}{
+		CrashBefore: {false, func(err error) bool { return errors.Is(err, errCrashed) }},
+		CrashAfter:  {true, func(err error) bool { return errors.Is(err, errCrashed) }},
+		LostReply:   {true, func(err error) bool { return errors.Is(err, errLostReply) }},
+		ServerError: {false, apierrors.IsInternalError},
+		Throttled:   {false, apierrors.IsTooManyRequests},
+	} {
+		t.Run(string(fault), func(t *testing.T) {
+			t.Parallel()
+			var failures atomic.Int32
+			sweepVerdicts(t, func(c Cluster) Scenario {
+				looked := make(chan struct{})
+				var starts atomic.Int32
+				return job(c, func(ctx context.Context, own client.Client) error {
+					if starts.Add(1) > 1 {
+						<-looked
+						return ensure(ctx, own, "a")
+					}
+					defer close(looked)
+					err := ensure(ctx, own, "a")
+					if err != nil {
+						failures.Add(1)
+						assert.True(t, want.is(err), "%v", err)
+						assert.Equal(t, want.stored, exists(c, "a")(t.Context()) == nil)
+					}
+					return err
+				}, exists(c, "a"))
+			}, Options{Skip: only(fault)}).requireFailures(t)
+			require.EqualValues(t, 1, failures.Load())
+		})
+	}
+}
+
+func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
+	var zombies atomic.Int32
+	sweepVerdicts(t, func(c Cluster) Scenario {
+		succeeded := make(chan struct{})
+		return job(c, func(ctx context.Context, own client.Client) error {
+			if ensure(ctx, own, "a") == nil {
+				close(succeeded)
+				return nil
+			}
+			<-succeeded
+			zombies.Add(1)
+			undying := context.WithoutCancel(ctx)
+			assert.ErrorIs(t, own.Delete(undying, configMap("a")), errCrashed)
+			assert.ErrorIs(t, Call(undying, "late", func() error { return nil }), errCrashed)
+			return nil
+		}, exists(c, "a"))
+	}, Options{Skip: only(CrashBefore, CrashAfter)}).requireFailures(t)
+	require.Eventually(t, func() bool { return zombies.Load() == 2 }, time.Minute, time.Millisecond)
+}
+
+// The work stands for an operator that a busy machine gives little CPU.
+func TestDuplicateAfterWorkThatOutlastsQuietIsCaught(t *testing.T) {
+	s := testSweep(t, func(c Cluster) Scenario {
+		return job(c, func(ctx context.Context, own client.Client) error {
+			err := ensure(ctx, own, "a")
+			for start := time.Now(); time.Since(start) < 3*startUp && ctx.Err() == nil; {
+				continue
+			}
+			return errors.Join(err, ensure(ctx, own, "duplicate"))
+		}, func(ctx context.Context) error {
+			if exists(c, "duplicate")(ctx) == nil {
+				return errors.New("found the duplicate")
+			}
+			return exists(c, "a")(ctx)
+		})
+	}, Options{})
+	require.ErrorContains(t, s.record(t.Context()), "found the duplicate")
+}
+
+func TestOperatorThatNeverRestsFailsWithoutWaitingForTimeout(t *testing.T) {
+	s := testSweep(t, func(c Cluster) Scenario {
+		return job(c, func(ctx context.Context, own client.Client) error {
+			err := ensure(ctx, own, "a")
+			for i := 0; err == nil; i++ {
+				err = own.Patch(ctx, configMap("a"), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"data":{"n":"%d"}}`, i)))
+			}
+			return err
+		}, exists(c, "a"))
+	}, Options{})
+	require.ErrorContains(t, s.record(t.Context()), `never comes to rest: it sent "patch configmaps"`)
+}
+
+func TestFaultThatNeverFiresIsNotAPass(t *testing.T) {
+	var runs atomic.Int32
+	all := sweepVerdicts(t, func(c Cluster) Scenario {
+		recording := runs.Add(1) <= 2
+		return job(c, func(ctx context.Context, own client.Client) error {
+			if recording {
+				return ensure(ctx, own, "a")
+			}
+			return nil
+		}, func(context.Context) error { return nil })
+	}, Options{Skip: only(LostReply)})
+	require.ErrorIs(t, all["run/lost-reply/create_configmaps_ns_a"], errNeverFired)
+}
+
+func TestWritesThatChangeNothingAreNotPoints(t *testing.T) {
+	s := testSweep(t, func(c Cluster) Scenario {
+		return job(c, func(ctx context.Context, own client.Client) error {
+			return errors.Join(ensure(ctx, own, "a"), ensure(ctx, own, "a"),
+				own.Patch(ctx, configMap("a"), client.RawPatch(types.MergePatchType, []byte(`{}`))),
+				own.Create(ctx, configMap("b"), client.DryRunAll))
+		}, exists(c, "a"))
+	}, Options{})
+	require.NoError(t, s.record(t.Context()))
+	require.Equal(t, []string{"run/lost-reply/create_configmaps_ns_a"}, pointNames(s.plan.points, LostReply))
+}
+
+func TestRunsLeaveNothingForTheNext(t *testing.T) {
+	for name, change := range map[string]func(context.Context, client.Client) error{
+		"objects that it made": func(ctx context.Context, c client.Client) error {
+			held := configMap("held")
+			held.Finalizers = []string{cleanup}
+			return errors.Join(c.Create(ctx, held), c.Create(ctx, widgetCRD("other.example.com")),
+				c.Create(ctx, &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "wide"}}))
+		},
+		"a change to what Setup made": func(ctx context.Context, c client.Client) error {
+			return c.Patch(ctx, widgetCRD("faults.example.com"), client.RawPatch(types.JSONPatchType,
+				[]byte(`[{"op":"test","path":"/metadata/labels","value":null},{"op":"add","path":"/metadata/labels","value":{"a":"b"}}]`)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := testSweep(t, func(c Cluster) Scenario {
+				var done atomic.Bool
+				return job(c, func(ctx context.Context, own client.Client) error {
+					defer done.Store(true)
+					return change(ctx, own)
+				}, func(context.Context) error {
+					if !done.Load() {
+						return errors.New("not done")
+					}
+					return nil
+				})
+			}, Options{})
+			s.servers = &pool{}
+			defer func() { require.NoError(t, s.servers.stop()) }()
+			require.NoError(t, s.record(t.Context()), "the second run met what the first left")
+			require.Equal(t, name == "objects that it made", len(s.servers.free) == 1, "the server is kept")
+		})
+	}
+}
+
+func TestLeasesAndEventsAreNotPointsAndACrashedLeaderIsReplaced(t *testing.T) {
+	all := sweepVerdicts(t, func(c Cluster) Scenario {
+		w := world{Client: c.Client}
+		return Scenario{
+			Operator: func(ctx context.Context, cfg *rest.Config) error {
+				opts := managerOptions()
+				opts.LeaderElection, opts.LeaderElectionNamespace, opts.LeaderElectionID = true, "ns", "leader"
+				opts.LeaseDuration, opts.RenewDeadline = new(time.Hour), new(time.Minute)
+				mgr, err := ctrl.NewManager(cfg, opts)
+				if err != nil {
+					return err
+				}
+				err = ctrl.NewControllerManagedBy(mgr).For(&Widget{}).
+					Complete(reconcile.Func(func(ctx context.Context, _ ctrl.Request) (ctrl.Result, error) {
+						mgr.GetEventRecorder("test").Eventf(configMap("a"), nil, "Normal", "Seen", "Look", "a widget")
+						return ctrl.Result{}, ensure(ctx, mgr.GetClient(), "a")
+					}))
+				return errors.Join(err, mgr.Start(ctx))
+			},
+			Steps: []Step{{"create", w.create, exists(c, "a")}},
+		}
+	}, Options{Skip: only(CrashBefore)})
+	require.Equal(t, verdicts{"create/crash-before/create_configmaps_ns_a": nil}, all)
+}
+
+func TestMistakesInSetUpAreNamed(t *testing.T) {
+	idle := func(context.Context, *rest.Config) error { return nil }
+	pass := func(context.Context) error { return nil }
+	steps := []Step{{Name: "a", Check: pass}}
+	for want, scenario := range map[string]Scenario{
+		"no Operator":               {Steps: steps},
+		"no Steps":                  {Operator: idle},
+		"step 1 has no Name":        {idle, []Step{{Check: pass}}},
+		`"a" has no Check`:          {idle, []Step{{Name: "a"}}},
+		`two steps are named "a"`:   {idle, append(steps, steps...)},
+		"no fault point":            {idle, steps},
+		"its Do failed: oops":       {idle, []Step{{"a", func(context.Context) error { return errors.New("oops") }, pass}}},
+		"the operator exited: oops": {func(context.Context, *rest.Config) error { return errors.New("oops") }, steps},
+		"panic: oops":               {func(context.Context, *rest.Config) error { panic("oops") }, steps},
+		"Call needs the context": {func(context.Context, *rest.Config) error {
+			return Call(context.Background(), "x", func() error { return nil })
+		}, steps},
+	} {
+		require.ErrorContains(t, testSweep(t, func(Cluster) Scenario { return scenario }, Options{}).record(t.Context()), want)
+	}
+	_, err := newSweep(nil, Options{})
+	require.ErrorContains(t, err, "scenario function is nil")
+	_, err = newSweep(func(Cluster) Scenario { return Scenario{} }, Options{Parallel: -1})
+	require.ErrorContains(t, err, "must not be negative")
+}

@@ -1,0 +1,93 @@
+package faults
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// withoutWatchList makes client-go's informers list and then watch.
+type withoutWatchList struct{ kubernetes.Interface }
+
+func (withoutWatchList) IsWatchListSemanticsUnSupported() bool { return true }
+
+type informerFunc func(*rest.Config) cache.SharedIndexInformer
+
+func typedInformer(contentType string, watchList bool) informerFunc {
+	return func(cfg *rest.Config) cache.SharedIndexInformer {
+		cfg.ContentType = contentType
+		var clients kubernetes.Interface = kubernetes.NewForConfigOrDie(cfg)
+		if !watchList {
+			clients = withoutWatchList{clients}
+		}
+		return informers.NewSharedInformerFactoryWithOptions(clients, 0, informers.WithNamespace("ns")).Core().V1().ConfigMaps().Informer()
+	}
+}
+
+func metadataInformer(cfg *rest.Config) cache.SharedIndexInformer {
+	return metadatainformer.NewFilteredMetadataInformer(metadata.NewForConfigOrDie(cfg), corev1.SchemeGroupVersion.WithResource("configmaps"),
+		"ns", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name!=unwatched" }).Informer()
+}
+
+// The operator here is bare client-go. It notes what its informer shows it.
+func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
+	for name, newInformer := range map[string]informerFunc{
+		"JSON watch-list":         typedInformer(runtime.ContentTypeJSON, true),
+		"protobuf watch-list":     typedInformer(runtime.ContentTypeProtobuf, true),
+		"protobuf list and watch": typedInformer(runtime.ContentTypeProtobuf, false),
+		"metadata with selector":  metadataInformer,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			all := sweepVerdicts(t, func(c Cluster) Scenario {
+				var stale, deleted, tombstone atomic.Bool
+				operator := func(ctx context.Context, cfg *rest.Config) error {
+					own, err := newClient(cfg)
+					if err != nil {
+						return err
+					}
+					informer := newInformer(cfg)
+					_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{DeleteFunc: func(obj any) {
+						_, missed := obj.(cache.DeletedFinalStateUnknown)
+						tombstone.Store(missed)
+						deleted.Store(true)
+					}})
+					go informer.RunWithContext(ctx)
+					cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
+					err = errors.Join(err, ensure(ctx, own, "unwatched"), ensure(ctx, own, "a"))
+					_, cached, _ := informer.GetStore().GetByKey("ns/a")
+					stale.Store(!cached)
+					if err == nil {
+						<-ctx.Done()
+					}
+					return err
+				}
+				return Scenario{Operator: operator, Steps: []Step{
+					{"start", func(ctx context.Context) error { return c.Client.Create(ctx, namespace()) }, exists(c, "a")},
+					{"delete", func(ctx context.Context) error { return c.Client.Delete(ctx, configMap("a")) }, func(context.Context) error {
+						if stale.Load() || tombstone.Load() || !deleted.Load() {
+							return fmt.Errorf("stale=%v tombstone=%v deleted=%v", stale.Load(), tombstone.Load(), deleted.Load())
+						}
+						return nil
+					}},
+				}}
+			}, Options{Parallel: 2, Skip: func(at Point) bool { return at.Name == "unwatched" || only(Lag, Gap)(at) }})
+			all.requireFailures(t, "start/lag/create_configmaps_ns_a", "delete/gap")
+			require.ErrorContains(t, all["start/lag/create_configmaps_ns_a"], "stale=true tombstone=false deleted=true")
+			require.ErrorContains(t, all["delete/gap"], "stale=false tombstone=true deleted=true")
+		})
+	}
+}
