@@ -1,0 +1,152 @@
+package controller
+
+import (
+	"context"
+	"net/http"
+	"regexp"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/go-logr/logr/funcr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+// finishedKeys collects the queue keys of finished passes from controller-runtime's log.
+type finishedKeys struct {
+	mu   sync.Mutex
+	keys map[string]bool
+}
+
+func (f *finishedKeys) into(ctx context.Context) context.Context {
+	finished := regexp.MustCompile(`"Reconcile (?:done|successful).*"namespace"="(.*?)" "name"="(.*?)"`)
+	return logr.NewContext(ctx, funcr.New(func(_, line string) {
+		if m := finished.FindStringSubmatch(line); m != nil {
+			f.mu.Lock()
+			defer f.mu.Unlock()
+			if f.keys == nil {
+				f.keys = map[string]bool{}
+			}
+			f.keys[m[1]+"/"+m[2]] = true
+		}
+	}, funcr.Options{Verbosity: 5}))
+}
+
+func (f *finishedKeys) are(t assert.TestingT, key string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	assert.Equal(t, map[string]bool{key: true}, f.keys)
+}
+
+func TestBothSecretCachesWakeOneClusterUnderOneKey(t *testing.T) {
+	h, finished := newHub(t), &finishedKeys{}
+	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), h.server.Config(), Options{}) })
+
+	cluster := h.createCluster("east")
+	assert.EqualValues(t, -1, cluster.Status.ObservedGeneration)
+	h.awaitReady(cluster, "TokenMissing")
+
+	token := tokenSecret("east", "token")
+	h.create(namespace("east"), token)
+	h.awaitReady(cluster, "CAMissing")
+	assert.Nil(t, h.connection(cluster))
+
+	pem := certificate(t, time.Now().Add(time.Hour))
+	ca := caSecret("east", "ca", pem)
+	h.create(ca)
+	h.awaitReady(cluster, "")
+	assert.Equal(t, cluster.Generation, cluster.Status.ObservedGeneration)
+	assert.Equal(t, map[string]string{"server": cluster.Spec.Server, "ca.crt": pem}, h.connection(cluster))
+
+	ca.Labels = nil
+	require.NoError(t, h.Update(t.Context(), ca))
+	h.awaitReady(cluster, "CAMissing")
+	require.Eventually(t, func() bool { return h.connection(cluster) == nil }, deadline, tick)
+
+	token.Data["token"] = []byte("two words")
+	require.NoError(t, h.Update(t.Context(), token))
+	h.awaitReady(cluster, "TokenInvalid")
+	finished.are(t, "/east")
+}
+
+func TestConnectionFollowsTheSpecTheClockAndIsRestored(t *testing.T) {
+	h := newHub(t)
+	h.run(h.server.Config(), Options{})
+	cluster := h.importCluster("east")
+
+	moved := cluster.DeepCopy()
+	moved.Spec.Server = "https://moved.example.com"
+	require.NoError(t, h.Patch(t.Context(), moved, client.MergeFrom(cluster)))
+	h.awaitReady(cluster, "")
+	assert.Equal(t, moved.Spec.Server, h.connection(cluster)["server"])
+
+	require.NoError(t, h.Update(t.Context(), &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "east", Name: v1alpha1.ConnectionConfigMap},
+		Data:       map[string]string{"server": "https://edited.example.com"},
+	}))
+	require.Eventually(t, func() bool { return h.connection(cluster)["server"] == moved.Spec.Server }, deadline, tick)
+
+	require.NoError(t, h.Update(t.Context(), caSecret("east", "ca", certificate(t, time.Now().Add(2*time.Second)))))
+	h.awaitReady(cluster, "CAExpired")
+}
+
+func TestRestartWritesNothing(t *testing.T) {
+	h := newHub(t)
+	stop := h.run(h.server.Config(), Options{})
+	h.importCluster("east")
+	stop()
+
+	cfg, counter := testenv.Count(h.server.Config())
+	finished := &finishedKeys{}
+	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), cfg, Options{}) })
+	require.EventuallyWithT(t, func(c *assert.CollectT) { finished.are(c, "/east") }, deadline, tick)
+	assert.Empty(t, counter.Requests().Writes())
+}
+
+func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
+	h := newHub(t)
+	var allowed atomic.Bool
+	h.run(intercept(h.server.Config(), func(req *http.Request) int {
+		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/configmaps/") {
+			var cluster v1alpha1.ManagedCluster
+			assert.NoError(t, h.Get(t.Context(), client.ObjectKey{Name: "east"}, &cluster))
+			assert.Contains(t, cluster.Finalizers, v1alpha1.Finalizer, "the finalizer is saved before anything is published")
+		}
+		if req.Method == http.MethodDelete && !allowed.Load() {
+			return http.StatusForbidden
+		}
+		return 0
+	}), Options{})
+	cluster := h.importCluster("east")
+
+	require.NoError(t, h.Delete(t.Context(), cluster))
+	h.awaitReady(cluster, "CleanupFailed")
+	assert.NotNil(t, h.connection(cluster))
+
+	allowed.Store(true)
+	h.awaitGone(cluster)
+	assert.Nil(t, h.connection(cluster))
+}
+
+func TestCRDRefusesAClusterThatCouldNeverBeImported(t *testing.T) {
+	h := newHub(t)
+	require.NoError(t, installCRDs(t.Context(), h.server.Config()))
+	for want, c := range map[string]struct{ name, server string }{
+		"valid for a namespace": {"east.example.com", "https://cluster.example.com"},
+		"spec.server":           {"east", "http://cluster.example.com"},
+	} {
+		assert.ErrorContains(t, h.Create(t.Context(), &v1alpha1.ManagedCluster{
+			ObjectMeta: metav1.ObjectMeta{Name: c.name}, Spec: v1alpha1.ManagedClusterSpec{Server: c.server},
+		}), want)
+	}
+}
