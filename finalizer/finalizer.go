@@ -142,10 +142,7 @@ func write(ctx context.Context, c client.Client, obj client.Object, plan func(se
 	if !raced && knowsStatus(obj, reply) {
 		pin.Advance(obj, reply)
 	}
-	// When the last finalizer goes, the server may reply with the object as it was.
-	if stored := reply.GetFinalizers(); !slices.Equal(stored, want) && reply.GetResourceVersion() != obj.GetResourceVersion() {
-		obj.SetFinalizers(stored)
-	}
+	obj.SetFinalizers(reply.GetFinalizers())
 	return true, nil
 }
 

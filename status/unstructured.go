@@ -62,17 +62,10 @@ func (v view) SetConditions(conditions []metav1.Condition) {
 		}
 		list[i] = item
 	}
-	v.status()["conditions"] = list
-}
-
-// SetObservedGeneration lets package app report on an unstructured object.
-func (v view) SetObservedGeneration(generation int64) { v.status()["observedGeneration"] = generation }
-
-func (v view) status() map[string]any {
 	status, _ := v.u.Object["status"].(map[string]any)
 	if status == nil {
 		status = map[string]any{}
 		v.u.Object["status"] = status
 	}
-	return status
+	status["conditions"] = list
 }

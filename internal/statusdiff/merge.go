@@ -1,6 +1,10 @@
 package statusdiff
 
-import "maps"
+import (
+	"maps"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
 
 // Merge returns stored with the change made to it, and nil for a status that
 // stays absent. Objects merge by member and conditions by type; other lists are
@@ -65,4 +69,17 @@ func (c *Change) merge(path []string, before, after, stored any) any {
 		return c.mergeTrees(path, nil, a, nil) // to repair the conditions inside
 	}
 	return after
+}
+
+// Replay makes the change from before to after to the status of obj, in memory.
+func Replay(before, after, obj client.Object) error {
+	change, err := Between(before, after)
+	if err != nil {
+		return err
+	}
+	status, err := Of(obj)
+	if err != nil {
+		return err
+	}
+	return put(obj, change.Merge(status))
 }

@@ -115,8 +115,8 @@ func dropNulls(v any) {
 	}
 }
 
-// Put replaces the status of obj.
-func Put(obj client.Object, status Tree) error {
+// put replaces the status of obj.
+func put(obj client.Object, status Tree) error {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
 		u.Object["status"] = status
 		if status == nil {
@@ -165,4 +165,16 @@ func Equivalent(a, b Tree) bool {
 		}
 	}
 	return true
+}
+
+// Share gives dst the status of src, without copying it.
+func Share(dst, src client.Object) {
+	if u, ok := dst.(*unstructured.Unstructured); ok {
+		delete(u.Object, "status")
+		if status, _ := raw(src); status != nil {
+			u.Object["status"] = status
+		}
+		return
+	}
+	field(dst).Set(field(src))
 }
