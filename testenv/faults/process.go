@@ -22,6 +22,8 @@ type process struct {
 	kill context.CancelFunc
 	// finished: it returned nil of its own accord, and is not started again.
 	finished bool
+	// listed: it has listed something since its last write.
+	listed bool
 	// leases has the paths of the Leases that it wrote.
 	leases []string
 }

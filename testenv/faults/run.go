@@ -29,6 +29,7 @@ type run struct {
 	exits   int          // how often the operator returned an error
 	broken  error        // ends the run at the next chance
 	watches []*watch
+	opening int // watches that await the server's reply
 	activity
 	injection
 	made ledger

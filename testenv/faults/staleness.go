@@ -4,11 +4,14 @@ import (
 	"context"
 	"maps"
 	"net/http"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // hold makes the chosen watches keep their events back. It needs the lock.
@@ -37,18 +40,41 @@ func (r *run) release() (held bool) {
 	return held
 }
 
-// resync repeats the old state of the object that a wrote, to give the operator
-// a reason to read its stale cache. It needs the lock.
-func (r *run) resync(a *attempt, obj object) {
-	if obj.Name == "" {
-		obj.Namespace, obj.Name = a.Namespace, a.Name
-	}
-	for _, w := range r.watches {
-		if old, ok := w.shown[obj.key()]; ok && w.held {
-			e := event{metav1.WatchEvent{Type: "MODIFIED"}, obj}
-			e.Object.Raw = old
-			w.show(e)
+// oldStates reads the object that a is about to write, once for each held watch
+// that shows it and in the form of that watch. Repeating these events after the
+// write gives the operator a reason to read its stale cache.
+func (a *attempt) oldStates() map[*watch]event {
+	r := a.run
+	var watches []*watch
+	r.locked(func() {
+		for _, w := range r.watches {
+			if _, shows := w.view[a.Namespace+"/"+a.Name]; shows && w.held {
+				watches = append(watches, w)
+			}
 		}
+	})
+	events := map[*watch]event{}
+	for _, w := range watches {
+		version := strings.TrimSuffix(path.Dir(w.path), "/namespaces/"+w.Namespace)
+		get := r.server.rest.Get().AbsPath(version).NamespaceIfScoped(a.Namespace, a.Namespace != "").Resource(a.Resource).Name(a.Name)
+		// The object may have gone meanwhile, and then there is nothing to repeat.
+		if body, err := get.SetHeader("Accept", w.accept).DoRaw(r.ctx); err == nil {
+			events[w] = event{WatchEvent: metav1.WatchEvent{Type: "MODIFIED", Object: runtime.RawExtension{Raw: body}}}
+		}
+	}
+	return events
+}
+
+// awaitWatches lets an informer that has just listed open its watch, so that
+// whether the next write is watched is not left to chance.
+func (p *process) awaitWatches() {
+	r := p.run
+	var listed bool
+	if r.locked(func() { listed = p.listed }); listed {
+		r.idle.await(p.ctx)
+		// An error means that the process is dead, which its write will find out.
+		_ = r.poll(p.ctx, func() bool { return r.opening == 0 })
+		r.locked(func() { p.listed = false })
 	}
 }
 

@@ -32,6 +32,9 @@ func (t operatorTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	if err != nil {
 		return nil, err
 	}
+	if isWrite(parsed) {
+		t.process.awaitWatches()
+	}
 	a, err := t.process.begin(parsed)
 	if err != nil {
 		return nil, err
@@ -58,7 +61,10 @@ func (t operatorTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	}
 	defer done()
 	resp, _, err := exchange(t.next, req.WithContext(ctx))
-	a.run.locked(func() { a.replied(resp, err) })
+	a.run.locked(func() {
+		a.replied(resp, err)
+		t.process.listed = t.process.listed || parsed.Verb == "list"
+	})
 	return resp, err
 }
 
@@ -67,8 +73,12 @@ func (t operatorTransport) write(a *attempt, req *http.Request) (*http.Response,
 	if err := a.before(); err != nil {
 		return a.refusal(req, err)
 	}
-	if a.fault == Conflict {
+	var resync map[*watch]event
+	switch a.fault {
+	case Conflict:
 		a.touch(objectPath(req, a.Request, a.Name))
+	case Lag:
+		resync = a.oldStates()
 	}
 	// Once sent, a write is seen through even if its sender gives up or dies, so
 	// that it cannot land after a check or in the next run.
@@ -94,8 +104,10 @@ func (t operatorTransport) write(a *attempt, req *http.Request) (*http.Response,
 		if a.Name == "" && created {
 			a.entry.result += " as " + obj.Name
 		}
-		if a.fault == Lag {
-			r.resync(a, obj)
+		for w, old := range resync {
+			if w.held {
+				w.show(old)
+			}
 		}
 	})
 	if changed && !a.ignored {

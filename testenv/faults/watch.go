@@ -20,6 +20,7 @@ type watch struct {
 	apirequest.Request
 	run       *run
 	path      string
+	accept    string
 	selectors url.Values
 	stream    stream
 	stop      func() // ends the request
@@ -28,9 +29,7 @@ type watch struct {
 	synced bool
 	// view has the revision of each object, as far as the server has told this
 	// watch. That includes events that are held back.
-	view map[string]uint64
-	// shown has each object as the operator last saw it here.
-	shown map[string][]byte
+	view  map[string]uint64
 	held  bool
 	queue []event // held back
 
@@ -49,11 +48,12 @@ func (e event) isChange() bool { return e.Type != "BOOKMARK" && e.Type != "ERROR
 func (t operatorTransport) watch(a *attempt, req *http.Request, stop func()) (*http.Response, error) {
 	r, query := a.run, req.URL.Query()
 	w := &watch{
-		Request: a.Request, run: r, path: req.URL.Path, stop: stop,
+		Request: a.Request, run: r, path: req.URL.Path, accept: req.Header.Get("Accept"), stop: stop,
 		selectors: url.Values{"labelSelector": query["labelSelector"], "fieldSelector": query["fieldSelector"]},
 		synced:    query.Get("sendInitialEvents") != "true",
-		view:      map[string]uint64{}, shown: map[string][]byte{}, readable: sync.NewCond(&r.mu),
+		view:      map[string]uint64{}, readable: sync.NewCond(&r.mu),
 	}
+	r.locked(func() { r.opening++ })
 	if w.synced && parseRevision(query.Get("resourceVersion")) > 0 {
 		// The operator listed first, so no event will tell what is already there.
 		if listed, _, err := r.server.list(req.Context(), w.path, w.selectors); err == nil {
@@ -64,6 +64,7 @@ func (t operatorTransport) watch(a *attempt, req *http.Request, stop func()) (*h
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.opening--
 	a.replied(resp, err)
 	r.rewatched(w)
 	if err != nil {
@@ -143,11 +144,6 @@ func (w *watch) show(e event) {
 	frame, err := w.stream.encode(e.WatchEvent)
 	if err != nil {
 		w.run.broken = err
-	}
-	if e.Type == "DELETED" {
-		delete(w.shown, e.object.key())
-	} else if e.isChange() {
-		w.shown[e.object.key()] = e.Object.Raw
 	}
 	w.out.Write(frame)
 	w.readable.Broadcast()

@@ -11,12 +11,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // withoutWatchList makes client-go's informers list and then watch.
@@ -42,14 +44,18 @@ func metadataInformer(cfg *rest.Config) cache.SharedIndexInformer {
 		"ns", 0, nil, func(o *metav1.ListOptions) { o.FieldSelector = "metadata.name!=unwatched" }).Informer()
 }
 
-// The operator here is bare client-go. It notes what its informer shows it.
-func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
-	for name, newInformer := range map[string]informerFunc{
+func informerFormats() map[string]informerFunc {
+	return map[string]informerFunc{
 		"JSON watch-list":         typedInformer(runtime.ContentTypeJSON, true),
 		"protobuf watch-list":     typedInformer(runtime.ContentTypeProtobuf, true),
 		"protobuf list and watch": typedInformer(runtime.ContentTypeProtobuf, false),
 		"metadata with selector":  metadataInformer,
-	} {
+	}
+}
+
+// The operator here is bare client-go. It notes what its informer shows it.
+func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
+	for name, newInformer := range informerFormats() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			all := sweepVerdicts(t, func(c Cluster) Scenario {
@@ -88,6 +94,42 @@ func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
 			all.requireFailures(t, "start/lag/create_configmaps_ns_a", "delete/gap")
 			require.ErrorContains(t, all["start/lag/create_configmaps_ns_a"], "stale=true tombstone=false deleted=true")
 			require.ErrorContains(t, all["delete/gap"], "stale=false tombstone=true deleted=true")
+		})
+	}
+}
+
+func TestLagRepeatsTheOldStateInEveryFormat(t *testing.T) {
+	for name, newInformer := range informerFormats() {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			all := sweepVerdicts(t, func(c Cluster) Scenario {
+				var labels atomic.Value
+				labels.Store("")
+				operator := func(ctx context.Context, cfg *rest.Config) error {
+					own, err := newClient(cfg)
+					if err != nil {
+						return err
+					}
+					informer := newInformer(cfg)
+					_, err = informer.AddEventHandler(cache.ResourceEventHandlerFuncs{UpdateFunc: func(_, obj any) {
+						labels.Store(fmt.Sprint(labels.Load(), obj.(metav1.Object).GetLabels()))
+					}})
+					go informer.RunWithContext(ctx)
+					cache.WaitForCacheSync(ctx.Done(), informer.HasSynced)
+					err = errors.Join(err, own.Patch(ctx, configMap("a"), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"a":"b"}}}`))))
+					<-ctx.Done()
+					return err
+				}
+				return Scenario{Operator: operator, Steps: []Step{{"start", func(ctx context.Context) error {
+					return errors.Join(c.Client.Create(ctx, namespace()), ensure(ctx, c.Client, "a"))
+				}, func(context.Context) error {
+					if labels.Load() != "map[a:b]" {
+						return fmt.Errorf("updates had %s", labels.Load())
+					}
+					return nil
+				}}}}
+			}, Options{Skip: only(Lag)})
+			require.ErrorContains(t, all["start/lag/patch_configmaps_ns_a"], "updates had map[]map[a:b]")
 		})
 	}
 }
