@@ -88,12 +88,17 @@ func TestEachFaultHasItsEffectOnServerAndOperator(t *testing.T) {
 func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
 	var zombies atomic.Int32
 	sweepVerdicts(t, func(c Cluster) Scenario {
-		succeeded := make(chan struct{})
+		succeeded, tried := make(chan struct{}), make(chan struct{})
+		var starts atomic.Int32
 		return job(c, func(ctx context.Context, own client.Client) error {
+			start := starts.Add(1)
 			if ensure(ctx, own, "a") == nil {
-				close(succeeded)
+				if close(succeeded); start > 1 {
+					<-tried
+				}
 				return nil
 			}
+			defer close(tried)
 			<-succeeded
 			zombies.Add(1)
 			undying := context.WithoutCancel(ctx)
@@ -102,7 +107,22 @@ func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
 			return nil
 		}, exists(c, "a"))
 	}, Options{Skip: only(CrashBefore, CrashAfter)}).requireFailures(t)
-	require.Eventually(t, func() bool { return zombies.Load() == 2 }, time.Minute, time.Millisecond)
+	require.EqualValues(t, 2, zombies.Load())
+}
+
+func TestRetriesAtShutdownDoNotOutlastTheRun(t *testing.T) {
+	s := testSweep(t, func(c Cluster) Scenario {
+		return job(c, func(ctx context.Context, own client.Client) error {
+			err := ensure(ctx, own, "a")
+			<-ctx.Done()
+			for client.IgnoreNotFound(own.Delete(context.WithoutCancel(ctx), configMap("a"))) != nil {
+				time.Sleep(tick)
+			}
+			return err
+		}, exists(c, "a"))
+	}, Options{})
+	require.NoError(t, s.record(t.Context()))
+	require.NoError(t, s.awaitOperators())
 }
 
 // The work stands for an operator that a busy machine gives little CPU.

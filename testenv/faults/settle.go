@@ -12,8 +12,9 @@ import (
 const (
 	// startUp covers two polls of 100 ms for caches to sync.
 	startUp = 250 * time.Millisecond
-	// baseBackOff is a work queue's first delay. It doubles with each failure.
-	baseBackOff = 5 * time.Millisecond
+	// baseBackOff, doubled for each failure, covers the retries of a work queue,
+	// which start at 5 ms, and of package app, which start at 50 ms.
+	baseBackOff = 30 * time.Millisecond
 	// A reflector waits up to 1.6 s before it lists again, then up to 3.2 s.
 	firstBackOff = 2 * time.Second
 	laterBackOff = 5 * time.Second

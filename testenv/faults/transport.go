@@ -36,6 +36,13 @@ func (t operatorTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 		t.process.awaitWatches()
 	}
 	a, err := t.process.begin(parsed)
+	if err != nil && t.process.run.ctx.Err() != nil {
+		// The run is over. Saying that its objects are gone ends the retries with
+		// which a careful operator would hold up the end of the sweep.
+		gone := failure(http.StatusNotFound, metav1.StatusReasonNotFound, "faults: the run is over")
+		gone.Details = &metav1.StatusDetails{Group: parsed.Group, Kind: parsed.Resource, Name: parsed.Name}
+		return reply(req, gone)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -146,13 +153,17 @@ func (a *attempt) refusal(req *http.Request, cause error) (*http.Response, error
 	default:
 		return nil, cause
 	}
-	body, err := json.Marshal(failure(code, reason, cause.Error()))
+	a.run.locked(func() { a.entry.result = fmt.Sprintf("%d %s", code, http.StatusText(code)) })
+	return reply(req, failure(code, reason, cause.Error()))
+}
+
+func reply(req *http.Request, status *metav1.Status) (*http.Response, error) {
+	body, err := json.Marshal(status)
 	if err != nil {
 		return nil, err
 	}
-	a.run.locked(func() { a.entry.result = fmt.Sprintf("%d %s", code, http.StatusText(code)) })
 	return &http.Response{
-		StatusCode: code, Request: req, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
+		StatusCode: int(status.Code), Request: req, Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
 		Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
 	}, nil
 }
