@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
+	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
 
 // pass is one reconciliation of an object that is current.
@@ -176,7 +177,7 @@ func (p *pass[T]) newGeneration() bool {
 		return p.record.generation != p.read.GetGeneration()
 	}
 	stored, _ := history(p.read)
-	return stored || p.wakes != p.record.handled
+	return stored || p.wakes != p.record.handled || statusdiff.Identical(p.read, p.app.empty)
 }
 
 // untilDue returns the time for which Apply can be put off.

@@ -95,6 +95,9 @@ func (r reportableUnstructured) SetObservedGeneration(generation int64) {
 func history(obj client.Object) (newGeneration, unfinished bool) {
 	if r, ok := reportable(obj); ok {
 		conditions := r.GetConditions()
+		if len(conditions) == 0 {
+			return true, false
+		}
 		if ready := meta.FindStatusCondition(conditions, status.Ready); ready != nil {
 			return ready.ObservedGeneration != obj.GetGeneration(),
 				meta.IsStatusConditionTrue(conditions, status.Reconciling) || meta.IsStatusConditionTrue(conditions, status.Paused)

@@ -47,8 +47,8 @@ func (c *Change) merge(path []string, before, after, stored any) any {
 		switch {
 		case equal(merged, s):
 			return stored
-		case len(merged) == 0:
-			return after // absent or empty, as the Go type has it
+		case len(merged) == 0 && (after == nil || len(a) > 0):
+			return nil // an empty list stays only if the Go type writes one
 		}
 		return merged.list()
 	}

@@ -101,31 +101,29 @@ func pruned(name string, path []string, stored, sent, reply any) []string {
 	switch sent := sent.(type) {
 	case Tree:
 		s, _ := stored.(Tree)
-		r, ok := reply.(Tree)
-		if !ok && path != nil {
-			return []string{name}
-		}
+		r, _ := reply.(Tree)
 		for _, key := range keys(sent, nil) {
 			names = append(names, pruned(name+"."+key, child(path, key), s[key], sent[key], r[key])...)
 		}
 	case []any:
 		r, _ := reply.([]any)
-		if len(r) == 0 {
-			return []string{name}
-		}
-		for i, condition := range asConditions(path, sent) {
-			s, r := asConditions(path, stored).find(condition), asConditions(path, reply).find(condition)
-			names = append(names, pruned(fmt.Sprintf("%s[%d]", name, i), child(path, ""), s, condition, r)...)
-		}
-		if asConditions(path, sent) == nil && len(r) == len(sent) {
-			for i := range sent {
-				names = append(names, pruned(fmt.Sprintf("%s[%d]", name, i), child(path, ""), nil, sent[i], r[i])...)
+		keyed := asConditions(path, sent)
+		for i, item := range sent {
+			var was, got any
+			if keyed != nil {
+				was, got = asConditions(path, stored).find(keyed[i]), asConditions(path, reply).find(keyed[i])
+			} else if i < len(r) {
+				got = r[i]
 			}
+			names = append(names, pruned(fmt.Sprintf("%s[%d]", name, i), child(path, ""), was, item, got)...)
 		}
 	default:
 		if isZero(reply) {
 			return []string{name}
 		}
+	}
+	if len(names) > 0 && reply == nil {
+		return []string{name} // all of it
 	}
 	return names
 }

@@ -1,0 +1,174 @@
+package app_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app"
+)
+
+// creating returns a hook that creates an external thing if the status has no ID.
+func creating(created *list[string], err error) func(context.Context, *Widget) (app.Result, error) {
+	return func(_ context.Context, w *Widget) (app.Result, error) {
+		if w.Status.ID == "" {
+			w.Status.ID = fmt.Sprint("id", len(created.all()))
+			created.add(w.Status.ID)
+		}
+		return app.Result{}, err
+	}
+}
+
+func TestNoHookRunsOnACacheThatIsBehindOurWrite(t *testing.T) {
+	f := newFixture(t)
+	var created list[string]
+	var release func()
+	create := creating(&created, nil)
+	f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		if release == nil {
+			release = f.holdWatches()
+		}
+		return create(ctx, w)
+	}}, app.Options{})
+	f.Create("w")
+	f.pass()
+	for range 3 {
+		result, err := f.app.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Namespace: f.Namespace, Name: "w"}})
+		require.NoError(t, err)
+		require.Positive(t, result.RequeueAfter, "the wake-up is kept")
+	}
+	require.EqualValues(t, 1, f.applies.Load())
+	release()
+	f.pass()
+	require.EqualValues(t, 2, f.applies.Load())
+	require.Len(t, created.all(), 1)
+	f.RequireCost(1, 0)
+}
+
+func TestAnUnsavedStatusIsGivenToTheNextHookAndRetried(t *testing.T) {
+	f := newFixture(t)
+	var created list[string]
+	f.startByHand(hooks{Apply: creating(&created, reconcile.TerminalError(errors.New("boom")))}, app.Options{})
+	f.Create("w")
+	allow := f.refusePatches("/status")
+	require.Positive(t, f.pass(), "the save is retried, though the error is terminal")
+	f.Patch("w", `{"status":{"phase":"Up"}}`)
+	require.Positive(t, f.pass())
+	allow()
+	require.Zero(t, f.pass())
+	w := f.Get("w")
+	require.Equal(t, []string{w.Status.ID}, created.all())
+	require.Equal(t, "Up", w.Status.Phase)
+}
+
+func TestAnUnsavedStatusReachesCleanupAndDoesNotBlockIt(t *testing.T) {
+	f := newFixture(t)
+	var created, deleted list[string]
+	f.startByHand(hooks{Apply: creating(&created, nil), Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
+		deleted.add(w.Status.ID)
+		return app.Result{}, nil
+	}}, app.Options{})
+	f.Create("w", theirs)
+	f.refusePatches("/status")
+	f.pass()
+	f.Delete("w")
+	f.pass()
+	require.Equal(t, []string{"id0"}, deleted.all())
+	require.Equal(t, []string{theirs}, f.Get("w").Finalizers)
+
+	f.Replace("w")
+	f.pass()
+	require.Len(t, created.all(), 2, "a replacement does not inherit what is held")
+}
+
+func TestAPrunedFieldIsHeldAndReported(t *testing.T) {
+	f := newFixture(t)
+	var events recorder
+	var seen list[string]
+	f.startByHand(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		seen.add(w.Status.Undeclared)
+		w.Status.Undeclared = "id"
+		return app.Result{}, nil
+	}}, app.Options{Recorder: &events})
+	f.Create("w")
+	require.Positive(t, f.pass())
+	f.pass()
+	require.Equal(t, []string{"", "id"}, seen.all())
+	require.Regexp(t, "^Warning StatusNotSaved .*status.undeclared", events.all()[0])
+}
+
+func TestAnUnsavedStatusIsSavedAtShutdown(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: creating(&list[string]{}, nil)}, app.Options{})
+	<-f.mgr.Elected()
+	f.Create("w")
+	allow := f.refusePatches("/status")
+	f.pass()
+	allow()
+	f.stop()
+	require.Equal(t, "id0", f.Get("w").Status.ID)
+}
+
+func TestAnObjectThatLeavesTheCacheStillGetsItsStatus(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere") }
+	started, cause := make(chan bool, 1), make(chan error, 1)
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "external"
+		started <- true
+		<-ctx.Done()
+		cause <- context.Cause(ctx)
+		return app.Result{}, ctx.Err()
+	}}, app.Options{})
+	f.Create("w")
+	receive(t, started)
+	allow := f.refusePatches("/status")
+	f.Patch("w", `{"metadata":{"labels":{"elsewhere":"true"}}}`)
+	require.ErrorIs(t, receive(t, cause), app.ErrDeleted)
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, fmt.Sprint(f.logs.all()), "left the cache") })
+	allow()
+	f.await(func(w *Widget) bool { return w.Status.ID == "external" })
+	f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
+}
+
+func TestProgressIsSavedAtOnceAndThenCoalesced(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		for w.Status.Count = 1; w.Status.Count <= 100; w.Status.Count++ {
+			require.NoError(t, app.SaveProgress(ctx, w))
+		}
+		require.Equal(t, 1, f.Get("w").Status.Count)
+		require.ErrorContains(t, app.SaveProgress(ctx, &Widget{}), "not the hook's object")
+		w.Status.Count = 0 // as it was when the pass began
+		return app.Result{}, nil
+	}}, app.Options{ProgressInterval: time.Hour})
+	f.Create("w")
+	f.pass()
+	f.RequireCost(2, 0)
+	require.True(t, isReady(f.Get("w")))
+	require.Zero(t, f.Get("w").Status.Count)
+	require.NoError(t, app.SaveProgress(context.Background(), &Widget{}))
+}
+
+func TestTheLastProgressIsSavedWhileTheHookIsBlocked(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		for w.Status.Count = range 10 {
+			assert.NoError(t, app.SaveProgress(ctx, w))
+		}
+		<-ctx.Done()
+		return app.Result{}, ctx.Err()
+	}}, app.Options{ProgressInterval: 50 * time.Millisecond, ReportRunning: true})
+	f.Create("w")
+	w := f.await(func(w *Widget) bool { return w.Status.Count == 9 })
+	require.Equal(t, map[string]string{"Ready": "Unknown/Running", "Reconciling": "True/Running"}, conditions(w))
+}

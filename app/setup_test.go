@@ -1,0 +1,68 @@
+package app_test
+
+import (
+	"context"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/status"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+func newError[T client.Object](f *fixture, h app.Hooks[T], opts app.Options) error {
+	h.Apply = func(context.Context, T) (app.Result, error) { return app.Result{}, nil }
+	_, err := app.New(f.mgr, h, opts)
+	return err
+}
+
+func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
+	f := newFixture(t)
+	f.mgr = f.newManager()
+	_, noApply := app.New(f.mgr, hooks{}, app.Options{})
+	for want, err := range map[string]error{
+		"Apply is required":     noApply,
+		"Finalizer is required": newError(f, hooks{Cleanup: succeed}, app.Options{}),
+		`finalizer "a b"`:       newError(f, hooks{}, app.Options{Finalizer: "a b"}),
+		"need each other":       newError(f, hooks{Refs: secretRef}, app.Options{}),
+		"has no Object":         newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{}}}),
+		"set Hooks.Report":      newError(f, app.Hooks[*corev1.Pod]{}, app.Options{}),
+		`json:"status"`:         newError(f, app.Hooks[*corev1.Secret]{}, app.Options{}),
+		"set Options.For":       newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{}),
+		"must be a pointer":     newError(f, app.Hooks[client.Object]{}, app.Options{}),
+	} {
+		require.ErrorContains(t, err, want)
+	}
+}
+
+func TestAnUnstructuredClusterScopedKindHasTheSameBudget(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	mgr := f.newManager()
+	done := func(context.Context, *unstructured.Unstructured) (app.Result, error) { return app.Result{}, nil }
+	a, err := app.New(mgr, app.Hooks[*unstructured.Unstructured]{Apply: done, Cleanup: done}, app.Options{For: f.Unstructured("Global", ""), Finalizer: ours})
+	require.NoError(t, err)
+	require.NoError(t, a.Builder().Complete(a))
+	testenv.Run(t, mgr.Start)
+
+	u := f.Unstructured("Global", f.Namespace)
+	require.NoError(t, f.Other.Create(ctx, u))
+	f.eventually(func(t *assert.CollectT) {
+		require.NoError(t, f.Other.Get(ctx, client.ObjectKeyFromObject(u), u))
+		require.True(t, status.IsTrue(status.Unstructured(u), status.Ready))
+	})
+	require.Subset(t, u.Object["status"], map[string]int64{"observedGeneration": 1})
+	require.NoError(t, f.Other.Delete(ctx, u))
+	f.eventually(func(t *assert.CollectT) {
+		require.True(t, apierrors.IsNotFound(f.Other.Get(ctx, client.ObjectKeyFromObject(u), u)))
+	})
+	require.Len(t, f.Counter.Requests().For("globals").Writes(), 3)
+	for _, r := range f.Counter.Requests().Reads() {
+		require.Equal(t, "list", r.Verb)
+	}
+}

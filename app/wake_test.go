@@ -1,0 +1,233 @@
+package app_test
+
+import (
+	"context"
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	clocktesting "k8s.io/utils/clock/testing"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/handler"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+// requireApplies waits for the nth run, and shows that no further one is queued.
+func (f *fixture) requireApplies(n int, why string) {
+	f.T.Helper()
+	f.eventually(func(t *assert.CollectT) { require.GreaterOrEqual(t, int(f.applies.Load()), n, why) })
+	f.settle() // behind the pass, whose write is then on its way to the informer
+	f.settle() // behind that write
+	require.EqualValues(f.T, n, f.applies.Load(), why)
+}
+
+func TestOnlyRealChangesWakeAnObject(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{
+		Apply:      func(_ context.Context, w *Widget) (app.Result, error) { w.Status.Count++; return app.Result{}, nil },
+		Cleanup:    succeed,
+		RunRequest: app.AnnotationValue[*Widget]("run"),
+		SyncPeriod: app.AnnotationDuration[*Widget]("period", 0),
+	}, app.Options{})
+	f.Create("w")
+	f.requireApplies(1, "creation")
+	for _, tc := range []struct {
+		patch   string
+		applies int
+	}{
+		{`{"metadata":{"labels":{"k":"v"},"annotations":{"k":"v"}}}`, 1},
+		{`{"status":{"phase":"Up"}}`, 1},
+		{`{"spec":{"size":2}}`, 2},
+		{`{"metadata":{"annotations":{"run":"1"}}}`, 3},
+		{`{"metadata":{"annotations":{"period":"1h"}}}`, 4},
+		{`{"metadata":{"finalizers":null}}`, 5},
+	} {
+		f.Patch("w", tc.patch)
+		f.requireApplies(tc.applies, tc.patch)
+	}
+	require.Equal(t, []string{ours}, f.Get("w").Finalizers)
+}
+
+func TestOurOwnWritesNeverWakeAnObjectEvenUnderAWidePredicate(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Cleanup: succeed, Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		return app.Result{}, reconcile.TerminalError(fmt.Errorf("attempt %d", f.applies.Load()))
+	}}, app.Options{WakeOn: predicate.ResourceVersionChangedPredicate{}})
+	f.Create("w")
+	f.requireApplies(1, "the finalizer and the status are ours")
+	for i := range 5 {
+		f.Patch("w", fmt.Sprintf(`{"status":{"count":%d}}`, i+1))
+		f.requireApplies(i+2, "another writer's status is not")
+	}
+}
+
+func TestAnErrorTextThatChangesStillBacksOff(t *testing.T) {
+	f := newFixture(t)
+	var runs list[time.Time]
+	f.start(hooks{Apply: func(context.Context, *Widget) (app.Result, error) {
+		runs.add(time.Now())
+		return app.Result{}, fmt.Errorf("attempt %d", f.applies.Load())
+	}}, app.Options{})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) { require.GreaterOrEqual(t, len(runs.all()), 6) })
+	for i, at := range runs.all()[:5] {
+		// A lower bound, which no load on the machine can break.
+		require.GreaterOrEqual(t, runs.all()[i+1].Sub(at), 50*time.Millisecond<<i)
+	}
+}
+
+func secretRef(w *Widget) []handler.Ref {
+	return []handler.Ref{{Kind: schema.GroupKind{Kind: "Secret"}, Namespace: w.Namespace, Name: w.Spec.Secret}}
+}
+
+func TestAReferenceWakesItsReferrerWhateverTheFilterOrDue(t *testing.T) {
+	f := newFixture(t)
+	f.Create("w")
+	f.Patch("w", `{"spec":{"secret":"s"}}`)
+	f.build(hooks{
+		Refs: secretRef,
+		Due:  func(*Widget) time.Time { return time.Now().Truncate(24*time.Hour).AddDate(1, 0, 0) },
+		Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+			var s corev1.Secret
+			err := f.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: w.Spec.Secret}, &s)
+			w.Status.ID = string(s.Data["k"])
+			return app.Result{}, client.IgnoreNotFound(err)
+		},
+		Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
+			err := f.mgr.GetAPIReader().Get(t.Context(), client.ObjectKey{Namespace: w.Namespace, Name: w.Spec.Secret}, &corev1.Secret{})
+			return app.Result{Waiting: err == nil, RequeueAfter: time.Hour}, nil
+		},
+	}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}, MetadataOnly: true}}})
+	require.NoError(t, f.app.Builder().WithEventFilter(predicate.GenerationChangedPredicate{}).Complete(f.app))
+	testenv.Run(t, f.mgr.Start)
+	f.await(isReady)
+
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"}, StringData: map[string]string{"k": "1"}}
+	require.NoError(t, f.Other.Create(t.Context(), secret))
+	f.await(func(w *Widget) bool { return w.Status.ID == "1" })
+	secret.Data["k"] = []byte("2")
+	require.NoError(t, f.Other.Update(t.Context(), secret))
+	f.await(func(w *Widget) bool { return w.Status.ID == "2" })
+
+	f.Delete("w")
+	f.await(hasReason("Waiting"))
+	require.NoError(t, f.Other.Delete(t.Context(), secret))
+	f.awaitGone()
+	f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
+}
+
+func TestAReferenceOfAnUndeclaredKindStalls(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: succeed, Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.ConfigMap{}}}})
+	f.Create("w")
+	f.pass()
+	require.Contains(t, message(f.Get("w")), "Options.RefKinds")
+}
+
+func dueHooks(clock *clocktesting.FakePassiveClock) hooks {
+	return hooks{
+		RunRequest: app.AnnotationValue[*Widget]("run"),
+		Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+			w.Status.LastRun = new(metav1.NewTime(clock.Now()))
+			return app.Result{}, nil
+		},
+		Due: func(w *Widget) time.Time {
+			if w.Status.LastRun == nil {
+				return time.Time{}
+			}
+			return w.Status.LastRun.Add(time.Hour)
+		},
+	}
+}
+
+func TestEverySkippedPassSchedulesTheTimeThatRemains(t *testing.T) {
+	f, clock := newFixture(t), clocktesting.NewFakePassiveClock(time.Unix(1e9, 0))
+	f.startByHand(dueHooks(clock), app.Options{Clock: clock})
+	f.Create("w")
+	for _, tc := range []struct {
+		why           string
+		passed        time.Duration
+		restart       bool
+		patch         string
+		applies, next int
+	}{
+		{why: "the first run", applies: 1, next: 60},
+		{why: "an early event", passed: 20, applies: 1, next: 40},
+		{why: "a restart", passed: 10, restart: true, applies: 1, next: 30},
+		{why: "the time has come", passed: 30, applies: 2, next: 60},
+		{why: "a request", passed: 1, patch: `{"metadata":{"annotations":{"run":"1"}}}`, applies: 3, next: 60},
+		{why: "the same request", passed: 1, applies: 3, next: 59},
+		{why: "an edit during a restart", restart: true, patch: `{"metadata":{"annotations":null},"spec":{"size":2}}`, applies: 4, next: 60},
+	} {
+		clock.SetTime(clock.Now().Add(tc.passed * time.Minute))
+		if tc.restart {
+			f.stop()
+			f.startByHand(dueHooks(clock), app.Options{Clock: clock})
+		}
+		if tc.patch != "" {
+			f.Patch("w", tc.patch)
+		}
+		require.Equal(t, time.Duration(tc.next)*time.Minute, f.pass(), tc.why)
+		require.EqualValues(t, tc.applies, f.applies.Load(), tc.why)
+	}
+}
+
+func TestAWakeUpDuringAHookForcesAnotherRun(t *testing.T) {
+	f, clock := newFixture(t), clocktesting.NewFakePassiveClock(time.Now())
+	h := dueHooks(clock)
+	apply := h.Apply
+	h.Apply = func(ctx context.Context, w *Widget) (app.Result, error) {
+		if f.applies.Load() == 1 {
+			f.Patch("w", `{"metadata":{"labels":{"k":"v"}}}`)
+		}
+		return apply(ctx, w)
+	}
+	f.start(h, app.Options{Clock: clock, WakeOn: predicate.LabelChangedPredicate{}})
+	f.Create("w")
+	f.requireApplies(2, "the label forces a run; our own change to Due does not")
+}
+
+func TestTheSyncPeriodRunsAnObjectAgain(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: succeed, SyncPeriod: func(*Widget) time.Duration { return 10 * time.Millisecond }}, app.Options{})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) { require.Greater(t, int(f.applies.Load()), 5) })
+	f.RequireCost(1, 0)
+}
+
+func TestAChangeOvertakesTheRunsAfterARestart(t *testing.T) {
+	f := newFixture(t)
+	for i := range 20 {
+		f.Create(fmt.Sprint("old", i))
+	}
+	var order list[string]
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		if order.add(w.Name); len(order.all()) == 1 {
+			f.Create("w")
+			assert.Eventually(t, func() bool { return app.Records(f.app) == 21 }, patience, tick)
+		}
+		return app.Result{}, nil
+	}}, app.Options{})
+	f.await(isReady)
+	require.Contains(t, order.all()[:min(len(order.all()), 5)], "w")
+}
+
+func TestAPanicInAControlFunctionIsReported(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: succeed, Cleanup: succeed, Canceled: func(w *Widget) bool { return 1/(w.Spec.Size-2) == 7 }}, app.Options{})
+	f.Create("w")
+	f.await(isReady)
+	f.Patch("w", `{"spec":{"size":2}}`)
+	f.await(hasReason("Panicked"))
+	f.Delete("w")
+	f.awaitGone()
+}
