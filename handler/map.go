@@ -104,16 +104,22 @@ func (h *mapHandler[T]) Generic(ctx context.Context, e event.TypedGenericEvent[T
 	h.handle(ctx, destination{queue: q}, e.Object)
 }
 
-func (h *mapHandler[T]) handle(ctx context.Context, to destination, objs ...T) {
-	added := map[reconcile.Request]struct{}{}
-	for _, obj := range objs {
-		requests, err := h.fn(ctx, obj)
-		to.add(requests, added)
-		if err != nil {
-			// controller-runtime's sources cancel ctx as soon as the handler returns.
-			h.failed(context.WithoutCancel(ctx), retry[T]{obj: obj, to: to}, err)
-		}
+func (h *mapHandler[T]) handle(ctx context.Context, to destination, obj T, others ...T) {
+	requests := h.mapOrRetry(ctx, to, obj)
+	added := make(map[reconcile.Request]struct{}, len(requests))
+	to.add(requests, added)
+	for _, other := range others {
+		to.add(h.mapOrRetry(ctx, to, other), added)
 	}
+}
+
+func (h *mapHandler[T]) mapOrRetry(ctx context.Context, to destination, obj T) []reconcile.Request {
+	requests, err := h.fn(ctx, obj)
+	if err != nil {
+		// controller-runtime's sources cancel ctx as soon as the handler returns.
+		h.failed(context.WithoutCancel(ctx), retry[T]{obj: obj, to: to}, err)
+	}
+	return requests
 }
 
 // destination is where the requests of one event go.
