@@ -1,0 +1,37 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+func TestEveryStepIsObservedAndKeepGivesAWorkingKubeconfig(t *testing.T) {
+	r, w := io.Pipe()
+	stop := testenv.Run(t, func(ctx context.Context) error {
+		defer func() { _ = w.Close() }()
+		return run(ctx, w, true)
+	})
+	var printed, path string
+	for lines := bufio.NewScanner(r); path == "" && lines.Scan(); {
+		printed += lines.Text() + "\n"
+		_, path, _ = strings.Cut(lines.Text(), "KUBECONFIG=")
+	}
+	require.Equal(t, 6, strings.Count(printed, "ok  "), printed)
+	require.Equal(t, 3, strings.Count(printed, "patch mirrors"), printed)
+
+	cfg, err := clientcmd.BuildConfigFromFlags("", path)
+	require.NoError(t, err)
+	_, err = discovery.NewDiscoveryClientForConfigOrDie(cfg).ServerResourcesForGroupVersion("mirror.example.com/v1alpha1")
+	require.NoError(t, err)
+	stop()
+	require.NoFileExists(t, path)
+}

@@ -1,0 +1,25 @@
+// Package v1alpha1 is the API of the mirror operator.
+//
+// +kubebuilder:object:generate=true
+// +groupName=mirror.example.com
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+)
+
+// The group and version of this API.
+const (
+	Group   = "mirror.example.com"
+	Version = "v1alpha1"
+)
+
+// AddToScheme adds this API's kinds to s.
+func AddToScheme(s *runtime.Scheme) error {
+	gv := schema.GroupVersion{Group: Group, Version: Version}
+	s.AddKnownTypes(gv, &Mirror{}, &MirrorList{})
+	metav1.AddToGroupVersion(s, gv)
+	return nil
+}
