@@ -42,6 +42,7 @@ type Hooks[T client.Object] struct {
 	// with the cause [ErrCanceled].
 	Canceled func(T) bool
 	// Orphan lets a deleted object go without Cleanup, and cancels a running one.
+	// kubectl delete --cascade=orphan is about owned objects, and does not imply it.
 	Orphan func(T) bool
 	// RunRequest returns a token. Each new one that is not empty forces a run,
 	// unless the object is paused, and reaches Report as [Outcome.RunRequest].

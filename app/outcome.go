@@ -35,6 +35,10 @@ const (
 	interrupted State = "Interrupted"
 )
 
+// ReasonInvalidSpec is the reason after a failed Validate. It lets a Report
+// tell that from a terminal error of Apply.
+const ReasonInvalidSpec = "InvalidSpec"
+
 // The causes with which the context of a running hook ends; see context.Cause.
 var (
 	// ErrCanceled means that [Hooks.Canceled] became true during Apply, or

@@ -166,7 +166,7 @@ func (p *pass[T]) validate() (Outcome, bool) {
 		return nil
 	}))
 	if o.State == Stalled {
-		o.Reason = "InvalidSpec"
+		o.Reason = ReasonInvalidSpec
 	}
 	p.app.metrics.validate.end(started, o.State)
 	return o, o.State == Succeeded
