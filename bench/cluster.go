@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	_ "embed"
+	"errors"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+//go:embed crd.yaml
+var thingCRD string
+
+// cluster is a server that serves Things, with a client for everyone but the operator.
+type cluster struct {
+	*testenv.Server
+	user client.WithWatch
+}
+
+// withCluster runs f on a new server.
+func withCluster[R any](ctx context.Context, f func(*cluster) (R, error)) (result R, err error) {
+	srv, err := testenv.Start(ctx, testenv.Options{})
+	if err != nil {
+		return result, err
+	}
+	defer func() { err = errors.Join(err, srv.Stop()) }()
+	c, err := newCluster(ctx, srv)
+	if err != nil {
+		return result, err
+	}
+	return f(c)
+}
+
+func newCluster(ctx context.Context, srv *testenv.Server) (*cluster, error) {
+	set, err := crdinstall.LoadReader("crd.yaml", strings.NewReader(thingCRD))
+	if err != nil {
+		return nil, err
+	}
+	if err := install(ctx, srv.Config(), set); err != nil {
+		return nil, err
+	}
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(thingKind().GroupVersion(), &Thing{}, &ThingList{})
+	metav1.AddToGroupVersion(scheme, thingKind().GroupVersion())
+	if err := corev1.AddToScheme(scheme); err != nil {
+		return nil, err
+	}
+	user, err := client.NewWithWatch(srv.Config(), client.Options{Scheme: scheme, FieldOwner: "user"})
+	return &cluster{srv, user}, err
+}
+
+func install(ctx context.Context, cfg *rest.Config, set *crdinstall.Set) error {
+	installer, err := crdinstall.New(cfg, crdinstall.Options{})
+	if err == nil {
+		_, err = installer.Apply(ctx, set)
+	}
+	return err
+}
+
+func (c *cluster) newNamespace(ctx context.Context) (string, error) {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "run-"}}
+	err := c.user.Create(ctx, ns)
+	return ns.Name, err
+}
+
+// newManager holds the settings that all reconcilers share. There is no client
+// rate limit, as with controller-runtime's own configuration loader.
+func (c *cluster) newManager(namespace string, workers int) (manager.Manager, *testenv.Counter, error) {
+	cfg, counter := testenv.Count(c.Config())
+	mgr, err := manager.New(cfg, manager.Options{
+		Scheme:     c.user.Scheme(),
+		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
+		Client:     client.Options{FieldOwner: "operator"},
+		Metrics:    metricsserver.Options{BindAddress: "0"},
+		Controller: config.Controller{MaxConcurrentReconciles: workers, SkipNameValidation: new(true)},
+	})
+	return mgr, counter, err
+}
