@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"sync/atomic"
 
 	"github.com/go-logr/logr"
@@ -40,7 +41,7 @@ func (r *run) migrate(ctx context.Context, p *plan, write func(*request) (*liveC
 	if len(moved.serveFirst) > 0 {
 		return errStale
 	}
-	if err := r.rewriteAll(ctx, live); err != nil {
+	if err := r.rewriteAll(ctx, live, p.spec); err != nil {
 		return fmt.Errorf("migration stopped with %s still in status.storedVersions; apply again to finish it: %w", p.dropped[0], err)
 	}
 
@@ -61,7 +62,7 @@ func (r *run) migrate(ctx context.Context, p *plan, write func(*request) (*liveC
 
 // rewriteAll rewrites every object until a whole pass changes none. The first
 // pass does not count as that one: a lagging server changes none either.
-func (r *run) rewriteAll(ctx context.Context, live *liveCRD) error {
+func (r *run) rewriteAll(ctx context.Context, live *liveCRD, final spec) error {
 	for pass := 1; pass <= maxPasses; pass++ {
 		var changed atomic.Int64
 		err := eachPage(ctx, r.client, live.Spec, live.Spec.storage(), acceptMetadataList, func(objects []metav1.PartialObjectMetadata) error {
@@ -71,7 +72,7 @@ func (r *run) rewriteAll(ctx context.Context, live *liveCRD) error {
 				if failed.Load() {
 					return
 				}
-				wrote, err := r.rewrite(ctx, live.Spec, &objects[i])
+				wrote, err := r.rewrite(ctx, final, &objects[i])
 				if wrote {
 					changed.Add(1)
 				}
@@ -96,14 +97,23 @@ func (r *run) rewriteAll(ctx context.Context, live *liveCRD) error {
 // rewrite sends a patch that changes nothing. The server stores the object
 // only if its encoding differs, so a new resourceVersion means that it was in
 // an old version. The precondition keeps another's write from looking like that.
+//
+// Correcting managedFields does change the object, but is not reported: it is
+// stored anew either way, and a client that still writes a dropped version
+// would keep the passes from ending.
 func (r *run) rewrite(ctx context.Context, s spec, o *metav1.PartialObjectMetadata) (changed bool, err error) {
 	path := objectPath(s, s.storage(), o.Namespace, o.Name)
 	for range 3 {
-		req := &request{method: http.MethodPatch, path: path, accept: acceptMetadata, body: object{"metadata": object{"resourceVersion": o.ResourceVersion}}}
+		meta := object{"resourceVersion": o.ResourceVersion}
+		relabeled := relabel(o.ManagedFields, s)
+		if relabeled {
+			meta["managedFields"] = o.ManagedFields
+		}
+		req := &request{method: http.MethodPatch, path: path, accept: acceptMetadata, body: object{"metadata": meta}}
 		var got *metav1.PartialObjectMetadata
 		got, err = send[metav1.PartialObjectMetadata](ctx, r.client, req)
 		if err == nil {
-			return changed || got.ResourceVersion != o.ResourceVersion, nil
+			return changed || !relabeled && got.ResourceVersion != o.ResourceVersion, nil
 		}
 		if !apierrors.IsConflict(err) {
 			break
@@ -118,6 +128,17 @@ func (r *run) rewrite(ctx context.Context, s spec, o *metav1.PartialObjectMetada
 		return changed, nil
 	}
 	return changed, staleIfRaced(err)
+}
+
+// relabel moves the entries that name a version which s lacks to its storage
+// version. One such entry makes every server-side apply to the object fail.
+func relabel(entries []metav1.ManagedFieldsEntry, s spec) (moved bool) {
+	for i, entry := range entries {
+		if s.version(strings.TrimPrefix(entry.APIVersion, s.group()+"/")) == nil {
+			entries[i].APIVersion, moved = s.group()+"/"+s.storage(), true
+		}
+	}
+	return moved
 }
 
 // isObjectGone tells a deleted object from a server that does not serve the

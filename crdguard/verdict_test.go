@@ -1,0 +1,20 @@
+package crdguard
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+func TestNothingIsRepairedOnTheWordOfAWatchThatIsBehind(t *testing.T) {
+	first, second := &metav1.ObjectMeta{Generation: 1}, &metav1.ObjectMeta{Generation: 2}
+	off := &metav1.ObjectMeta{Generation: 1, Annotations: map[string]string{Annotation: "off"}}
+	newStatus := &metav1.ObjectMeta{Generation: 1, ResourceVersion: "9"}
+	for _, live := range []*metav1.ObjectMeta{nil, second, off} {
+		assert.Equal(t, awaitWatch, decide(live, sighting{current: first}, Options{}))
+	}
+	assert.Equal(t, repair, decide(newStatus, sighting{current: first}, Options{}))
+	assert.Equal(t, repair, decide(nil, sighting{release: "v1.0.0"}, Options{Release: "1.0.0"}))
+	assert.Equal(t, yield, decide(nil, sighting{release: "v1.0.0"}, Options{}))
+}

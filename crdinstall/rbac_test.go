@@ -1,0 +1,88 @@
+package crdinstall_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall"
+)
+
+// as makes the code under test a new user with just these rules.
+func (c *cluster) as(user string, rules ...rbacv1.PolicyRule) {
+	t, admin := c.t, kubernetes.NewForConfigOrDie(c.srv.Config())
+	meta := metav1.ObjectMeta{Name: user + "." + c.group}
+	c.cfg = c.srv.Config()
+	c.cfg.Impersonate.UserName = meta.Name
+	if len(rules) == 0 {
+		return
+	}
+	_, err := admin.RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	_, err = admin.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
+		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	require.Eventually(t, func() bool {
+		review, err := admin.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
+			Spec: authorizationv1.SubjectAccessReviewSpec{User: meta.Name, ResourceAttributes: &authorizationv1.ResourceAttributes{
+				Verb: "get", Group: "apiextensions.k8s.io", Resource: crds, Name: "widgets." + c.group,
+			}},
+		}, metav1.CreateOptions{})
+		return err == nil && review.Status.Allowed
+	}, deadline, tick)
+}
+
+// The rules are those in the table of docs/crdinstall.md.
+func TestTheDocumentedRBACIsEnoughForEachOperation(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	if !c.srv.Real() {
+		t.Skip("needs RBAC; set KUBEBUILDER_ASSETS")
+	}
+	def := c.widgets(sizeAndColor + ", unused: {type: string}")
+	onCRD := func(resource string, verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{"apiextensions.k8s.io"}, Resources: []string{resource}, ResourceNames: []string{def.Name}, Verbs: verbs}
+	}
+	onObjects := func(verbs ...string) rbacv1.PolicyRule {
+		return rbacv1.PolicyRule{APIGroups: []string{c.group}, Resources: []string{"widgets"}, Verbs: verbs}
+	}
+	create := onCRD(crds, "create")
+	create.ResourceNames = nil
+
+	c.as("install", create, onCRD(crds, "get", "update"))
+	c.install(def)
+	c.mustApply(crdinstall.Options{Release: "v1.0.0"}, def)
+	c.create(def, "v1", "a", object{"size": 1})
+	_, err := c.apply(crdinstall.Options{Release: "v2.0.0"}, c.widgets(sizeAndColor))
+	require.ErrorIs(t, err, crdinstall.ErrUninspectable)
+
+	c.as("upgrade", create, onCRD(crds, "get", "update"), onObjects("list"))
+	assert.Equal(t, crdinstall.Updated, c.mustApply(crdinstall.Options{Release: "v2.0.0"}, c.widgets(sizeAndColor)))
+
+	c.as("migrate", create, onCRD(crds, "get", "update"), onCRD(crds+"/status", "patch"), onObjects("list", "get", "patch"))
+	def = c.define("Widget", ver("v2", size))
+	assert.Equal(t, crdinstall.Migrated, c.mustApply(crdinstall.Options{Release: "v3.0.0", Migrate: true}, def))
+
+	c.as("check", onCRD(crds, "get"))
+	skews, err := c.installer(crdinstall.Options{}).Check(t.Context(), c.set(def))
+	require.NoError(t, err)
+	assert.Equal(t, crdinstall.InSync, skews[0].State)
+
+	c.as("exists")
+	found, err := c.installer(crdinstall.Options{}).Exists(t.Context(), schema.GroupVersionKind{Group: c.group, Version: "v2", Kind: "Widget"})
+	require.NoError(t, err)
+	assert.True(t, found)
+
+	require.NoError(t, c.objects(def, "v2").Delete(t.Context(), "a", metav1.DeleteOptions{}))
+	c.as("delete", onCRD(crds, "get", "delete"), onObjects("list"))
+	results, err := c.installer(crdinstall.Options{}).Delete(t.Context(), c.set(def))
+	require.NoError(t, err)
+	assert.Equal(t, crdinstall.Deleted, results[0].Action)
+}
