@@ -10,8 +10,9 @@ import (
 
 func TestEachContenderDoesTheWholeJobAndIsCountedRightly(t *testing.T) {
 	const n = 10
+	c := newTestCluster(t)
 	run := func(t *testing.T, who contender, contended bool) lifeResult {
-		r, err := lifeRun{who: who, objects: n, workers: 8, contended: contended}.run(t.Context(), shared, false)
+		r, err := lifeRun{who: who, objects: n, workers: 8, contended: contended}.run(t.Context(), c, false)
 		require.NoError(t, err)
 		assert.Zero(t, r.reads, "live reads")
 		return r

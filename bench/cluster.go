@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -30,15 +29,15 @@ type cluster struct {
 }
 
 // withCluster runs f on a new server.
-func withCluster[R any](ctx context.Context, f func(*cluster) (R, error)) (result R, err error) {
+func withCluster(ctx context.Context, f func(*cluster) error) (err error) {
 	srv, err := testenv.Start(ctx, testenv.Options{})
 	if err != nil {
-		return result, err
+		return err
 	}
 	defer func() { err = errors.Join(err, srv.Stop()) }()
 	c, err := newCluster(ctx, srv)
 	if err != nil {
-		return result, err
+		return err
 	}
 	return f(c)
 }
@@ -76,12 +75,13 @@ func (c *cluster) newNamespace(ctx context.Context) (string, error) {
 }
 
 // newManager holds the settings that all reconcilers share. There is no client
-// rate limit, as with controller-runtime's own configuration loader.
-func (c *cluster) newManager(namespace string, workers int) (manager.Manager, *testenv.Counter, error) {
+// rate limit, as with controller-runtime's own configuration loader. The cache
+// spans all namespaces: one for a single namespace asks the REST mapper on each
+// Get, which costs more than a whole idle pass and would hide any difference.
+func (c *cluster) newManager(workers int) (manager.Manager, *testenv.Counter, error) {
 	cfg, counter := testenv.Count(c.Config())
 	mgr, err := manager.New(cfg, manager.Options{
 		Scheme:     c.user.Scheme(),
-		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 		Client:     client.Options{FieldOwner: "operator"},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{MaxConcurrentReconciles: workers, SkipNameValidation: new(true)},

@@ -23,21 +23,14 @@ type idleResult struct {
 }
 
 func measureIdle(ctx context.Context, s settings) ([]line, error) {
-	results, err := withCluster(ctx, func(c *cluster) (_ [][]idleResult, err error) {
-		var sides []idleSide
-		defer func() {
-			for _, side := range sides {
-				err = errors.Join(err, side.stop())
-			}
-		}()
-		for _, who := range []contender{kit(), careful()} {
-			side, err := startIdle(ctx, c, who, s)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", who.name, err)
-			}
-			sides = append(sides, side)
-		}
-		return alternate(ctx, sides, s.batches, func(side idleSide, _ bool) (idleResult, error) { return side.passes(ctx, s.operations) })
+	var results [][]idleResult
+	err := withIdle(ctx, kit(), s, func(ours idleSide) error {
+		return withIdle(ctx, careful(), s, func(theirs idleSide) (err error) {
+			results, err = alternate(ctx, []idleSide{ours, theirs}, s.batches, func(side idleSide, _ bool) (idleResult, error) {
+				return side.passes(ctx, s.operations)
+			})
+			return err
+		})
 	})
 	if err != nil {
 		return nil, err
@@ -52,21 +45,25 @@ func measureIdle(ctx context.Context, s settings) ([]line, error) {
 	}, nil
 }
 
-func startIdle(ctx context.Context, c *cluster, who contender, s settings) (side idleSide, err error) {
-	side.world = &world{objects: make([]external, s.objects)}
-	if side.operator, err = startOperator(ctx, c, who, side.world, s.workers); err != nil {
-		return side, err
-	}
-	if _, err = c.createAll(ctx, side.namespace, s.objects); err == nil {
-		err = side.settle(ctx, s.objects)
-	}
-	if err != nil {
-		return side, errors.Join(err, side.stop())
-	}
-	for i := range s.objects {
-		side.requests = append(side.requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(newThing(side.namespace, i))})
-	}
-	return side, nil
+// withIdle runs f beside an operator that has nothing left to do.
+func withIdle(ctx context.Context, who contender, s settings, f func(idleSide) error) error {
+	return withCluster(ctx, func(c *cluster) (err error) {
+		side := idleSide{world: &world{objects: make([]external, s.objects)}}
+		if side.operator, err = startOperator(ctx, c, who, side.world, s.workers); err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, side.stop()) }()
+		if _, err := c.createAll(ctx, side.namespace, s.objects); err != nil {
+			return err
+		}
+		if err := side.settle(ctx, s.objects); err != nil {
+			return err
+		}
+		for i := range s.objects {
+			side.requests = append(side.requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(newThing(side.namespace, i))})
+		}
+		return f(side)
+	})
 }
 
 // passes calls the reconciler directly, since the queue would add the same to both.

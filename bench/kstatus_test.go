@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,8 +34,8 @@ func TestKstatusReadsEveryOutcome(t *testing.T) {
 		want                    kstatus.Status
 	}
 	mode := func(m string) string { return fmt.Sprintf(`{"spec":{"mode":%q}}`, m) }
-	annotate := func(key string, on bool) string {
-		return fmt.Sprintf(`{"metadata":{"annotations":{%q:"%t"}}}`, key, on)
+	annotate := func(key string, value bool) string {
+		return fmt.Sprintf(`{"metadata":{"annotations":{%q:"%t"}}}`, key, value)
 	}
 	success := step{mode("ok"), status.Ready, "Succeeded", current}
 	outcomes := map[string]step{
@@ -54,6 +55,12 @@ func TestKstatusReadsEveryOutcome(t *testing.T) {
 			stories["success after "+name] = []step{outcome, success}
 		}
 	}
+	// Here the observed generation is current, so the conditions alone must tell.
+	for m, name := range map[string]string{"wait": "waiting", "error": "error", "panic": "panic", "terminal": "terminal"} {
+		rerun := outcomes[name]
+		rerun.edit = fmt.Sprintf(`{"metadata":{"annotations":{"rerun":%q}}}`, m)
+		stories[name+" on a later run of the same spec"] = []step{success, rerun}
+	}
 	for key, reason := range map[string]string{"paused": "Paused", "canceled": "Canceled"} {
 		halt := func(want kstatus.Status) step { return step{annotate(key, true), status.Paused, reason, want} }
 		resume := step{annotate(key, false), status.Ready, "Succeeded", current}
@@ -65,55 +72,55 @@ func TestKstatusReadsEveryOutcome(t *testing.T) {
 	}
 	stories["canceled when running"] = []step{success, outcomes["running"], {annotate("canceled", true), status.Paused, "Canceled", inProgress}}
 
-	namespace := newTestNamespace(t)
-	runModal(t, namespace)
+	on := newStage(t)
+	on.runModal(t)
 	for name, steps := range stories {
 		t.Run(name, func(t *testing.T) {
-			thing := create(t, namespace, steps[0].edit)
+			thing := on.create(t, steps[0].edit)
 			for i, s := range steps {
 				if i > 0 {
-					edit(t, thing, s.edit)
+					on.edit(t, thing, s.edit)
 				}
-				assertKstatus(t, s.want, await(t, thing, s.condition, s.reason))
+				assertKstatus(t, s.want, on.await(t, thing, s.condition, s.reason))
 			}
 		})
 	}
 }
 
 func TestKstatusDoesNotCallUnseenWorkCurrent(t *testing.T) {
-	namespace := newTestNamespace(t)
-	thing := create(t, namespace, `{}`)
+	on := newStage(t)
+	thing := on.create(t, `{}`)
 	require.EqualValues(t, -1, thing.Status.ObservedGeneration)
-	assertKstatus(t, kstatus.InProgressStatus, stored(t, thing))
+	assertKstatus(t, kstatus.InProgressStatus, on.stored(t, thing))
 
-	stop := runModal(t, namespace)
-	assertKstatus(t, kstatus.CurrentStatus, await(t, thing, status.Ready, "Succeeded"))
+	stop := on.runModal(t)
+	assertKstatus(t, kstatus.CurrentStatus, on.await(t, thing, status.Ready, "Succeeded"))
 	stop()
-	edit(t, thing, `{"spec":{"mode":"edited"}}`)
+	on.edit(t, thing, `{"spec":{"mode":"edited"}}`)
 	require.True(t, meta.IsStatusConditionTrue(thing.Status.Conditions, status.Ready), "Ready is left from the old spec")
-	assertKstatus(t, kstatus.InProgressStatus, stored(t, thing))
+	assertKstatus(t, kstatus.InProgressStatus, on.stored(t, thing))
 
-	runModal(t, namespace)
-	assertKstatus(t, kstatus.CurrentStatus, await(t, thing, status.Ready, "Succeeded"))
+	on.runModal(t)
+	assertKstatus(t, kstatus.CurrentStatus, on.await(t, thing, status.Ready, "Succeeded"))
 }
 
 func TestKstatusReadsADeletingObjectAsTerminating(t *testing.T) {
-	namespace := newTestNamespace(t)
-	runModal(t, namespace)
-	thing := create(t, namespace, `{"spec":{"mode":"in use"}}`)
-	assertKstatus(t, kstatus.CurrentStatus, await(t, thing, status.Ready, "Succeeded"))
-	require.NoError(t, shared.user.Delete(t.Context(), thing))
-	assertKstatus(t, kstatus.TerminatingStatus, await(t, thing, status.Ready, "InUse"))
+	on := newStage(t)
+	on.runModal(t)
+	thing := on.create(t, `{"spec":{"mode":"in use"}}`)
+	assertKstatus(t, kstatus.CurrentStatus, on.await(t, thing, status.Ready, "Succeeded"))
+	require.NoError(t, on.user.Delete(t.Context(), thing))
+	assertKstatus(t, kstatus.TerminatingStatus, on.await(t, thing, status.Ready, "InUse"))
 
-	edit(t, thing, `{"spec":{"mode":"ok"}}`)
+	on.edit(t, thing, `{"spec":{"mode":"ok"}}`)
 	require.Eventually(t, func() bool {
-		return apierrors.IsNotFound(shared.user.Get(t.Context(), client.ObjectKeyFromObject(thing), &Thing{}))
+		return apierrors.IsNotFound(on.user.Get(t.Context(), client.ObjectKeyFromObject(thing), &Thing{}))
 	}, time.Minute, 10*time.Millisecond)
 }
 
-// runModal runs an operator whose hooks end as spec.mode says.
-func runModal(t *testing.T, namespace string) (stop func()) {
-	mgr, _, err := shared.newManager(namespace, 16) // a blocked hook holds a worker
+// runModal runs an operator whose hooks end as spec.mode, or a run request, says.
+func (on stage) runModal(t *testing.T) (stop func()) {
+	mgr, _, err := on.newManager(16) // a blocked hook holds a worker
 	require.NoError(t, err)
 	things, err := app.New(mgr, app.Hooks[*Thing]{
 		Validate: func(thing *Thing) error {
@@ -129,9 +136,10 @@ func runModal(t *testing.T, namespace string) (stop func()) {
 			}
 			return app.Result{}, nil
 		},
-		Report:   func(thing *Thing, o app.Outcome) { app.ReportConditions(thing, o, status.Dependent{Type: "Database"}) },
-		Paused:   app.AnnotationIsTrue[*Thing]("paused"),
-		Canceled: app.AnnotationIsTrue[*Thing]("canceled"),
+		Report:     func(thing *Thing, o app.Outcome) { app.ReportConditions(thing, o, status.Dependent{Type: "Database"}) },
+		Paused:     app.AnnotationIsTrue[*Thing]("paused"),
+		Canceled:   app.AnnotationIsTrue[*Thing]("canceled"),
+		RunRequest: app.AnnotationValue[*Thing]("rerun"),
 	}, app.Options{Finalizer: finalizerName, ReportRunning: true})
 	require.NoError(t, err)
 	require.NoError(t, things.Builder().Complete(things))
@@ -140,7 +148,7 @@ func runModal(t *testing.T, namespace string) (stop func()) {
 
 func applyMode(ctx context.Context, thing *Thing) (app.Result, error) {
 	status.Set(thing, "Database", metav1.ConditionTrue, "DatabaseUp", "")
-	switch thing.Spec.Mode {
+	switch cmp.Or(thing.Annotations["rerun"], thing.Spec.Mode) {
 	case "wait":
 		return app.Result{Waiting: true, Reason: "NoQuota"}, nil
 	case "error":
@@ -158,37 +166,44 @@ func applyMode(ctx context.Context, thing *Thing) (app.Result, error) {
 	return app.Result{}, nil
 }
 
-func newTestNamespace(t *testing.T) string {
-	namespace, err := shared.newNamespace(t.Context())
-	require.NoError(t, err)
-	return namespace
+// stage is a server, with a namespace for Things.
+type stage struct {
+	*cluster
+	namespace string
 }
 
-func create(t *testing.T, namespace, fields string) *Thing {
-	thing := &Thing{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, GenerateName: "thing-"}}
+func newStage(t *testing.T) stage {
+	c := newTestCluster(t)
+	namespace, err := c.newNamespace(t.Context())
+	require.NoError(t, err)
+	return stage{c, namespace}
+}
+
+func (on stage) create(t *testing.T, fields string) *Thing {
+	thing := &Thing{ObjectMeta: metav1.ObjectMeta{Namespace: on.namespace, GenerateName: "thing-"}}
 	require.NoError(t, json.Unmarshal([]byte(fields), thing))
-	require.NoError(t, shared.user.Create(t.Context(), thing))
+	require.NoError(t, on.user.Create(t.Context(), thing))
 	return thing
 }
 
-func edit(t *testing.T, thing *Thing, patch string) {
-	require.NoError(t, shared.user.Patch(t.Context(), thing, client.RawPatch(types.MergePatchType, []byte(patch))))
+func (on stage) edit(t *testing.T, thing *Thing, patch string) {
+	require.NoError(t, on.user.Patch(t.Context(), thing, client.RawPatch(types.MergePatchType, []byte(patch))))
 }
 
 // stored reads the object as kstatus's users do: live, and without our Go type.
-func stored(t require.TestingT, thing *Thing) *unstructured.Unstructured {
+func (on stage) stored(t require.TestingT, thing *Thing) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{}
 	u.SetGroupVersionKind(thingKind())
-	require.NoError(t, shared.user.Get(context.Background(), client.ObjectKeyFromObject(thing), u))
+	require.NoError(t, on.user.Get(context.Background(), client.ObjectKeyFromObject(thing), u))
 	return u
 }
 
 // await returns the stored object once a condition has the reason, for the
 // current generation.
-func await(t *testing.T, thing *Thing, conditionType, reason string) (u *unstructured.Unstructured) {
+func (on stage) await(t *testing.T, thing *Thing, conditionType, reason string) (u *unstructured.Unstructured) {
 	t.Helper()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		u = stored(t, thing)
+		u = on.stored(t, thing)
 		c := meta.FindStatusCondition(status.Unstructured(u).GetConditions(), conditionType)
 		require.NotNil(t, c, "no %s in %v", conditionType, u.Object["status"])
 		assert.Equal(t, reason, c.Reason)

@@ -81,10 +81,12 @@ func (l lifeRun) observe(ctx context.Context, c *cluster, o *operator) (r lifeRe
 	return r, os.WriteFile(l.heapProfile, profile.Bytes(), 0o644)
 }
 
-func runLives(ctx context.Context, lives []lifeRun, repeats int) ([][]lifeResult, error) {
-	return withCluster(ctx, func(c *cluster) ([][]lifeResult, error) {
-		return alternate(ctx, lives, repeats, func(l lifeRun, warmUp bool) (lifeResult, error) { return l.run(ctx, c, warmUp) })
+func runLives(ctx context.Context, lives []lifeRun, repeats int) (results [][]lifeResult, err error) {
+	err = withCluster(ctx, func(c *cluster) (err error) {
+		results, err = alternate(ctx, lives, repeats, func(l lifeRun, warmUp bool) (lifeResult, error) { return l.run(ctx, c, warmUp) })
+		return err
 	})
+	return results, err
 }
 
 func measureLife(ctx context.Context, s settings, contended bool) ([]line, error) {

@@ -16,7 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
-// operator is a contender that runs in a namespace of its own.
+// operator is a running contender. It must be the only one on its server.
 type operator struct {
 	namespace  string
 	reconciler reconcile.Reconciler
@@ -33,7 +33,7 @@ func startOperator(ctx context.Context, c *cluster, who contender, w *world, wor
 	if err != nil {
 		return nil, err
 	}
-	mgr, counter, err := c.newManager(namespace, workers)
+	mgr, counter, err := c.newManager(workers)
 	if err != nil {
 		return nil, err
 	}
