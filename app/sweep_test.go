@@ -33,26 +33,18 @@ func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
 	if err := errors.Join(corev1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
 		t.Fatal(err)
 	}
+	disk := &SweptDisk{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
+	disk.Spec.Size = 1
 
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		store := &sweptStore{volumes: map[types.UID]sweptVolume{}}
-		disk := func() *SweptDisk {
-			d := &SweptDisk{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
-			d.Spec.Size = 1
-			return d
-		}
-		create := func(ctx context.Context) error { return c.Client.Create(ctx, disk()) }
-		remove := func(ctx context.Context) error { return c.Client.Delete(ctx, disk()) }
-		resize := func(ctx context.Context) error {
-			return c.Client.Patch(ctx, disk(), client.RawPatch(types.MergePatchType, []byte(`{"spec":{"size":2}}`)))
-		}
 		return faults.Scenario{
 			Operator: func(ctx context.Context, cfg *rest.Config) error { return store.runOperator(ctx, cfg, scheme) },
 			Steps: []faults.Step{
-				{Name: "create", Do: create, Check: store.matches(c.Client, 1)},
-				{Name: "delete", Do: remove, Check: store.matches(c.Client, 0)},
-				{Name: "create-again", Do: create, Check: store.matches(c.Client, 1)},
-				{Name: "resize", Do: resize, Check: store.matches(c.Client, 1)},
+				{Name: "create", Do: c.Create(disk), Check: store.matches(c.Client, 1)},
+				{Name: "delete", Do: c.Delete(disk), Check: store.matches(c.Client, 0)},
+				{Name: "create-again", Do: c.Create(disk), Check: store.matches(c.Client, 1)},
+				{Name: "resize", Do: c.Patch(disk, `{"spec":{"size":2}}`), Check: store.matches(c.Client, 1)},
 			},
 		}
 	}, faults.Options{Scheme: scheme, Setup: func(ctx context.Context, cfg *rest.Config) error {

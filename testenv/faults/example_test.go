@@ -29,9 +29,7 @@ func ExampleSweep() {
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		return faults.Scenario{Operator: operator, Steps: []faults.Step{{
 			Name: "install",
-			Do: func(ctx context.Context) error {
-				return c.Client.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}})
-			},
+			Do:   c.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "shop"}}),
 			Check: func(ctx context.Context) error {
 				var tokens corev1.SecretList
 				if err := c.Client.List(ctx, &tokens, client.InNamespace("shop")); err != nil || len(tokens.Items) == 1 {

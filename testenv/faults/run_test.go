@@ -37,7 +37,7 @@ func job(c Cluster, operator func(context.Context, client.Client) error, check f
 			}
 			return operator(ctx, own)
 		},
-		Steps: []Step{{"run", func(ctx context.Context) error { return c.Client.Create(ctx, namespace()) }, check}},
+		Steps: []Step{{"run", c.Create(namespace()), check}},
 	}
 }
 

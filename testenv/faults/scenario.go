@@ -9,17 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// Cluster is the test's own access to the API server of one run. Its requests
-// meet no faults. What is created through it is removed after the run.
-type Cluster struct {
-	// Client reads from the server, never from a cache.
-	Client client.Client
-	// Config is for building other clients.
-	Config *rest.Config
-}
 
 // Scenario is an operator and what happens to it.
 type Scenario struct {

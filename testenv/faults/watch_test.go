@@ -82,8 +82,8 @@ func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
 					return err
 				}
 				return Scenario{Operator: operator, Steps: []Step{
-					{"start", func(ctx context.Context) error { return c.Client.Create(ctx, namespace()) }, exists(c, "a")},
-					{"delete", func(ctx context.Context) error { return c.Client.Delete(ctx, configMap("a")) }, func(context.Context) error {
+					{"start", c.Create(namespace()), exists(c, "a")},
+					{"delete", c.Delete(configMap("a")), func(context.Context) error {
 						if stale.Load() || tombstone.Load() || !deleted.Load() {
 							return fmt.Errorf("stale=%v tombstone=%v deleted=%v", stale.Load(), tombstone.Load(), deleted.Load())
 						}
@@ -120,9 +120,7 @@ func TestLagRepeatsTheOldStateInEveryFormat(t *testing.T) {
 					<-ctx.Done()
 					return err
 				}
-				return Scenario{Operator: operator, Steps: []Step{{"start", func(ctx context.Context) error {
-					return errors.Join(c.Client.Create(ctx, namespace()), ensure(ctx, c.Client, "a"))
-				}, func(context.Context) error {
+				return Scenario{Operator: operator, Steps: []Step{{"start", c.Create(namespace(), configMap("a")), func(context.Context) error {
 					if labels.Load() != "map[a:b]" {
 						return fmt.Errorf("updates had %s", labels.Load())
 					}
