@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"os"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -40,7 +41,12 @@ const (
 
 var srv *testenv.Server
 
-func TestMain(m *testing.M) { widget.Main(m, &srv) }
+func TestMain(m *testing.M) {
+	if namespace := os.Getenv(childNamespace); namespace != "" {
+		os.Exit(childOperator(namespace))
+	}
+	widget.Main(m, &srv)
+}
 
 func succeed(context.Context, *Widget) (app.Result, error) { return app.Result{}, nil }
 

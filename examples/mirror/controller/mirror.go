@@ -95,7 +95,7 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 		return app.Result{}, err
 	}
 	m.Status.Namespaces = nil
-	if err != nil { // its creation will wake us
+	if apierrors.IsNotFound(err) { // its creation will wake us
 		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil
 	}
 	if source.Type == corev1.SecretTypeServiceAccountToken {
