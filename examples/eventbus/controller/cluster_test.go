@@ -158,6 +158,9 @@ func (a admin) rollOut(bus string) action {
 	set := serversOf(bus)
 	return all(a.get(set), func(ctx context.Context) error {
 		n := *set.Spec.Replicas
+		if set.Status.ObservedGeneration == set.Generation {
+			return nil
+		}
 		set.Status = appsv1.StatefulSetStatus{ObservedGeneration: set.Generation, Replicas: n, ReadyReplicas: n, UpdatedReplicas: n}
 		return a.Status().Update(ctx, set)
 	})

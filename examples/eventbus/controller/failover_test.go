@@ -92,12 +92,13 @@ func (l *load) interrupt() action {
 	l.do(l.delete(native(deleted)), l.patch(native(switched), toExternal))
 	checks := []action{l.isGone(native(deleted)), l.isReady(switched)}
 	var natives []string
+	var rollOuts []action
 	for i := range buses {
 		if bus := fmt.Sprint("bus", i); bus != deleted && bus != switched {
-			natives, checks = append(natives, bus), append(checks, l.becomesReady(bus))
+			natives, rollOuts, checks = append(natives, bus), append(rollOuts, l.rollOut(bus)), append(checks, l.isReady(bus))
 		}
 	}
-	return all(append(checks, l.childrenBelongTo(natives...))...)
+	return all(l.childrenBelongTo(natives...), all(rollOuts...), all(checks...))
 }
 
 func (l *load) assertTokensKept() {

@@ -103,12 +103,13 @@ func (r *reconciler) applyNative(ctx context.Context, bus *v1alpha1.EventBus) (a
 	if err != nil {
 		return fail(bus, v1alpha1.Deployed, err)
 	}
-	// The StatefulSet's own events bring the next pass, so nothing polls.
-	if done, progress := rolledOut(servers); done {
-		status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "RolledOut", progress)
-	} else {
+	done, progress := rolledOut(servers)
+	if !done {
+		// The StatefulSet's own events bring the next pass, so nothing polls.
 		status.Set(bus, v1alpha1.Deployed, metav1.ConditionFalse, "RollingOut", progress)
+		return app.Result{Waiting: true, Reason: "RollingOut", Message: progress}, nil
 	}
+	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "RolledOut", progress)
 	return app.Result{}, nil
 }
 
