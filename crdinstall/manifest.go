@@ -128,9 +128,19 @@ func newManifest(at origin, doc object) (*manifest, error) {
 // checkShape checks what this package relies on. The server checks the rest.
 func (m *manifest) checkShape() error {
 	names := m.spec.names()
-	if m.spec.group() == "" || names.plural == "" || names.kind == "" || len(m.spec.versions()) == 0 {
-		return fmt.Errorf("%q lacks spec.group, spec.names.plural, spec.names.kind or spec.versions; "+
-			"complete it or, if it is a kustomize patch, load the output of kustomize build", m.name)
+	var missing string
+	switch {
+	case m.spec.group() == "":
+		missing = "spec.group"
+	case names.plural == "":
+		missing = "spec.names.plural"
+	case names.kind == "":
+		missing = "spec.names.kind"
+	case len(m.spec.versions()) == 0:
+		missing = "spec.versions"
+	}
+	if missing != "" {
+		return fmt.Errorf("%q lacks %s; add it or, if this is a kustomize patch, load the output of kustomize build", m.name, missing)
 	}
 	if want := names.plural + "." + m.spec.group(); m.name != want {
 		return fmt.Errorf("metadata.name is %q; set it to %q, the plural and the group", m.name, want)

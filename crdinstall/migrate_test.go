@@ -173,6 +173,7 @@ func TestStoredVersionsAreNotTrimmedIfTheCRDChangedDuringTheRewrite(t *testing.T
 		return resp, err
 	})
 	c.mustApply(crdinstall.Options{Migrate: true}, after)
+	require.Contains(t, specs, "late")
 	c.assertMigrated(after, specs)
 }
 

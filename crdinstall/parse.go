@@ -7,9 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"regexp"
-	"strconv"
-	"strings"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
@@ -105,29 +102,6 @@ func parseYAML(c chunk, aliasCost *atomic.Int64) (any, error) {
 		return nil, nil
 	}
 	return converter{c.line - 1, aliasCost}.value(root.Content[0], 0, false)
-}
-
-// syntaxError gives the parser's error a remedy and the line in the file.
-func syntaxError(c chunk, err error) error {
-	text := err.Error()
-	if strings.Contains(text, "exceeded max depth") {
-		return errTooDeep
-	}
-	// Braces elsewhere may be in a description, and not the cause.
-	template := regexp.MustCompile(`(?m)^\{\{|\{\{-`).Match(c.text)
-	if m := regexp.MustCompile(`^yaml: line (\d+): (.*)`).FindStringSubmatch(text); m != nil {
-		faulty, _ := strconv.Atoi(m[1]) // the pattern admits only digits
-		text = fmt.Sprintf("near line %d: %s", faulty+c.line-1, m[2])
-		number := 0
-		for line := range bytes.Lines(c.text) {
-			number++
-			template = template || number >= faulty-1 && number <= faulty+1 && bytes.Contains(line, []byte("{{"))
-		}
-	}
-	if template {
-		return errTemplate
-	}
-	return fmt.Errorf("not valid YAML or JSON: %s; correct the syntax", text)
 }
 
 // converter turns YAML nodes into JSON values.
