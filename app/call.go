@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
@@ -27,7 +28,7 @@ func protect(f func() error) (err error) {
 }
 
 // call runs Apply or Cleanup on p.obj, under a context that events can end.
-func (p *pass[T]) call(ctx context.Context, cleanup bool) (Result, Outcome) {
+func (p *pass[T]) call(ctx context.Context, cleanup bool, timeout time.Duration) (Result, Outcome) {
 	hook, metrics := p.app.hooks.Apply, p.app.metrics.apply
 	if cleanup {
 		hook, metrics = p.app.hooks.Cleanup, p.app.metrics.cleanup
@@ -45,7 +46,7 @@ func (p *pass[T]) call(ctx context.Context, cleanup bool) (Result, Outcome) {
 	var result Result
 	err := protect(func() (err error) {
 		ctx := context.WithValue(hookCtx, progressKey{}, progressSaver(progress))
-		if timeout := ask(p.app.hooks.Timeout, p.read); timeout > 0 {
+		if timeout > 0 {
 			var cancel context.CancelFunc
 			ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the hook took more than %s: %w", timeout, context.DeadlineExceeded))
 			defer cancel()
@@ -101,11 +102,12 @@ func (p *pass[T]) conclude(ctx context.Context, o Outcome) {
 		p.logFailure(ctx, err, "Panicked")
 		p.failed = true
 	}
-	exists := p.save(ctx)
+	p.save(ctx)
 
+	o = asReported(p.obj, o)
 	// After a restart, only a write shows that this is a transition.
 	_, written := r.snapshot()
-	if exists && (o.State != r.state || o.Reason != r.reason) && (r.state != "" || written != "") {
+	if !r.gone && (o.State != r.state || o.Reason != r.reason) && (r.state != "" || written != "") {
 		p.app.event(p.read, o.Err != nil, o.Reason, o.Message)
 	}
 	r.state, r.reason = o.State, o.Reason

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/handler"
@@ -21,7 +22,7 @@ type Hooks[T client.Object] struct {
 	Validate func(T) error
 	// Refs names the objects that the hooks read, which need not exist. A change
 	// to one wakes T. Their kinds are declared in [Options.RefKinds]. It is
-	// called before Validate.
+	// called before Validate, so it does not see what this pass puts in the status.
 	Refs func(T) []handler.Ref
 	// Apply makes the world match the spec, and fills in the status. It must be
 	// idempotent. An error is retried with back-off, unless it wraps
@@ -57,7 +58,7 @@ type Hooks[T client.Object] struct {
 	// Due returns the earliest time for a routine Apply, usually worked out from
 	// the status, so that a restart does not run every object. A change, a run
 	// request or a retry does not wait for it; an event from a watch that you add
-	// to the builder does.
+	// to the builder does. A time in the future must depend on the object alone.
 	//
 	// A spec that changed while the operator was down is noticed from the Ready
 	// condition or a GetObservedGeneration() int64 method. If T has neither, Due
@@ -109,14 +110,22 @@ func ask[T client.Object, V bool | string | time.Duration | time.Time](f func(T)
 	return v
 }
 
+// askSafely is ask for a deleting object: a function that trips over an invalid
+// spec counts as off, and so does not block the deletion.
+func askSafely[T client.Object, V bool | time.Duration](f func(T) V, obj T) (v V) {
+	_ = protect(func() error { v = ask(f, obj); return nil })
+	return v
+}
+
 // differ reports whether a control function tells a from b.
-func (h *Hooks[T]) differ(a, b T) bool {
-	request := ask(h.RunRequest, b)
+func (h *Hooks[T]) differ(a, b T, clock clock.PassiveClock) bool {
+	request, dueA, dueB := ask(h.RunRequest, b), ask(h.Due, a), ask(h.Due, b)
 	return ask(h.Paused, a) != ask(h.Paused, b) ||
 		ask(h.Canceled, a) != ask(h.Canceled, b) ||
 		ask(h.Orphan, a) != ask(h.Orphan, b) ||
 		request != "" && request != ask(h.RunRequest, a) ||
 		ask(h.SyncPeriod, a) != ask(h.SyncPeriod, b) ||
 		ask(h.Timeout, a) != ask(h.Timeout, b) ||
-		!ask(h.Due, a).Equal(ask(h.Due, b))
+		// All times that have passed mean the same, and Due may have said time.Now().
+		!dueA.Equal(dueB) && (dueA.After(clock.Now()) || dueB.After(clock.Now()))
 }

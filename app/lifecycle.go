@@ -41,6 +41,7 @@ func (s situation) step() step {
 const (
 	firstBackoff   = 50 * time.Millisecond
 	maxBackoff     = 10 * time.Minute
+	overdueDelay   = time.Second // keeps an object that is always due from spinning
 	cleanupRecheck = 30 * time.Second
 )
 

@@ -62,6 +62,7 @@ type fixture struct {
 	applies, cleanups atomic.Int32
 	logs              list[string]
 	refused           atomic.Pointer[string]
+	loseReplies       atomic.Bool
 	// watches is write-locked to hold back every watch event.
 	watches sync.RWMutex
 }

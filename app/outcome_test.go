@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
@@ -141,6 +142,7 @@ func TestAnInvalidSpecStallsWithoutAFinalizer(t *testing.T) {
 
 func TestSuccessIsReadyOnlyWithHealthyDependents(t *testing.T) {
 	f := newFixture(t)
+	var events recorder
 	f.startByHand(hooks{
 		Apply: func(_ context.Context, w *Widget) (app.Result, error) {
 			if w.Spec.Size > 1 {
@@ -149,7 +151,7 @@ func TestSuccessIsReadyOnlyWithHealthyDependents(t *testing.T) {
 			return app.Result{}, nil
 		},
 		Report: func(w *Widget, o app.Outcome) { app.ReportConditions(w, o, status.Dependent{Type: "Deployed"}) },
-	}, app.Options{})
+	}, app.Options{Recorder: &events})
 	f.Create("w")
 	for i, want := range []map[string]string{
 		{"Deployed": "Unknown/Pending", "Ready": "Unknown/Pending", "Reconciling": "True/Pending"},
@@ -159,6 +161,7 @@ func TestSuccessIsReadyOnlyWithHealthyDependents(t *testing.T) {
 		f.Patch("w", fmt.Sprintf(`{"spec":{"size":%d}}`, i+1))
 		f.pass()
 		require.Equal(t, want, conditions(f.Get("w")))
+		require.Equal(t, path.Base(want["Ready"]), strings.Fields(events.all()[i])[1], "the Event says what Ready says")
 	}
 }
 

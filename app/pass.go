@@ -27,6 +27,8 @@ type pass[T client.Object] struct {
 	obj    T      // the hooks' copy
 	// doubtful is a snapshot whose save failed, and which the server may have.
 	doubtful *T
+	// partial is set if the server took only a part of an earlier snapshot.
+	partial bool
 
 	period  time.Duration
 	request string
@@ -43,13 +45,13 @@ func (p *pass[T]) run(ctx context.Context) reconcile.Result {
 	if err := protect(func() error { p.decide(ctx); return nil }); err != nil {
 		p.conclude(ctx, p.classify(Result{}, err))
 	}
-	if !p.failed {
+	if !p.failed && p.record.unsaved == nil {
 		p.record.failures = 0
 		return p.next
 	}
 	p.record.failures++
-	p.record.unfinished = true
-	return reconcile.Result{RequeueAfter: backoff(p.record.failures, p.period)}
+	p.record.unfinished = p.record.unfinished || p.failed
+	return reconcile.Result{RequeueAfter: soonest(backoff(p.record.failures, p.period), p.next.RequeueAfter)}
 }
 
 func (p *pass[T]) decide(ctx context.Context) {
@@ -57,7 +59,7 @@ func (p *pass[T]) decide(ctx context.Context) {
 	refsErr := p.trackRefs()
 	s := situation{deleting: p.read.GetDeletionTimestamp() != nil, cleanup: hooks.Cleanup != nil}
 	if s.deleting {
-		s.finalizer, s.orphan = p.app.hasFinalizer(p.read) && !p.record.released, ask(hooks.Orphan, p.read)
+		s.finalizer, s.orphan = p.app.hasFinalizer(p.read) && !p.record.released, askSafely(hooks.Orphan, p.read)
 	} else {
 		s.canceled, s.paused = ask(hooks.Canceled, p.read), ask(hooks.Paused, p.read)
 	}
@@ -127,7 +129,7 @@ func (p *pass[T]) apply(ctx context.Context, refsErr error) {
 	}
 
 	r.generation = p.read.GetGeneration()
-	result, o := p.call(ctx, false)
+	result, o := p.call(ctx, false, ask(a.hooks.Timeout, p.read))
 	p.conclude(ctx, o)
 	r.runAt = time.Time{}
 	if o.State != Succeeded && o.State != Waiting {
@@ -138,7 +140,9 @@ func (p *pass[T]) apply(ctx context.Context, refsErr error) {
 		r.runAt = a.opts.Clock.Now().Add(result.RequeueAfter)
 	}
 	if due := ask(a.hooks.Due, p.obj); !due.IsZero() {
-		untilDue = due.Sub(a.opts.Clock.Now())
+		if untilDue = due.Sub(a.opts.Clock.Now()); untilDue <= 0 && o.State == Succeeded {
+			untilDue = overdueDelay
+		}
 	}
 	p.next = routine(soonest(jitter(p.period), untilDue))
 	if asked := result.RequeueAfter; asked > 0 && soonest(asked, p.next.RequeueAfter) == asked {
@@ -211,9 +215,8 @@ func (p *pass[T]) addFinalizer(ctx context.Context) bool {
 }
 
 func (p *pass[T]) cleanup(ctx context.Context) {
-	// A function that trips over an invalid spec must not block the deletion.
-	_ = protect(func() error { p.period = ask(p.app.hooks.SyncPeriod, p.read); return nil })
-	result, o := p.call(ctx, true)
+	p.period = askSafely(p.app.hooks.SyncPeriod, p.read)
+	result, o := p.call(ctx, true, askSafely(p.app.hooks.Timeout, p.read))
 	switch o.State {
 	case Succeeded:
 		p.release(ctx, &o)

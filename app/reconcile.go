@@ -7,6 +7,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -38,10 +39,14 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		r.memory = memory[T]{uid: obj.GetUID(), handled: r.handled}
 	}
 
+	if r.gone {
+		return reconcile.Result{}, nil // its event is on the way
+	}
+
 	behind := older(obj.GetResourceVersion(), newest)
 	if r.unsure || behind && r.lagging >= maxLagging {
 		// If this fails too the cached copy must do, or an outage would block Cleanup.
-		if live := a.newObject(); a.mgr.GetAPIReader().Get(ctx, req.NamespacedName, live) == nil && live.GetUID() == r.uid {
+		if live, ok := a.readLive(ctx, obj); ok {
 			obj, behind, r.unsure = live, false, false
 			r.setNewest(live.GetResourceVersion())
 		}
@@ -59,7 +64,7 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 func (a *App[T]) leave(ctx context.Context, req reconcile.Request, r *record[T]) reconcile.Result {
 	a.refs.Forget(req.NamespacedName)
 	if r.unsaved != nil {
-		if err := a.save(ctx, r, r.unsaved.before, r.unsaved.after); worthRetrying(err) {
+		if err := a.save(ctx, r, *r.unsaved); worthRetrying(err) {
 			log.FromContext(ctx).Error(a.redacted(err), "Could not save the status of an object that left the cache")
 			r.failures++
 			return reconcile.Result{RequeueAfter: backoff(r.failures, 0)}
@@ -68,6 +73,13 @@ func (a *App[T]) leave(ctx context.Context, req reconcile.Request, r *record[T])
 	}
 	a.records.forget(req.NamespacedName)
 	return reconcile.Result{}
+}
+
+// readLive returns obj as the server has it, if it can.
+func (a *App[T]) readLive(ctx context.Context, obj T) (T, bool) {
+	live := a.newObject()
+	err := a.mgr.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(obj), live)
+	return live, err == nil && live.GetUID() == obj.GetUID()
 }
 
 func (a *App[T]) hasFinalizer(obj T) bool {

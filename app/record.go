@@ -28,6 +28,7 @@ type memory[T client.Object] struct {
 	runAt      time.Time // when the last hook asked to run again
 	unfinished bool      // the last pass left work, so Due does not apply
 	released   bool      // we removed the finalizer, whatever the cache shows
+	gone       bool      // the server has said so, whatever the cache shows
 	unsure     bool      // a write failed, and may have been applied all the same
 	failures   int
 	lagging    int // passes in a row that found the cache behind
@@ -36,8 +37,12 @@ type memory[T client.Object] struct {
 	unsaved    *unsaved[T]
 }
 
-// unsaved is a change of status that the server does not have.
-type unsaved[T client.Object] struct{ before, after T }
+// unsaved is a change of status that the server does not have. After a write
+// with an unknown result, it may be a change from either of two statuses.
+type unsaved[T client.Object] struct {
+	before []T
+	after  T
+}
 
 // signals is what the informer and the passes tell each other.
 type signals struct {

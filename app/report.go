@@ -90,6 +90,17 @@ func (r reportableUnstructured) SetObservedGeneration(generation int64) {
 	_ = unstructured.SetNestedField(r.u.Object, generation, "status", "observedGeneration")
 }
 
+// asReported returns the outcome that a user sees: a success that did not make
+// the object Ready, because of a dependent, is a wait.
+func asReported(obj client.Object, o Outcome) Outcome {
+	if r, ok := reportable(obj); ok && o.State == Succeeded {
+		if c := meta.FindStatusCondition(r.GetConditions(), status.Reconciling); c != nil && c.Status == metav1.ConditionTrue {
+			o.State, o.Reason, o.Message = Waiting, c.Reason, c.Message
+		}
+	}
+	return o
+}
+
 // history reads what an earlier process left in the status of obj: whether it
 // has yet to work on this generation, and whether it had more to do.
 func history(obj client.Object) (newGeneration, unfinished bool) {

@@ -106,6 +106,62 @@ func TestAPrunedFieldIsHeldAndReported(t *testing.T) {
 	require.Regexp(t, "^Warning StatusNotSaved .*status.undeclared", events.all()[0])
 }
 
+func TestAPrunedFieldDelaysNoRunAndUndoesNobodysWrite(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		if f.applies.Load() == 1 {
+			w.Status.Undeclared, w.Status.Phase = "id", "Up"
+		}
+		return app.Result{Waiting: true, RequeueAfter: 100 * time.Millisecond}, nil
+	}}, app.Options{})
+	f.Create("w")
+	f.pass()
+	f.Patch("w", `{"status":{"phase":"Down"}}`)
+	for range 3 {
+		require.Equal(t, 100*time.Millisecond, f.pass())
+	}
+	require.Equal(t, "Down", f.Get("w").Status.Phase)
+}
+
+func TestNoHookRunsOnAnObjectThatTheServerCalledGone(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		if w.Status.ID = "id"; f.applies.Load() == 1 {
+			f.holdWatches()
+			f.Delete("w")
+		}
+		return app.Result{}, nil
+	}}, app.Options{})
+	f.Create("w")
+	f.pass()
+	_, err := f.app.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Namespace: f.Namespace, Name: "w"}})
+	require.NoError(t, err)
+	require.EqualValues(t, 1, f.applies.Load())
+}
+
+func TestAFailedSaveOfProgressLeavesNothingStale(t *testing.T) {
+	for _, fault := range []string{"a rejected field", "lost replies"} {
+		t.Run(fault, func(t *testing.T) {
+			f := newFixture(t)
+			f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+				if w.Status.ID = "in-flight"; fault == "a rejected field" {
+					w.Status.Phase = "Sideways"
+				}
+				f.loseReplies.Store(fault == "lost replies")
+				require.Error(t, app.SaveProgress(ctx, w))
+				f.loseReplies.Store(false)
+				require.Equal(t, "in-flight", f.Get("w").Status.ID)
+				w.Status.ID, w.Status.Phase = "", "Up"
+				return app.Result{}, nil
+			}}, app.Options{})
+			f.Create("w")
+			require.Zero(t, f.pass())
+			w := f.Get("w")
+			require.Equal(t, []string{"", "Up"}, []string{w.Status.ID, w.Status.Phase})
+		})
+	}
+}
+
 func TestAnUnsavedStatusIsSavedAtShutdown(t *testing.T) {
 	f := newFixture(t)
 	f.startByHand(hooks{Apply: creating(&list[string]{}, nil)}, app.Options{})

@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -12,6 +13,9 @@ func (f *fixture) roundTrip(r *http.Request, next http.RoundTripper) (*http.Resp
 		return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody, Request: r}, nil
 	}
 	resp, err := next.RoundTrip(r)
+	if err == nil && f.loseReplies.Load() {
+		return nil, errors.Join(io.ErrUnexpectedEOF, resp.Body.Close())
+	}
 	if err == nil && r.URL.Query().Get("watch") == "true" {
 		resp.Body = gatedBody{resp.Body, &f.watches}
 	}

@@ -105,7 +105,7 @@ func (h objectEvents[T]) verdict(obj T) stop {
 // matters asks the operator's own functions about an update.
 func (h objectEvents[T]) matters(old, obj T) (yes bool) {
 	panicked := protect(func() error {
-		yes = h.hooks.differ(old, obj) ||
+		yes = h.hooks.differ(old, obj, h.opts.Clock) ||
 			h.opts.WakeOn != nil && h.opts.WakeOn.Update(event.UpdateEvent{ObjectOld: old, ObjectNew: obj})
 		return nil
 	})

@@ -196,6 +196,42 @@ func TestAWakeUpDuringAHookForcesAnotherRun(t *testing.T) {
 	f.requireApplies(2, "the label forces a run; our own change to Due does not")
 }
 
+func TestADueOfNowDoesNotMakeOurWritesWakeTheObject(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{
+		Cleanup: succeed,
+		Apply:   func(context.Context, *Widget) (app.Result, error) { return app.Result{Waiting: true}, nil },
+		Due:     func(*Widget) time.Time { return time.Now() },
+	}, app.Options{})
+	f.Create("w")
+	f.requireApplies(1, "nothing has changed")
+}
+
+func TestARunThatOutlastsItsIntervalIsFollowedByAnother(t *testing.T) {
+	f, clock := newFixture(t), clocktesting.NewFakePassiveClock(time.Unix(1e9, 0))
+	h := dueHooks(clock)
+	apply := h.Apply
+	h.Apply = func(ctx context.Context, w *Widget) (app.Result, error) {
+		defer clock.SetTime(clock.Now().Add(2 * time.Hour))
+		return apply(ctx, w)
+	}
+	f.startByHand(h, app.Options{Clock: clock})
+	f.Create("w")
+	require.Equal(t, time.Second, f.pass())
+}
+
+func TestAFailedSaveDoesNotRepeatARunThatIsNotDue(t *testing.T) {
+	f, clock := newFixture(t), clocktesting.NewFakePassiveClock(time.Unix(1e9, 0))
+	f.startByHand(dueHooks(clock), app.Options{Clock: clock})
+	f.Create("w")
+	allow := f.refusePatches("/status")
+	require.Equal(t, 50*time.Millisecond, f.pass())
+	allow()
+	require.Equal(t, time.Hour, f.pass())
+	require.EqualValues(t, 1, f.applies.Load())
+	require.True(t, isReady(f.Get("w")))
+}
+
 func TestTheSyncPeriodRunsAnObjectAgain(t *testing.T) {
 	f := newFixture(t)
 	f.start(hooks{Apply: succeed, SyncPeriod: func(*Widget) time.Duration { return 10 * time.Millisecond }}, app.Options{})
@@ -223,11 +259,14 @@ func TestAChangeOvertakesTheRunsAfterARestart(t *testing.T) {
 
 func TestAPanicInAControlFunctionIsReported(t *testing.T) {
 	f := newFixture(t)
-	f.start(hooks{Apply: succeed, Cleanup: succeed, Canceled: func(w *Widget) bool { return 1/(w.Spec.Size-2) == 7 }}, app.Options{})
+	trip := func(w *Widget) bool { return 1/(w.Spec.Size-2) == 7 }
+	never := func(w *Widget) time.Duration { trip(w); return 0 }
+	f.start(hooks{Apply: succeed, Cleanup: succeed, Canceled: trip, Orphan: trip, Timeout: never, SyncPeriod: never}, app.Options{})
 	f.Create("w")
 	f.await(isReady)
 	f.Patch("w", `{"spec":{"size":2}}`)
 	f.await(hasReason("Panicked"))
 	f.Delete("w")
 	f.awaitGone()
+	require.EqualValues(t, 1, f.cleanups.Load())
 }

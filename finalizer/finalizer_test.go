@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -154,6 +155,21 @@ func TestNothingIsAddedToADeletingOrAbsentObject(t *testing.T) {
 	require.True(t, apierrors.IsNotFound(err))
 	require.NoError(t, finalizer.Remove(t.Context(), e.Client, stale, b))
 	require.Empty(t, stale.Finalizers)
+}
+
+func TestAKindThatIsNotServedDoesNotPassForAnObjectThatIsGone(t *testing.T) {
+	e := widget.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		r = r.Clone(r.Context())
+		r.URL.Path = strings.Replace(r.URL.Path, "/v1/", "/v2/", 1)
+		return next.RoundTrip(r)
+	})
+	w := e.Create("w", a)
+	before := w.DeepCopy()
+	w.Status.ID = "id"
+	for _, err := range []error{finalizer.Remove(t.Context(), e.Client, w, a), status.Save(t.Context(), e.Client, before, w)} {
+		require.ErrorContains(t, err, "does not serve")
+		require.False(t, apierrors.IsNotFound(err))
+	}
 }
 
 func TestFormerNamesAreHonouredAndReplaced(t *testing.T) {

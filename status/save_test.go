@@ -164,6 +164,17 @@ func TestRemovingTheLastKnownKeyKeepsAnotherWritersKey(t *testing.T) {
 	require.Equal(t, widget.Status{Notes: map[string]string{"theirs": "2"}}, e.Get("w").Status)
 }
 
+func TestAPointerToAZeroStructIsRemovedWithoutManagedFields(t *testing.T) {
+	e := widget.NewEnv(t, srv)
+	e.Create("w")
+	e.Patch("w", `{"status":{"backup":{"host":""}}}`)
+	w := e.Get("w")
+	w.ManagedFields = nil
+	require.NoError(t, save(e, w, func(s *widget.Status) { s.Backup = nil }))
+	e.RequireCost(1, 0)
+	require.Nil(t, e.Get("w").Status.Backup)
+}
+
 func TestTheTransitionTimeFollowsTheStoredStatus(t *testing.T) {
 	e := widget.NewEnv(t, srv)
 	e.Create("w")

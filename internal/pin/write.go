@@ -79,7 +79,7 @@ func Write(ctx context.Context, c client.Client, obj client.Object, subresource 
 		missing := apierrors.IsNotFound(err)
 		switch {
 		case missing && subresource == "":
-			return nil, fmt.Errorf("%w: %w", ErrGone, err)
+			return nil, notFound(err)
 		case !missing && !lostRace(err):
 			return reply, err
 		case races == maxRaces:
@@ -147,7 +147,7 @@ func read(ctx context.Context, c client.Client, obj client.Object) (*unstructure
 	err = retry(ctx, func() error { return c.SubResource("").Get(ctx, live, live) })
 	switch {
 	case apierrors.IsNotFound(err):
-		return nil, fmt.Errorf("%w: %w", ErrGone, err)
+		return nil, notFound(err)
 	case err != nil:
 		return nil, fmt.Errorf("read after a refused patch: %w", err)
 	case live.GetUID() != obj.GetUID():
@@ -157,6 +157,16 @@ func read(ctx context.Context, c client.Client, obj client.Object) (*unstructure
 		o.Observe(live, false)
 	}
 	return live, nil
+}
+
+// notFound tells a deleted object from a kind that is not served, as after an
+// edit of its CRD. Such an object may well exist, so that is no NotFound.
+func notFound(err error) error {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	if !ok || apierrors.IsUnexpectedServerError(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "" {
+		return errors.New("the server does not serve this kind and version at present; check its CRD")
+	}
+	return fmt.Errorf("%w: %w", ErrGone, err)
 }
 
 // lostRace reports a patch that did not apply. That is a 422 like a rejection

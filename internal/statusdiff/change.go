@@ -54,17 +54,21 @@ func (c *Change) typeAt(path []string) reflect.Type {
 			return nil
 		}
 	}
-	if t == nil {
-		return nil
-	}
-	return indirect(t)
+	return t
 }
 
 // isStruct tells a struct, which a caller removes as a whole, from a map, which
 // vanishes from JSON when the caller removes the last key that it knows of.
 func (c *Change) isStruct(path []string) bool {
 	t := c.typeAt(path)
-	return t != nil && t.Kind() == reflect.Struct
+	return t != nil && indirect(t).Kind() == reflect.Struct
+}
+
+// alwaysEncoded reports a struct that is there in JSON whether or not it is
+// stored. One behind a pointer or in a map is not.
+func (c *Change) alwaysEncoded(path []string) bool {
+	t := c.typeAt(path)
+	return t != nil && t.Kind() == reflect.Struct && (len(path) == 0 || c.isStruct(path[:len(path)-1]))
 }
 
 // Assumed returns the best guess at the stored status, without asking the
@@ -80,7 +84,7 @@ func (c *Change) Assumed() Tree {
 }
 
 func (c *Change) assumed(path []string, tree Tree) Tree {
-	if isZero(tree) && c.isStruct(path) && !c.claimed(path) {
+	if isZero(tree) && c.alwaysEncoded(path) && !c.claimed(path) && !c.proven(path, tree) {
 		return nil
 	}
 	out := maps.Clone(tree)
@@ -94,6 +98,16 @@ func (c *Change) assumed(path []string, tree Tree) Tree {
 		}
 	}
 	return out
+}
+
+// proven reports a zero struct with a member that only the server can have supplied.
+func (c *Change) proven(path []string, tree Tree) bool {
+	for key, member := range tree {
+		if inner, ok := member.(Tree); ok && (!c.alwaysEncoded(child(path, key)) || c.proven(child(path, key), inner)) {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Change) claimed(path []string) bool {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -20,23 +21,22 @@ func marks(m *v1alpha1.Mirror) map[string]string {
 	return map[string]string{v1alpha1.OwnerLabel: string(m.UID)}
 }
 
-// prune deletes the copies that do not belong in namespaces, and returns the
-// others by namespace.
-func (r reconciler) prune(ctx context.Context, m *v1alpha1.Mirror, namespaces []string) (map[string]*corev1.Secret, error) {
+// findCopies returns the copies that belong in namespaces, by namespace, and
+// all the others.
+func (r reconciler) findCopies(ctx context.Context, m *v1alpha1.Mirror, namespaces []string) (wanted map[string]*corev1.Secret, unwanted []*corev1.Secret, err error) {
 	var all corev1.SecretList
 	if err := r.live.List(ctx, &all, client.MatchingLabels(marks(m))); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	kept := map[string]*corev1.Secret{}
-	var errs []error
+	wanted = map[string]*corev1.Secret{}
 	for _, s := range all.Items {
 		if s.Name == m.Spec.SecretName && slices.Contains(namespaces, s.Namespace) {
-			kept[s.Namespace] = &s
+			wanted[s.Namespace] = &s
 		} else {
-			errs = append(errs, r.delete(ctx, &s))
+			unwanted = append(unwanted, &s)
 		}
 	}
-	return kept, errors.Join(errs...)
+	return wanted, unwanted, nil
 }
 
 // write makes the copy in namespace equal to source. Existing is our copy
@@ -61,7 +61,14 @@ func (r reconciler) write(ctx context.Context, m *v1alpha1.Mirror, source *corev
 	})
 }
 
-// delete deletes s only as it was when we saw that it was ours.
-func (r reconciler) delete(ctx context.Context, s *corev1.Secret) error {
-	return client.IgnoreNotFound(r.client.Delete(ctx, s, client.Preconditions{UID: &s.UID, ResourceVersion: &s.ResourceVersion}))
+// delete deletes each copy only as it was when we saw that it was ours.
+func (r reconciler) delete(ctx context.Context, copies ...*corev1.Secret) error {
+	var errs []error
+	for _, s := range copies {
+		err := r.client.Delete(ctx, s, client.Preconditions{UID: &s.UID, ResourceVersion: &s.ResourceVersion})
+		if client.IgnoreNotFound(err) != nil {
+			errs = append(errs, fmt.Errorf("delete the copy in %s: %w", s.Namespace, err))
+		}
+	}
+	return errors.Join(errs...)
 }

@@ -84,10 +84,12 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 	if err != nil {
 		return app.Result{}, err
 	}
-	copies, err := r.prune(ctx, m, open)
+	copies, unwanted, err := r.findCopies(ctx, m, open)
 	if err != nil {
 		return app.Result{}, err
 	}
+	// One namespace's trouble does not hold up the others.
+	errs := []error{r.delete(ctx, unwanted...)}
 
 	var source corev1.Secret
 	err = r.live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.SecretName}, &source)
@@ -96,15 +98,13 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 	}
 	m.Status.Namespaces = nil
 	if apierrors.IsNotFound(err) { // its creation will wake us
-		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil
+		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, errors.Join(errs...)
 	}
 	if source.Type == corev1.SecretTypeServiceAccountToken {
 		return app.Result{Reason: "UnsupportedType"}, reconcile.TerminalError(errors.New("a ServiceAccount's token cannot be copied"))
 	}
 
-	// One namespace's trouble does not hold up the others.
 	var taken []string
-	var errs []error
 	for _, ns := range open {
 		switch err := r.write(ctx, m, &source, ns, copies[ns]); {
 		case apierrors.IsAlreadyExists(err):
@@ -115,9 +115,9 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 			m.Status.Namespaces = append(m.Status.Namespaces, ns)
 		}
 	}
-	switch {
-	case len(errs) > 0:
-		return app.Result{}, errors.Join(errs...)
+	switch err := errors.Join(errs...); {
+	case err != nil:
+		return app.Result{}, err
 	case len(taken) > 0:
 		return app.Result{Waiting: true, Reason: "NameTaken", Message: "a Secret that this Mirror did not make is in the way in " + strings.Join(taken, ", ")}, nil
 	case len(closed) > 0:
@@ -127,8 +127,11 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 }
 
 func (r reconciler) cleanup(ctx context.Context, m *v1alpha1.Mirror) (app.Result, error) {
-	_, err := r.prune(ctx, m, nil)
-	return app.Result{}, err
+	_, all, err := r.findCopies(ctx, m, nil)
+	if err != nil {
+		return app.Result{}, err
+	}
+	return app.Result{}, r.delete(ctx, all...)
 }
 
 // sortNamespaces tells those that accept copies from the rest.

@@ -100,6 +100,20 @@ func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
 	c.await("", values{"a": "theirs"})
 }
 
+func TestACopyThatCannotBeDeletedHoldsUpNoOther(t *testing.T) {
+	c := newCluster(t)
+	c.run(intercept(c.server.Config(), func(req *http.Request) int {
+		if req.Method == http.MethodDelete {
+			return http.StatusForbidden
+		}
+		return 0
+	}), Options{})
+	c.create(mirror("a"))
+	c.await("Copied", values{"a": "one"})
+	c.patch(mirror(), `{"spec":{"namespaces":["b"]}}`)
+	c.await("Failed", values{"a": "one", "b": "one"})
+}
+
 func TestAnnotationsPauseRequestAndOrphan(t *testing.T) {
 	c, ctx := newCluster(t), t.Context()
 	c.run(c.server.Config(), Options{})
