@@ -80,7 +80,7 @@ func TestLinksInTheDocsLeadToFiles(t *testing.T) {
 func TestTheReferenceListsEveryMetric(t *testing.T) {
 	reference, metrics := files(t, ".md")[filepath.Join("docs", "reference.md")], 0
 	for path, code := range files(t, ".go") {
-		for _, match := range regexp.MustCompile(`"(reconcilekit_\w+)"`).FindAllStringSubmatch(code, -1) {
+		for _, match := range regexp.MustCompile(`"(reconcilekit_\w*[a-z])"`).FindAllStringSubmatch(code, -1) {
 			if !strings.HasSuffix(path, "_test.go") {
 				metrics++
 				assert.True(t, strings.Contains(reference, "`"+match[1]+"`"), "docs/reference.md lacks %s of %s", match[1], path)

@@ -105,7 +105,8 @@ func (s *server) purge(ctx context.Context, resource, at string) error {
 		empty := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q}}`, path.Base(at))
 		_, err = s.rest.Put().AbsPath(at, "finalize").Body(empty).DoRaw(ctx)
 	}
-	for exists := true; err == nil; err = sleep(ctx, tick) {
+	for ; err == nil; err = sleep(ctx, tick) {
+		var exists bool
 		if exists, err = s.exists(ctx, at); !exists {
 			break
 		}

@@ -161,7 +161,7 @@ func (r *reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.R
 }
 
 func report(bus *v1alpha1.EventBus, outcome app.Outcome) {
-	if outcome.State == app.Stalled { // only validate is terminal
+	if outcome.Reason == app.ReasonInvalidSpec { // apply has not run
 		status.Set(bus, v1alpha1.Configured, metav1.ConditionFalse, outcome.Reason, outcome.Message)
 	}
 	app.ReportConditions(bus, outcome, status.Dependent{Type: v1alpha1.Configured}, status.Dependent{Type: v1alpha1.Deployed})
