@@ -25,7 +25,9 @@ func TestBusSurvivesEveryFault(t *testing.T) {
 			}, faults.Options{Scheme: newScheme(t), Skip: func(p faults.Point) bool { return p.Step == "prepare" }})
 		})
 	}
-	create := func(a admin) func(context.Context) error { return all(a.create(teamNamespace()), a.create(native("a"))) }
+	create := func(a admin) func(context.Context) error {
+		return all(a.create(teamNamespace()), a.create(native("a")))
+	}
 	rollingOut := func(a admin) func(context.Context) error { return a.has("a", status.Ready, "False/RollingOut") }
 
 	sweep("life", func(a admin) []faults.Step {
