@@ -101,6 +101,9 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, errors.Join(errs...)
 	}
 	if source.Type == corev1.SecretTypeServiceAccountToken {
+		if err := errors.Join(errs...); err != nil { // a terminal error would end its retries
+			return app.Result{}, err
+		}
 		return app.Result{Reason: "UnsupportedType"}, reconcile.TerminalError(errors.New("a ServiceAccount's token cannot be copied"))
 	}
 

@@ -3,6 +3,7 @@ package controller
 import (
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -112,6 +113,25 @@ func TestACopyThatCannotBeDeletedHoldsUpNoOther(t *testing.T) {
 	c.await("Copied", values{"a": "one"})
 	c.patch(mirror(), `{"spec":{"namespaces":["b"]}}`)
 	c.await("Failed", values{"a": "one", "b": "one"})
+}
+
+func TestAFailedDeleteIsRetriedThoughTheNewSourceIsRefused(t *testing.T) {
+	c := newCluster(t)
+	var allowed atomic.Bool
+	c.run(intercept(c.server.Config(), func(req *http.Request) int {
+		if req.Method == http.MethodDelete && !allowed.Load() {
+			return http.StatusForbidden
+		}
+		return 0
+	}), Options{})
+	refused := secret("default", "two")
+	refused.Name, refused.Type, refused.Annotations = "refused", corev1.SecretTypeServiceAccountToken, values{corev1.ServiceAccountNameKey: "a"}
+	c.create(refused, mirror("a"))
+	c.await("Copied", values{"a": "one"})
+	c.patch(mirror(), `{"spec":{"secretName":"refused"}}`)
+	c.await("Failed", values{"a": "one"})
+	allowed.Store(true)
+	c.await("UnsupportedType", values{})
 }
 
 func TestAnnotationsPauseRequestAndOrphan(t *testing.T) {
