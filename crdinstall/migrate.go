@@ -11,6 +11,8 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
 
 const maxPasses = 10
@@ -124,7 +126,7 @@ func (r *run) rewrite(ctx context.Context, s spec, o *metav1.PartialObjectMetada
 		}
 	}
 	// No error is left if others wrote the object three times, which stored it anew.
-	if isObjectGone(err) {
+	if apirequest.ObjectGone(err) {
 		return changed, nil
 	}
 	return changed, staleIfRaced(err)
@@ -139,12 +141,4 @@ func relabel(entries []metav1.ManagedFieldsEntry, s spec) (moved bool) {
 		}
 	}
 	return moved
-}
-
-// isObjectGone tells a deleted object from a server that does not serve the
-// version yet, whose 404 is not a Status.
-func isObjectGone(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	return ok && apierrors.IsNotFound(err) && !apierrors.IsUnexpectedServerError(err) &&
-		status.Status().Details != nil && status.Status().Details.Name != ""
 }

@@ -1,4 +1,5 @@
-// Package apirequest tells which Kubernetes API call an HTTP request is.
+// Package apirequest tells which Kubernetes API call an HTTP request is, and
+// what a 404 to it means.
 package apirequest
 
 import (

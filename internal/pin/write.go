@@ -24,6 +24,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
 
 // The errors of Write. Packages finalizer and status export and document them.
@@ -162,8 +164,7 @@ func read(ctx context.Context, c client.Client, obj client.Object) (*unstructure
 // notFound tells a deleted object from a kind that is not served, as after an
 // edit of its CRD. Such an object may well exist, so that is no NotFound.
 func notFound(err error) error {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || apierrors.IsUnexpectedServerError(err) || status.ErrStatus.Details == nil || status.ErrStatus.Details.Name == "" {
+	if !apirequest.ObjectGone(err) {
 		return errors.New("the server does not serve this kind and version at present; check its CRD")
 	}
 	return fmt.Errorf("%w: %w", ErrGone, err)
