@@ -31,10 +31,6 @@ type Options struct {
 	// doubles. The default is 30 seconds.
 	MaxBackoff time.Duration
 
-	// RetryTimeout bounds the context of each retry, since a handler runs its
-	// retries one at a time. The default is 30 seconds.
-	RetryTimeout time.Duration
-
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
 }
@@ -48,8 +44,8 @@ func New[T client.Object](name string, fn MapFunc[T], opts Options) (ctrlhandler
 		return nil, errors.New("handler has no name: give it one for logs and metrics")
 	case fn == nil:
 		return nil, fmt.Errorf("handler %q: the map function is nil", name)
-	case opts.MaxBackoff < 0 || opts.RetryTimeout < 0:
-		return nil, fmt.Errorf("handler %q: MaxBackoff and RetryTimeout must not be negative", name)
+	case opts.MaxBackoff < 0:
+		return nil, fmt.Errorf("handler %q: MaxBackoff must not be negative", name)
 	}
 	failures, err := metrics.Register(opts.Registerer, prometheus.NewCounterVec(prometheus.CounterOpts{
 		Name: "reconcilekit_handler_map_errors_total",
@@ -66,25 +62,23 @@ func New[T client.Object](name string, fn MapFunc[T], opts Options) (ctrlhandler
 		return nil, fmt.Errorf("handler %q: %w", name, err)
 	}
 	return &mapHandler[T]{
-		name:         name,
-		fn:           fn,
-		maxBackoff:   cmp.Or(opts.MaxBackoff, 30*time.Second),
-		retryTimeout: cmp.Or(opts.RetryTimeout, 30*time.Second),
-		failures:     failures.WithLabelValues(name),
-		pending:      pending.WithLabelValues(name),
+		name:       name,
+		fn:         fn,
+		maxBackoff: cmp.Or(opts.MaxBackoff, 30*time.Second),
+		failures:   failures.WithLabelValues(name),
+		pending:    pending.WithLabelValues(name),
 	}, nil
 }
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 type mapHandler[T client.Object] struct {
-	name         string
-	fn           MapFunc[T]
-	maxBackoff   time.Duration
-	retryTimeout time.Duration
-	failures     prometheus.Counter
-	pending      prometheus.Gauge
-	retries      serialRunner
+	name       string
+	fn         MapFunc[T]
+	maxBackoff time.Duration
+	failures   prometheus.Counter
+	pending    prometheus.Gauge
+	retries    serialRunner
 }
 
 func (h *mapHandler[T]) Create(ctx context.Context, e event.TypedCreateEvent[T], q queue) {

@@ -58,11 +58,14 @@ func (h *mapHandler[T]) failed(ctx context.Context, r retry[T], err error) {
 	})
 }
 
+// retryTimeout bounds each retry, since a handler runs its retries one at a time.
+const retryTimeout = 30 * time.Second
+
 func (h *mapHandler[T]) attempt(ctx context.Context, r retry[T]) {
 	if r.to.queue.ShuttingDown() {
 		return
 	}
-	attemptCtx, cancel := context.WithTimeout(ctx, h.retryTimeout)
+	attemptCtx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
 	go wait.UntilWithContext(attemptCtx, func(context.Context) {
 		if r.to.queue.ShuttingDown() {
