@@ -1,9 +1,7 @@
 package crdguard_test
 
 import (
-	"context"
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -11,7 +9,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,12 +23,12 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/widget"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -48,18 +45,7 @@ var (
 	groups atomic.Int64
 )
 
-func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
-	var err error
-	if server, err = testenv.Start(context.Background(), testenv.Options{}); err != nil {
-		panic(err)
-	}
-	code := m.Run()
-	if err := server.Stop(); err != nil {
-		panic(err)
-	}
-	os.Exit(code)
-}
+func TestMain(m *testing.M) { widget.Main(m, &server) }
 
 // cluster is one test's view of the server, with a Widget CRD of its own.
 type cluster struct {

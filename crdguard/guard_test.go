@@ -24,6 +24,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/widget"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -71,9 +72,9 @@ func TestAnOperatorWorksAgainWithoutARestartAfterItsCRDIsDeleted(t *testing.T) {
 	c := newCluster(t)
 	set := c.install("", c.ship("", "size"))
 	mgr := newManager(t, server.Config(), manager.Options{Controller: config.Controller{SkipNameValidation: new(true)}})
-	widget := &unstructured.Unstructured{Object: map[string]any{"apiVersion": c.group + "/v1", "kind": "Widget"}}
+	kind := &unstructured.Unstructured{Object: map[string]any{"apiVersion": c.group + "/v1", "kind": "Widget"}}
 	var seen sync.Map
-	require.NoError(t, builder.ControllerManagedBy(mgr).For(widget).Complete(reconcile.Func(func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
+	require.NoError(t, builder.ControllerManagedBy(mgr).For(kind).Complete(reconcile.Func(func(_ context.Context, req reconcile.Request) (reconcile.Result, error) {
 		seen.Store(req.Name, true)
 		return reconcile.Result{}, nil
 	})))
@@ -171,25 +172,19 @@ func TestARepairThatWouldLoseDataIsReportedAfterServingIsRestored(t *testing.T) 
 	g.awaitMetric("repairs_total", 1)
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 func TestAFailedRepairIsRetriedAndNotCountedAsOne(t *testing.T) {
 	c := newCluster(t)
 	var mended, fullWatch atomic.Bool
 	cfg := server.Config()
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(r *http.Request) (*http.Response, error) {
-			req := apirequest.Parse(r)
-			if req.Verb == "watch" && !strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
-				fullWatch.Store(true)
-			}
-			if req.Verb == "create" && !req.DryRun && !mended.Load() {
-				return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
-			}
-			return next.RoundTrip(r)
-		})
+	widget.Intercept(cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		req := apirequest.Parse(r)
+		if req.Verb == "watch" && !strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
+			fullWatch.Store(true)
+		}
+		if req.Verb == "create" && !req.DryRun && !mended.Load() {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody}, nil
+		}
+		return next.RoundTrip(r)
 	})
 	g := c.guardIn(cfg, manager.Options{}, c.ship("", "size"), crdguard.Options{})
 	require.Eventually(t, func() bool { return g.metric("failures_total") >= 2 }, deadline, tick)

@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
+	"github.com/reconcilekit/reconcilekit/internal/widget"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -120,7 +120,7 @@ func TestTheDocumentedRBACIsEnough(t *testing.T) {
 					rule(admissionv1.GroupName, policies, nil, "list", "watch", "create"),
 					rule(admissionv1.GroupName, policies, []string{"crdguard." + c.name}, "get", "update"))
 			}
-			c.grant(admin, rules)
+			widget.Grant(t, server, c.name, c.name, rules)
 
 			cfg := server.Config()
 			cfg.Impersonate.UserName = c.name
@@ -152,23 +152,4 @@ func TestTheDocumentedRBACIsEnough(t *testing.T) {
 			}
 		})
 	}
-}
-
-// grant gives the rules to a user who is named like the CRD.
-func (c *cluster) grant(admin kubernetes.Interface, rules []rbacv1.PolicyRule) {
-	t, meta := c.t, metav1.ObjectMeta{Name: c.name}
-	_, err := admin.RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	_, err = admin.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: c.name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: c.name}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	require.Eventually(t, func() bool {
-		review, err := admin.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: c.name, ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Verb: "get", Group: "apiextensions.k8s.io", Resource: crds, Name: c.name,
-			}},
-		}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed
-	}, deadline, tick)
 }

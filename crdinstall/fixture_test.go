@@ -35,6 +35,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/widget"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -269,17 +270,11 @@ func (c *cluster) assertSpecs(def *crd, version string, want map[string]object) 
 	}, deadline, tick)
 }
 
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 // intercept puts hook around each later request of the code under test.
 func (c *cluster) intercept(hook func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error)) {
 	c.cfg = rest.CopyConfig(c.cfg)
-	c.cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
-		return roundTripper(func(r *http.Request) (*http.Response, error) {
-			return hook(apirequest.Parse(r), func() (*http.Response, error) { return next.RoundTrip(r) })
-		})
+	widget.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		return hook(apirequest.Parse(r), func() (*http.Response, error) { return next.RoundTrip(r) })
 	})
 }
 

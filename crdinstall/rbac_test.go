@@ -5,38 +5,22 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/widget"
 )
 
 // as makes the code under test a new user with just these rules.
 func (c *cluster) as(user string, rules ...rbacv1.PolicyRule) {
-	t, admin := c.t, kubernetes.NewForConfigOrDie(c.srv.Config())
-	meta := metav1.ObjectMeta{Name: user + "." + c.group}
+	user += "." + c.group
 	c.cfg = c.srv.Config()
-	c.cfg.Impersonate.UserName = meta.Name
-	if len(rules) == 0 {
-		return
+	c.cfg.Impersonate.UserName = user
+	if len(rules) > 0 {
+		widget.Grant(c.t, c.srv, user, "widgets."+c.group, rules)
 	}
-	_, err := admin.RbacV1().ClusterRoles().Create(t.Context(), &rbacv1.ClusterRole{ObjectMeta: meta, Rules: rules}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	_, err = admin.RbacV1().ClusterRoleBindings().Create(t.Context(), &rbacv1.ClusterRoleBinding{
-		ObjectMeta: meta, RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: meta.Name}, Subjects: []rbacv1.Subject{{Kind: "User", Name: meta.Name}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
-	require.Eventually(t, func() bool {
-		review, err := admin.AuthorizationV1().SubjectAccessReviews().Create(t.Context(), &authorizationv1.SubjectAccessReview{
-			Spec: authorizationv1.SubjectAccessReviewSpec{User: meta.Name, ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Verb: "get", Group: "apiextensions.k8s.io", Resource: crds, Name: "widgets." + c.group,
-			}},
-		}, metav1.CreateOptions{})
-		return err == nil && review.Status.Allowed
-	}, deadline, tick)
 }
 
 // The rules are those in the table of docs/crdinstall.md.

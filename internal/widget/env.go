@@ -6,7 +6,6 @@ import (
 	"embed"
 	"fmt"
 	"io/fs"
-	"net/http"
 	"os"
 	"strings"
 	"testing"
@@ -90,13 +89,6 @@ type Env struct {
 	Counter *testenv.Counter
 }
 
-// Transport can stand between the code under test and the server.
-type Transport func(r *http.Request, next http.RoundTripper) (*http.Response, error)
-
-type roundTripper func(*http.Request) (*http.Response, error)
-
-func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
-
 // NewEnv makes a namespace for t, and marks t as parallel.
 func NewEnv(t *testing.T, srv *testenv.Server, transports ...Transport) *Env {
 	t.Helper()
@@ -104,9 +96,7 @@ func NewEnv(t *testing.T, srv *testenv.Server, transports ...Transport) *Env {
 	e := &Env{T: t, Namespace: "test-" + strings.ToLower(rand.Text()[:10])}
 	e.Config, e.Counter = testenv.Count(srv.Config())
 	for _, transport := range transports {
-		e.Config.Wrap(func(next http.RoundTripper) http.RoundTripper {
-			return roundTripper(func(r *http.Request) (*http.Response, error) { return transport(r, next) })
-		})
+		Intercept(e.Config, transport)
 	}
 	other, err := client.New(srv.Config(), client.Options{Scheme: Scheme()})
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
-// Package widget is the custom resource, and the server, that the tests of
-// finalizer, status and app share.
+// Package widget is what the library's own tests share: a custom resource, a
+// server for it, and ways to intercept requests and to grant rights.
 package widget
 
 import (
