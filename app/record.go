@@ -38,7 +38,7 @@ type memory[T client.Object] struct {
 }
 
 // unsaved is a change of status that the server does not have. After a write
-// with an unknown result, it may be a change from either of two statuses.
+// with an unknown or partial result, before has each status that it may have.
 type unsaved[T client.Object] struct {
 	before []T
 	after  T
