@@ -82,6 +82,24 @@ func TestWhatAnInterruptedApplyPutInTheStatusReachesCleanup(t *testing.T) {
 	}
 }
 
+func TestCancelingAHookNeedsNoWatchOrReadOfItsOwn(t *testing.T) {
+	f := newFixture(t)
+	started := make(chan bool, 1)
+	f.start(hooks{Canceled: app.AnnotationIsTrue[*Widget]("cancel"), Apply: func(ctx context.Context, _ *Widget) (app.Result, error) {
+		started <- true
+		<-ctx.Done()
+		return app.Result{}, ctx.Err()
+	}}, app.Options{})
+	f.settle()
+	f.Counter.Reset()
+	f.Create("w")
+	receive(t, started)
+	f.Patch("w", `{"metadata":{"annotations":{"cancel":"true"}}}`)
+	f.await(hasReason("Canceled"))
+	requests := f.Counter.Requests().For("widgets")
+	require.Equal(t, requests.Writes(), requests)
+}
+
 func TestPauseLetsRunningWorkFinishAndDeletionBeatsIt(t *testing.T) {
 	f := newFixture(t)
 	started, finish := make(chan bool, 5), make(chan bool)

@@ -125,6 +125,23 @@ func TestAReferenceWakesItsReferrerWhateverTheFilterOrDue(t *testing.T) {
 	f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
 }
 
+func TestAReferenceWakesACleanupThatBeganBeforeTheStart(t *testing.T) {
+	f := newFixture(t)
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"}}
+	require.NoError(t, f.Other.Create(t.Context(), secret))
+	f.Create("w", ours)
+	f.Patch("w", `{"spec":{"secret":"s"}}`)
+	f.Delete("w")
+	f.start(hooks{Refs: secretRef, Apply: succeed, Cleanup: func(ctx context.Context, _ *Widget) (app.Result, error) {
+		err := f.mgr.GetClient().Get(ctx, client.ObjectKeyFromObject(secret), &corev1.Secret{})
+		return app.Result{Waiting: err == nil, RequeueAfter: time.Hour}, client.IgnoreNotFound(err)
+	}}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}}})
+	f.await(hasReason("Waiting"))
+	f.settle()
+	require.NoError(t, f.Other.Delete(t.Context(), secret))
+	f.awaitGone()
+}
+
 func TestAReferenceOfAnUndeclaredKindStalls(t *testing.T) {
 	f := newFixture(t)
 	f.startByHand(hooks{Apply: succeed, Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.ConfigMap{}}}})

@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -114,6 +115,30 @@ func TestOthersMetadataAndAnInjectedCABundleCauseNoWrite(t *testing.T) {
 	assert.Equal(t, bundle, c.live().Spec.Conversion.Webhook.ClientConfig.CABundle)
 	assert.Equal(t, "1", c.live().Labels["theirs"])
 	assert.Equal(t, 1.0, g.metric("repairs_total"))
+}
+
+func TestKeepConversionLeavesAnothersWebhookThroughARepair(t *testing.T) {
+	c := newCluster(t)
+	c.install("", c.ship(`conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"}}}`, "size"))
+	theirs := c.live().Spec.Conversion
+	c.edit(addField)
+	c.guard(c.ship("", "size"), crdguard.Options{KeepConversion: true}).awaitMetric("repairs_total", 1)
+	assert.Equal(t, theirs, c.live().Spec.Conversion)
+}
+
+func TestATerminatingCRDIsReportedAndCreatedOnceItHasGone(t *testing.T) {
+	c := newCluster(t)
+	set := c.install("", c.ship("", "size"))
+	c.edit(func(live *crd) { live.Finalizers = []string{"example.com/hold"} })
+	require.NoError(t, c.crds.Delete(t.Context(), c.name, metav1.DeleteOptions{}))
+	g := c.guard(set, crdguard.Options{})
+	g.awaitEvent("Terminating")
+	assert.Empty(t, g.writes())
+
+	_, err := c.crds.Patch(t.Context(), c.name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+	require.NoError(t, err)
+	g.awaitEvent("Recreated")
+	assert.Equal(t, crdinstall.InSync, c.state("", set))
 }
 
 func TestTwoGuardsSettleOnTheNewerReleaseAndThenWriteNothing(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -203,6 +204,21 @@ func TestFiveInstallersAtOnceAllSucceed(t *testing.T) {
 	}
 }
 
+func TestTheCRDsOfASetAreWrittenInParallel(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	var arrived atomic.Int64
+	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if isWrite(req) {
+			arrived.Add(1)
+			assert.Eventually(t, func() bool { return arrived.Load() >= 2 }, deadline, tick, "no write began while the first was in flight")
+		}
+		return send()
+	})
+	c.install(c.widgets(size), c.define("Gadget", ver("v1", size)))
+	assert.Len(t, c.writes(), 2)
+}
+
 func TestOneBadCRDKeepsTheWholeSetFromBeingWritten(t *testing.T) {
 	t.Parallel()
 	for name, tc := range map[string]struct{ old, new, want string }{
@@ -258,6 +274,9 @@ func TestNamesThatTheServerRefusesFailWithoutWaitingForTheDeadline(t *testing.T)
 	_, err := c.apply(crdinstall.Options{}, def)
 	require.ErrorIs(t, err, crdinstall.ErrNameConflict)
 	assert.ErrorContains(t, err, "WidgetList")
+	skews, err := c.installer(crdinstall.Options{}).Check(t.Context(), c.set(def))
+	require.NoError(t, err)
+	assert.Equal(t, crdinstall.NotEstablished, skews[0].State)
 
 	def.Spec.Names.ListKind = "Widgets"
 	c.install(def)

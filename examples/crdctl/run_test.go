@@ -51,6 +51,10 @@ func newShell(t *testing.T, kubeconfig []byte) shell {
 	return shell{t, writeFile(t, "kubeconfig", string(kubeconfig))}
 }
 
+func shellAt(t *testing.T, mock *httptest.Server) shell {
+	return newShell(t, fmt.Appendf(nil, `{"current-context":"a","contexts":[{"name":"a","context":{"cluster":"a"}}],"clusters":[{"name":"a","cluster":{"server":%q}}]}`, mock.URL))
+}
+
 func writeFile(t *testing.T, name, text string) string {
 	path := filepath.Join(t.TempDir(), name)
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
@@ -108,6 +112,27 @@ func TestTheLifeOfACRDGivesTheDocumentedExitStatuses(t *testing.T) {
 	sh.expect(1, "absent", "", "exists example.com/v2")
 }
 
+func TestDowngradeAndKeepConversionReachTheInstaller(t *testing.T) {
+	t.Parallel()
+	sh, plain := newShell(t, testenv.New(t).Kubeconfig()), manifest("Widget", "v1", "size")
+	withWebhook := plain + `  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"}}}`
+	sh.expect(0, "created", withWebhook, "apply -f - --release v2.0.0")
+	sh.expect(0, "updated", plain, "apply -f - --release v1.0.0 --downgrade --keep-conversion")
+	sh.expect(0, "in-sync", withWebhook, "check -f - --release v1.0.0")
+}
+
+func TestTimeoutEndsAWaitForASilentServer(t *testing.T) {
+	t.Parallel()
+	silent := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }))
+	defer silent.Close()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	code, _, stderr := shellAt(t, silent).run(ctx, "", "exists", "example.com/v1", "--timeout", "100ms")
+	require.NoError(t, ctx.Err(), "--timeout did not end it")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "cannot tell")
+}
+
 func TestGuardRestoresAndProtectsUntilInterrupted(t *testing.T) {
 	t.Parallel()
 	srv := testenv.New(t)
@@ -136,7 +161,7 @@ func TestBadUsageBadInputAndNoAnswerExitWith2(t *testing.T) {
 	t.Parallel()
 	forbidding := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
 	defer forbidding.Close()
-	sh := newShell(t, fmt.Appendf(nil, `{"current-context":"a","contexts":[{"name":"a","context":{"cluster":"a"}}],"clusters":[{"name":"a","cluster":{"server":%q}}]}`, forbidding.URL))
+	sh := shellAt(t, forbidding)
 	for commandLine, want := range map[string]string{
 		"":                          "no command",
 		"install":                   "unknown command",

@@ -35,3 +35,14 @@ func TestEveryStepIsObservedAndKeepGivesAWorkingKubeconfig(t *testing.T) {
 	stop()
 	require.NoFileExists(t, path)
 }
+
+// onWrite is an output that calls a function for each line.
+type onWrite func()
+
+func (f onWrite) Write(p []byte) (int, error) { f(); return len(p), nil }
+
+func TestAStepThatIsNotObservedFailsTheDemo(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	require.ErrorIs(t, run(ctx, onWrite(cancel), false), context.Canceled)
+}
