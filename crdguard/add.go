@@ -31,6 +31,7 @@ type Options struct {
 	// KeepConversion is [crdinstall.Options.KeepConversion]. Off by default.
 	KeepConversion bool
 	// FieldManager is [crdinstall.Options.FieldManager], with the same default.
+	// It also names the writer of the policies of Protect, by default "crdguard".
 	FieldManager string
 	// ObserveOnly reports drift in Events and metrics, and repairs none. Off by
 	// default.

@@ -68,6 +68,29 @@ func TestTheProtectionIsKeptAndThenCostsNoWrite(t *testing.T) {
 	assert.Empty(t, g.counter.Requests().Writes())
 }
 
+func TestTheFieldManagerNamesTheWriterOfCRDAndPolicy(t *testing.T) {
+	for option, want := range map[string][]string{"": {"crdinstall", "crdguard"}, "mine": {"mine", "mine"}} {
+		t.Run("option="+option, func(t *testing.T) {
+			c := newCluster(t)
+			set := c.ship("", "size")
+			c.guard(set, crdguard.Options{Protect: true, FieldManager: option})
+			c.awaitShipped("", set)
+			c.awaitPolicy()
+			policies := kubernetes.NewForConfigOrDie(server.Config()).AdmissionregistrationV1().ValidatingAdmissionPolicies()
+			policy, err := policies.Get(t.Context(), "crdguard."+c.name, metav1.GetOptions{})
+			require.NoError(t, err)
+
+			var writers []string
+			for _, entry := range slices.Concat(c.live().ManagedFields, policy.ManagedFields) {
+				if entry.Subresource == "" {
+					writers = append(writers, entry.Manager)
+				}
+			}
+			assert.Equal(t, want, writers)
+		})
+	}
+}
+
 func TestProtectionDeniesDeletionUntilTheCRDIsAnnotated(t *testing.T) {
 	needsRealServer(t)
 	c := newCluster(t)
