@@ -54,13 +54,13 @@ func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomRe
 	uncached := func(codec runtime.Codec) generic.RESTOptionsGetter {
 		o := etcdOptions(etcd, codec)
 		o.EnableWatchCache = false
-		return o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)
+		return quietOptions{o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)}
 	}
 	cfg.RESTOptionsGetter = uncached(extserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion))
 	crds, err := (&extserver.Config{
 		GenericConfig: cfg,
 		ExtraConfig: extserver.ExtraConfig{
-			CRDRESTOptionsGetter: extoptions.NewCRDRESTOptionsGetter(*etcdOptions(etcd, nil), nil, cfg.StorageObjectCountTracker),
+			CRDRESTOptionsGetter: quietOptions{extoptions.NewCRDRESTOptionsGetter(*etcdOptions(etcd, nil), nil, cfg.StorageObjectCountTracker)},
 			MasterCount:          1,
 			ServiceResolver:      noServices{},
 			AuthResolverWrapper:  webhook.NewDefaultAuthenticationInfoResolverWrapper(nil, nil, cfg.LoopbackClientConfig, cfg.TracerProvider),
