@@ -51,11 +51,7 @@ func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomRe
 
 	// Custom resources get a watch cache, as in a cluster. The other kinds do
 	// without, since every start would wait for theirs to fill.
-	uncached := func(codec runtime.Codec) generic.RESTOptionsGetter {
-		o := etcdOptions(etcd, codec)
-		o.EnableWatchCache = false
-		return quietOptions{o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)}
-	}
+	uncached := func(codec runtime.Codec) generic.RESTOptionsGetter { return uncachedOptions(etcd, codec) }
 	cfg.RESTOptionsGetter = uncached(extserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion))
 	crds, err := (&extserver.Config{
 		GenericConfig: cfg,
@@ -75,6 +71,12 @@ func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomRe
 	}
 	installDiscovery(crds)
 	return crds, nil
+}
+
+func uncachedOptions(endpoint string, codec runtime.Codec) generic.RESTOptionsGetter {
+	o := etcdOptions(endpoint, codec)
+	o.EnableWatchCache = false
+	return quietOptions{o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)}
 }
 
 func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {

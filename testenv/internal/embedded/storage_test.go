@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/server/options"
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/client-go/kubernetes/scheme"
 )
@@ -18,9 +17,7 @@ func TestAWriteIsRefusedIfCanceledBeforeItBeginsAndFinishedIfAfter(t *testing.T)
 	endpoint, stop, err := startEtcd(t.Context(), t.TempDir())
 	require.NoError(t, err)
 	defer func() { require.NoError(t, stop()) }()
-	etcd := etcdOptions(endpoint, scheme.Codecs.LegacyCodec(corev1.SchemeGroupVersion))
-	etcd.EnableWatchCache = false
-	getter := quietOptions{etcd.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: etcd.StorageConfig}, nil)}
+	getter := uncachedOptions(endpoint, scheme.Codecs.LegacyCodec(corev1.SchemeGroupVersion))
 	opts, err := getter.GetRESTOptions(corev1.Resource("secrets"), nil)
 	require.NoError(t, err)
 	s, destroy, err := opts.Decorator(opts.StorageConfig, "/secrets", nil,
