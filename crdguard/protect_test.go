@@ -30,17 +30,19 @@ func needsRealServer(t *testing.T) {
 	}
 }
 
-func (c *cluster) awaitPolicy() {
+func (c *cluster) awaitPolicy() (policy *admissionv1.ValidatingAdmissionPolicy) {
 	c.t.Helper()
 	admission := kubernetes.NewForConfigOrDie(server.Config()).AdmissionregistrationV1()
 	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
-		policy, err := admission.ValidatingAdmissionPolicies().Get(c.t.Context(), "crdguard."+c.name, metav1.GetOptions{})
+		var err error
+		policy, err = admission.ValidatingAdmissionPolicies().Get(c.t.Context(), "crdguard."+c.name, metav1.GetOptions{})
 		require.NoError(t, err)
 		assert.Empty(t, policy.Spec.MatchConditions)
 		binding, err := admission.ValidatingAdmissionPolicyBindings().Get(c.t.Context(), policy.Name, metav1.GetOptions{})
 		require.NoError(t, err)
 		assert.Equal(t, []admissionv1.ValidationAction{admissionv1.Deny}, binding.Spec.ValidationActions)
 	}, deadline, tick)
+	return policy
 }
 
 func (c *cluster) awaitDenial() {
@@ -75,10 +77,7 @@ func TestTheFieldManagerNamesTheWriterOfCRDAndPolicy(t *testing.T) {
 			set := c.ship("", "size")
 			c.guard(set, crdguard.Options{Protect: true, FieldManager: option})
 			c.awaitShipped("", set)
-			c.awaitPolicy()
-			policies := kubernetes.NewForConfigOrDie(server.Config()).AdmissionregistrationV1().ValidatingAdmissionPolicies()
-			policy, err := policies.Get(t.Context(), "crdguard."+c.name, metav1.GetOptions{})
-			require.NoError(t, err)
+			policy := c.awaitPolicy()
 
 			var writers []string
 			for _, entry := range slices.Concat(c.live().ManagedFields, policy.ManagedFields) {
