@@ -7,6 +7,7 @@ linters:
     - bodyclose
     - copyloopvar
     - errorlint
+    - gochecknoglobals
     - gochecknoinits
     - misspell
     - nilerr
@@ -16,6 +17,11 @@ linters:
     nolintlint:
       require-explanation: true
       require-specific: true
+  exclusions:
+    rules:
+      # A TestMain shares its server through a variable.
+      - linters: [gochecknoglobals]
+        path: _test\.go$
 formatters:
   enable:
     - gofmt
