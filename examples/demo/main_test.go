@@ -4,6 +4,9 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -45,4 +48,19 @@ func TestAStepThatIsNotObservedFailsTheDemo(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
 	require.ErrorIs(t, run(ctx, onWrite(cancel), false), context.Canceled)
+}
+
+func TestAFailureEndsTheProcessWithStatus1(t *testing.T) {
+	const child = "DEMO_TEST_CHILD"
+	if os.Getenv(child) != "" {
+		os.Args = os.Args[:1]
+		main()
+		return
+	}
+	absent := filepath.Join(t.TempDir(), "absent") // so the server has no place for its files
+	demo := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
+	demo.Env = append(os.Environ(), child+"=1", "TMPDIR="+absent, "TMP="+absent)
+	out, _ := demo.CombinedOutput()
+	require.Equal(t, 1, demo.ProcessState.ExitCode(), "%s", out)
+	require.Contains(t, string(out), "demo: start API server")
 }
