@@ -90,30 +90,6 @@ func (s *server) delete(ctx context.Context, path string) error {
 	return client.IgnoreNotFound(err)
 }
 
-// purge removes an object whatever holds it, in the stead of the controllers
-// that the server lacks.
-func (s *server) purge(ctx context.Context, resource, at string) error {
-	body, err := s.rest.Delete().AbsPath(at).Param("gracePeriodSeconds", "0").Param("propagationPolicy", "Background").DoRaw(ctx)
-	if err != nil || decodeObject(body).DeletionTimestamp == nil {
-		return client.IgnoreNotFound(err)
-	}
-	// A CRD's finalizer is the server's own, and removes the stored instances.
-	if resource != path.Base(crdsPath) {
-		_, err = s.patch(ctx, at, `{"metadata":{"finalizers":null}}`)
-	}
-	if err == nil && resource == "namespaces" && s.Real() {
-		empty := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q}}`, path.Base(at))
-		_, err = s.rest.Put().AbsPath(at, "finalize").Body(empty).DoRaw(ctx)
-	}
-	for ; err == nil; err = sleep(ctx, tick) {
-		var exists bool
-		if exists, err = s.exists(ctx, at); !exists {
-			break
-		}
-	}
-	return client.IgnoreNotFound(err)
-}
-
 // awaitCRDs returns once the instances of every CRD can be created and watched
 // without delay, so that the first run on a server is like the others.
 func (s *server) awaitCRDs(ctx context.Context) error {
