@@ -139,12 +139,11 @@ func (c *cluster) annotate(key, jsonValue string) {
 // delete returns once the CRD is gone or has been replaced.
 func (c *cluster) delete() {
 	c.t.Helper()
-	uid := c.live().UID
-	require.NoError(c.t, c.crds.Delete(c.t.Context(), c.name, metav1.DeleteOptions{}))
-	require.Eventually(c.t, func() bool {
-		live, err := c.crds.Get(c.t.Context(), c.name, metav1.GetOptions{})
-		return err != nil || live.UID != uid
-	}, deadline, tick)
+	installer, err := crdinstall.New(server.Config(), crdinstall.Options{Force: true})
+	require.NoError(c.t, err)
+	results, err := installer.Delete(c.t.Context(), c.ship("", "size"))
+	require.NoError(c.t, err)
+	require.Equal(c.t, crdinstall.Deleted, results[0].Action)
 }
 
 // create stores a Widget that uses field, once the server takes that field.

@@ -140,7 +140,7 @@ func (r *run) step(ctx context.Context, p *plan, write func(*request) (*liveCRD,
 	case p.action == Unchanged || p.action == Yielded:
 		return r.awaitServed(ctx, p.live)
 	case p.live.terminating():
-		return cmp.Or(r.awaitGone(ctx, p.live), errStale)
+		return cmp.Or(r.awaitGone(ctx, p.live, false), errStale)
 	case len(p.serveFirst) > 0:
 		live, err := write(&request{method: http.MethodPut, path: crdPath + "/" + p.manifest.name, body: object{
 			"apiVersion": crdAPIVersion, "kind": crdKind, "metadata": p.live.ObjectMeta, "spec": p.live.Spec.serving(p.serveFirst...),

@@ -307,6 +307,7 @@ func TestATerminatingCRDIsReportedWithWhatHoldsItOrWaitedOut(t *testing.T) {
 		assert.NoError(t, err)
 	}
 	setFinalizers(`["example.com/hold"]`)
+	c.assertSpecs(def, "v1", map[string]object{"stuck": {}}) // with its cache filled, the server's clean-up cannot stall
 	uid := c.live(def).UID
 	require.NoError(t, c.crds.Delete(t.Context(), def.Name, metav1.DeleteOptions{}))
 

@@ -87,7 +87,7 @@ func (r *run) delete(ctx context.Context, live *liveCRD) error {
 			return fmt.Errorf("delete: %w", err)
 		}
 	}
-	if err := r.awaitGone(ctx, live); err != nil {
+	if err := r.awaitGone(ctx, live, true); err != nil {
 		return err
 	}
 	return r.awaitUndiscovered(ctx, live)

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -107,34 +106,4 @@ func findResource(resources []metav1.APIResource, name string) (metav1.APIResour
 		}
 	}
 	return metav1.APIResource{}, false
-}
-
-// awaitGone waits until live has been deleted, or says what holds it.
-func (r *run) awaitGone(ctx context.Context, live *liveCRD) error {
-	ctx, cancel := context.WithTimeout(ctx, r.opts.WaitTimeout)
-	defer cancel()
-	err := poll(ctx, time.Second, func() (bool, error) {
-		latest, err := r.client.getCRD(ctx, live.Name)
-		if err != nil || latest == nil || latest.UID != live.UID {
-			return err == nil, err
-		}
-		live = latest
-		return false, nil
-	})
-	if err == nil || !errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return err
-	}
-
-	ctx, cancel = context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
-	defer cancel()
-	holders := "its finalizers " + strings.Join(live.Finalizers, ", ")
-	// The instances only add to the message, so failing to list them is no error.
-	if found, total, _ := r.someInstances(ctx, live); total > 0 {
-		var names []string
-		for _, o := range found {
-			names = append(names, fmt.Sprintf("%s (finalizers %s)", objectName(o.Namespace, o.Name), strings.Join(o.Finalizers, ", ")))
-		}
-		holders += " and the instances " + sample(names, total)
-	}
-	return fmt.Errorf("%w, held by %s; let their controllers finish, or remove the finalizers: %w", ErrTerminating, holders, err)
 }

@@ -60,6 +60,9 @@ func install(t *testing.T, group, plural, instance string) (uninstall func()) {
 	}, deadline, tick)
 
 	return func() {
+		// An unpaged list waits for the server's cache, without which a deletion can stall.
+		_, err := widgets.List(t.Context(), metav1.ListOptions{})
+		require.NoError(t, err)
 		require.NoError(t, crds.Delete(t.Context(), crd.Name, metav1.DeleteOptions{}))
 		require.Eventually(t, func() bool {
 			_, err := crds.Get(t.Context(), crd.Name, metav1.GetOptions{})

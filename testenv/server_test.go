@@ -140,6 +140,8 @@ func testKubectl(t *testing.T, srv *testenv.Server) {
 		require.NoError(t, err)
 		require.Contains(t, metav1.ExtractGroupVersions(groups), "example.com/v1")
 	}, time.Minute, 10*time.Millisecond)
+	// An unpaged list waits for the server's cache, without which a deletion can stall.
+	kubectl("", "get", "things.example.com", "--chunk-size=0")
 	kubectl(manifests, "delete", "-f", "-")
 }
 

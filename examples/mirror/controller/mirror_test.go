@@ -14,6 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/examples/mirror/config"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -175,7 +177,12 @@ func TestItWorksAgainAfterItsCRDWasEditedOrDeleted(t *testing.T) {
 	c.await("Copied", values{"a": "one"})
 	c.tamper()
 
-	require.NoError(t, c.Delete(t.Context(), crd()))
+	set, err := crdinstall.Load(config.CRDs)
+	require.NoError(t, err)
+	installer, err := crdinstall.New(c.server.Config(), crdinstall.Options{Force: true})
+	require.NoError(t, err)
+	_, err = installer.Delete(t.Context(), set)
+	require.NoError(t, err)
 	c.await("", values{}) // the server deleted the Mirror, and Cleanup ran
 	c.create(mirror("b"))
 	c.await("Copied", values{"b": "one"})
