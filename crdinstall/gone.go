@@ -59,16 +59,18 @@ func cleanupFailure(live *liveCRD) string {
 func (r *run) explainHold(ctx context.Context, live *liveCRD) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
-	holders := "its finalizers " + strings.Join(live.Finalizers, ", ")
 	// The instances only add to the message, so failing to list them is no error.
-	if found, total, _ := r.someInstances(ctx, live); total > 0 {
+	found, total, _ := r.someInstances(ctx, live)
+	if failure := cleanupFailure(live); total == 0 && failure != "" {
+		return fmt.Sprintf("and the server's clean-up failed (%s); annotate the CRD to make the server try again", failure)
+	}
+	holders := "its finalizers " + strings.Join(live.Finalizers, ", ")
+	if total > 0 {
 		var names []string
 		for _, o := range found {
 			names = append(names, fmt.Sprintf("%s (finalizers %s)", objectName(o.Namespace, o.Name), strings.Join(o.Finalizers, ", ")))
 		}
 		holders += " and the instances " + sample(names, total)
-	} else if failure := cleanupFailure(live); failure != "" {
-		return fmt.Sprintf("and the server's clean-up failed (%s); annotate the CRD to make the server try again", failure)
 	}
 	return fmt.Sprintf("held by %s; let their controllers finish, or remove the finalizers", holders)
 }
