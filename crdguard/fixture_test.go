@@ -83,21 +83,21 @@ spec:
 	return set
 }
 
-func (c *cluster) installer(release string) *crdinstall.Installer {
-	installer, err := crdinstall.New(server.Config(), crdinstall.Options{Release: release})
+func (c *cluster) installer(opts crdinstall.Options) *crdinstall.Installer {
+	installer, err := crdinstall.New(server.Config(), opts)
 	require.NoError(c.t, err)
 	return installer
 }
 
 func (c *cluster) install(release string, set *crdinstall.Set) *crdinstall.Set {
 	c.t.Helper()
-	_, err := c.installer(release).Apply(c.t.Context(), set)
+	_, err := c.installer(crdinstall.Options{Release: release}).Apply(c.t.Context(), set)
 	require.NoError(c.t, err)
 	return set
 }
 
 func (c *cluster) state(release string, set *crdinstall.Set) crdinstall.State {
-	skews, err := c.installer(release).Check(c.t.Context(), set)
+	skews, err := c.installer(crdinstall.Options{Release: release}).Check(c.t.Context(), set)
 	assert.NoError(c.t, err)
 	return skews[0].State
 }
@@ -139,9 +139,7 @@ func (c *cluster) annotate(key, jsonValue string) {
 // delete returns once the CRD is gone or has been replaced.
 func (c *cluster) delete() {
 	c.t.Helper()
-	installer, err := crdinstall.New(server.Config(), crdinstall.Options{Force: true})
-	require.NoError(c.t, err)
-	results, err := installer.Delete(c.t.Context(), c.ship("", "size"))
+	results, err := c.installer(crdinstall.Options{Force: true}).Delete(c.t.Context(), c.ship("", "size"))
 	require.NoError(c.t, err)
 	require.Equal(c.t, crdinstall.Deleted, results[0].Action)
 }

@@ -16,18 +16,13 @@ func TestPurgeWakesAServerWhoseCleanupHasStalled(t *testing.T) {
 	s, err := startServer(ctx)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, s.Stop()) }()
-	_, err = s.rest.Post().AbsPath(crdsPath).SetHeader("Content-Type", "application/yaml").Body([]byte(`
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata: {name: things.example.com, finalizers: [example.com/hold]}
-spec:
-  group: example.com
-  scope: Cluster
-  names: {kind: Thing, plural: things}
-  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]`)).DoRaw(ctx)
+	c, err := newClient(s.Config())
 	require.NoError(t, err)
+	held := widgetCRD("example.com")
+	held.Finalizers = []string{"example.com/hold"}
+	require.NoError(t, c.Create(ctx, held))
 	require.NoError(t, s.awaitCRDs(ctx))
-	at, done := path.Join(crdsPath, "things.example.com"), make(chan error, 1)
+	at, done := path.Join(crdsPath, held.Name), make(chan error, 1)
 	await := func(ok func(object) bool) {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
 			body, err := s.rest.Get().AbsPath(at).DoRaw(ctx)
