@@ -12,7 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
@@ -54,7 +54,7 @@ func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
 			}
 			awaitAll := func(n int) {
 				require.EventuallyWithT(t, func(t *assert.CollectT) {
-					var all widget.WidgetList
+					var all testfixture.WidgetList
 					require.NoError(t, f.Other.List(ctx, &all, client.InNamespace(f.Namespace)))
 					require.Equal(t, n, len(all.Items))
 					for _, w := range all.Items {

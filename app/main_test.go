@@ -23,13 +23,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 type (
-	Widget = widget.Widget
+	Widget = testfixture.Widget
 	hooks  = app.Hooks[*Widget]
 )
 
@@ -45,14 +45,14 @@ func TestMain(m *testing.M) {
 	if namespace := os.Getenv(childNamespace); namespace != "" {
 		os.Exit(childOperator(namespace))
 	}
-	widget.Main(m, &srv)
+	testfixture.Main(m, &srv)
 }
 
 func succeed(context.Context, *Widget) (app.Result, error) { return app.Result{}, nil }
 
 // fixture is an operator for the Widgets of one namespace.
 type fixture struct {
-	*widget.Env
+	*testfixture.Env
 	mgr      manager.Manager
 	app      *app.App[*Widget]
 	registry *prometheus.Registry
@@ -87,13 +87,13 @@ func (l *list[E]) all() []E {
 
 func newFixture(t *testing.T) *fixture {
 	f := &fixture{registry: prometheus.NewRegistry()}
-	f.Env = widget.NewEnv(t, srv, f.roundTrip)
+	f.Env = testfixture.NewEnv(t, srv, f.roundTrip)
 	return f
 }
 
 func (f *fixture) newManager() manager.Manager {
 	opts := manager.Options{
-		Scheme:     widget.Scheme(),
+		Scheme:     testfixture.Scheme(),
 		Logger:     funcr.New(func(_, args string) { f.logs.add(args) }, funcr.Options{}),
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{f.Namespace: {}}},
@@ -189,7 +189,7 @@ func (f *fixture) awaitGone() {
 // sends a new object through behind them. That costs the operator writes.
 func (f *fixture) settle() {
 	f.T.Helper()
-	barrier := &Widget{Spec: widget.Spec{Size: 1}}
+	barrier := &Widget{Spec: testfixture.Spec{Size: 1}}
 	barrier.Namespace, barrier.GenerateName = f.Namespace, "barrier"
 	require.NoError(f.T, f.Other.Create(f.T.Context(), barrier))
 	f.eventually(func(t *assert.CollectT) {

@@ -22,7 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/app"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -73,7 +73,7 @@ spec:
   versions:
   - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, properties: {%[3]s}}}}
 `, kind, strings.ToLower(kind), strings.Join(strings.Fields(schemas), " "))
-	require.NoError(t, widget.Install(t.Context(), srv.Config(), fstest.MapFS{"crd.yaml": {Data: []byte(crd)}}))
+	require.NoError(t, testfixture.Install(t.Context(), srv.Config(), fstest.MapFS{"crd.yaml": {Data: []byte(crd)}}))
 	mgr, gv := f.newManager(), schema.GroupVersion{Group: "published.example.com", Version: "v1"}
 	mgr.GetScheme().AddKnownTypeWithName(gv.WithKind(kind), &published[Spec, Status]{})
 	mgr.GetScheme().AddKnownTypeWithName(gv.WithKind(kind+"List"), &publishedList[Spec, Status]{})

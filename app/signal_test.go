@@ -19,7 +19,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/app"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 // childNamespace, if set, makes the test binary an operator whose Apply blocks.
@@ -34,7 +34,7 @@ func childOperator(namespace string) (exitCode int) {
 	cfg, err := clientcmd.BuildConfigFromFlags("", os.Args[1])
 	must(err)
 	mgr, err := manager.New(cfg, manager.Options{
-		Scheme:  widget.Scheme(),
+		Scheme:  testfixture.Scheme(),
 		Metrics: metricsserver.Options{BindAddress: "0"},
 		Cache:   cache.Options{DefaultNamespaces: map[string]cache.Config{namespace: {}}},
 	})

@@ -28,7 +28,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -45,7 +45,7 @@ var (
 	groups atomic.Int64
 )
 
-func TestMain(m *testing.M) { widget.Main(m, &server) }
+func TestMain(m *testing.M) { testfixture.Main(m, &server) }
 
 // cluster is one test's view of the server, with a Widget CRD of its own.
 type cluster struct {

@@ -25,7 +25,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -201,7 +201,7 @@ func TestAFailedRepairIsRetriedAndNotCountedAsOne(t *testing.T) {
 	c := newCluster(t)
 	var mended, fullWatch atomic.Bool
 	cfg := server.Config()
-	widget.Intercept(cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	testfixture.Intercept(cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		req := apirequest.Parse(r)
 		if req.Verb == "watch" && !strings.Contains(r.Header.Get("Accept"), "as=PartialObjectMetadata") {
 			fullWatch.Store(true)

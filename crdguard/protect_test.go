@@ -20,7 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -142,7 +142,7 @@ func TestTheDocumentedRBACIsEnough(t *testing.T) {
 					rule(admissionv1.GroupName, policies, nil, "list", "watch", "create"),
 					rule(admissionv1.GroupName, policies, []string{"crdguard." + c.name}, "get", "update"))
 			}
-			widget.Grant(t, server, c.name, c.name, rules)
+			testfixture.Grant(t, server, c.name, c.name, rules)
 
 			cfg := server.Config()
 			cfg.Impersonate.UserName = c.name

@@ -35,7 +35,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -273,7 +273,7 @@ func (c *cluster) assertSpecs(def *crd, version string, want map[string]object) 
 // intercept puts hook around each later request of the code under test.
 func (c *cluster) intercept(hook func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error)) {
 	c.cfg = rest.CopyConfig(c.cfg)
-	widget.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	testfixture.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		return hook(apirequest.Parse(r), func() (*http.Response, error) { return next.RoundTrip(r) })
 	})
 }

@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 // as makes the code under test a new user with just these rules.
@@ -19,7 +19,7 @@ func (c *cluster) as(user string, rules ...rbacv1.PolicyRule) {
 	c.cfg = c.srv.Config()
 	c.cfg.Impersonate.UserName = user
 	if len(rules) > 0 {
-		widget.Grant(c.t, c.srv, user, "widgets."+c.group, rules)
+		testfixture.Grant(c.t, c.srv, user, "widgets."+c.group, rules)
 	}
 }
 

@@ -13,17 +13,17 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/pin"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
 var (
 	// ErrReplaced means that the object was deleted and another has its name.
 	// It is the same value as status.ErrReplaced.
-	ErrReplaced = pin.ErrReplaced
+	ErrReplaced = uidpatch.ErrReplaced
 	// ErrGone means that Add found no object. Such an error also satisfies
 	// apierrors.IsNotFound. It is the same value as status.ErrGone.
-	ErrGone = pin.ErrGone
+	ErrGone = uidpatch.ErrGone
 	// ErrDeleting means that Add came too late, so no clean-up would follow:
 	// do not start the work.
 	ErrDeleting = errors.New("the object is being deleted")
@@ -43,7 +43,7 @@ func Has(obj metav1.Object, name string, former ...string) bool {
 // holds name or a former name it is left as it is; otherwise the error is
 // [ErrDeleting].
 func Add(ctx context.Context, c client.Client, obj client.Object, name string, former ...string) error {
-	_, err := write(ctx, c, obj, func(seen metav1.Object) ([]string, []pin.Op, error) { return planAdd(seen, name, former) })
+	_, err := write(ctx, c, obj, func(seen metav1.Object) ([]string, []uidpatch.Op, error) { return planAdd(seen, name, former) })
 	if err != nil {
 		return fmt.Errorf("add finalizer %s to %s: %w", name, client.ObjectKeyFromObject(obj), err)
 	}
@@ -56,7 +56,7 @@ func Remove(ctx context.Context, c client.Client, obj client.Object, name string
 	ours := func(f string) bool { return f == name || slices.Contains(former, f) }
 	// The reply can show a name of ours that a stale copy did not.
 	for range len(former) + 2 {
-		wrote, err := write(ctx, c, obj, func(seen metav1.Object) ([]string, []pin.Op, error) {
+		wrote, err := write(ctx, c, obj, func(seen metav1.Object) ([]string, []uidpatch.Op, error) {
 			return slices.DeleteFunc(slices.Clone(seen.GetFinalizers()), ours), planRemove(seen, ours), nil
 		})
 		if errors.Is(err, ErrGone) {
@@ -72,7 +72,7 @@ func Remove(ctx context.Context, c client.Client, obj client.Object, name string
 }
 
 // planAdd tests the whole list, because the server would store a name twice.
-func planAdd(seen metav1.Object, name string, former []string) ([]string, []pin.Op, error) {
+func planAdd(seen metav1.Object, name string, former []string) ([]string, []uidpatch.Op, error) {
 	have := seen.GetFinalizers()
 	if seen.GetDeletionTimestamp() != nil {
 		if Has(seen, name, former...) {
@@ -100,17 +100,17 @@ func planAdd(seen metav1.Object, name string, former []string) ([]string, []pin.
 	if len(have) == 0 {
 		have = nil // null, which matches an absent list
 	}
-	return want, []pin.Op{pin.Test("/metadata/deletionTimestamp", nil), pin.Test(list, have), pin.Add(list, want)}, nil
+	return want, []uidpatch.Op{uidpatch.Test("/metadata/deletionTimestamp", nil), uidpatch.Test(list, have), uidpatch.Add(list, want)}, nil
 }
 
 // planRemove tests only our entries, so a finalizer that was appended meanwhile
 // costs no retry.
-func planRemove(seen metav1.Object, ours func(string) bool) []pin.Op {
-	var ops []pin.Op
+func planRemove(seen metav1.Object, ours func(string) bool) []uidpatch.Op {
+	var ops []uidpatch.Op
 	for i, f := range slices.Backward(seen.GetFinalizers()) {
 		if ours(f) {
 			entry := list + "/" + strconv.Itoa(i)
-			ops = append(ops, pin.Test(entry, f), pin.Remove(entry))
+			ops = append(ops, uidpatch.Test(entry, f), uidpatch.Remove(entry))
 		}
 	}
 	return ops
@@ -118,10 +118,10 @@ func planRemove(seen metav1.Object, ours func(string) bool) []pin.Op {
 
 // write carries out a plan, which gives the list that it expects afterwards and
 // the way there, and refreshes obj.
-func write(ctx context.Context, c client.Client, obj client.Object, plan func(seen metav1.Object) ([]string, []pin.Op, error)) (wrote bool, err error) {
+func write(ctx context.Context, c client.Client, obj client.Object, plan func(seen metav1.Object) ([]string, []uidpatch.Op, error)) (wrote bool, err error) {
 	var want []string
 	raced := false
-	reply, err := pin.Write(ctx, c, obj, "", func(live *unstructured.Unstructured) (ops []pin.Op, err error) {
+	reply, err := uidpatch.Write(ctx, c, obj, "", func(live *unstructured.Unstructured) (ops []uidpatch.Op, err error) {
 		var seen metav1.Object = obj
 		if raced = live != nil; raced {
 			seen = live
@@ -140,7 +140,7 @@ func write(ctx context.Context, c client.Client, obj client.Object, plan func(se
 	}
 	obj.SetFinalizers(want)
 	if !raced && knowsStatus(obj, reply) {
-		pin.Advance(obj, reply)
+		uidpatch.Advance(obj, reply)
 	}
 	obj.SetFinalizers(reply.GetFinalizers())
 	return true, nil

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -26,10 +26,10 @@ const a, b = "example.com/a", "example.com/b"
 
 var srv *testenv.Server
 
-func TestMain(m *testing.M) { widget.Main(m, &srv) }
+func TestMain(m *testing.M) { testfixture.Main(m, &srv) }
 
 func TestEachChangeCostsOneRequestAndNoChangeNone(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	for _, step := range []struct{ add, writes int }{{0, 0}, {1, 1}, {1, 0}, {0, 1}, {0, 0}, {1, 1}} {
 		if step.add == 1 {
@@ -48,7 +48,7 @@ func TestEachChangeCostsOneRequestAndNoChangeNone(t *testing.T) {
 }
 
 func TestAStaleCopyTouchesNothingElseAndCostsNoRetry(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	e.Patch("w", `{"metadata":{"labels":{"k":"v"}},"spec":{"size":2,"foreign":"kept"}}`)
 	owners := e.Get("w").ManagedFields
@@ -66,7 +66,7 @@ func TestAStaleCopyTouchesNothingElseAndCostsNoRetry(t *testing.T) {
 }
 
 func TestUnsavedSpecAndStatusSurviveAndCanBeUpdated(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	w.Spec.Size = 7
 	status.Set(w, status.Ready, metav1.ConditionFalse, "Starting", "")
@@ -88,7 +88,7 @@ func TestAnUpdateStillConflictsWithAWriteInBetween(t *testing.T) {
 		"unknown status field": `{"status":{"foreign":"x"}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := widget.NewEnv(t, srv)
+			e := testfixture.NewEnv(t, srv)
 			w := e.Create("w")
 			e.Patch("w", patch)
 			require.NoError(t, finalizer.Add(t.Context(), e.Client, w, a))
@@ -98,7 +98,7 @@ func TestAnUpdateStillConflictsWithAWriteInBetween(t *testing.T) {
 }
 
 func TestAKindWithoutGenerationsAdvancesOnlyWhenUnchanged(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace, Name: "c"}, Data: map[string]string{"k": "1"}}
 	require.NoError(t, e.Other.Create(t.Context(), cm))
 	require.NoError(t, finalizer.Add(t.Context(), e.Client, cm, a))
@@ -111,7 +111,7 @@ func TestAKindWithoutGenerationsAdvancesOnlyWhenUnchanged(t *testing.T) {
 }
 
 func TestWritersOfOneVersionKeepEachOthersFinalizers(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	for _, name := range []string{a, b, a} {
 		require.NoError(t, finalizer.Add(t.Context(), e.Client, w.DeepCopy(), name))
@@ -125,7 +125,7 @@ func TestWritersOfOneVersionKeepEachOthersFinalizers(t *testing.T) {
 }
 
 func TestRemovalFromAShiftedListTakesTheRightEntry(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w", a, b, "example.com/c")
 	require.NoError(t, finalizer.Remove(t.Context(), e.Client, w.DeepCopy(), a))
 	require.NoError(t, finalizer.Remove(t.Context(), e.Client, w, b))
@@ -133,7 +133,7 @@ func TestRemovalFromAShiftedListTakesTheRightEntry(t *testing.T) {
 }
 
 func TestAReplacementIsNeverTouched(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	old := e.Create("w", a)
 	replacement := e.Replace("w", a)
 	require.ErrorIs(t, finalizer.Remove(t.Context(), e.Client, old, a), finalizer.ErrReplaced)
@@ -142,7 +142,7 @@ func TestAReplacementIsNeverTouched(t *testing.T) {
 }
 
 func TestNothingIsAddedToADeletingOrAbsentObject(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	stale := e.Create("w", b)
 	e.Delete("w")
 	require.ErrorIs(t, finalizer.Add(t.Context(), e.Client, e.Get("w"), a), finalizer.ErrDeleting)
@@ -158,7 +158,7 @@ func TestNothingIsAddedToADeletingOrAbsentObject(t *testing.T) {
 }
 
 func TestAKindThatIsNotServedDoesNotPassForAnObjectThatIsGone(t *testing.T) {
-	e := widget.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	e := testfixture.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		r = r.Clone(r.Context())
 		r.URL.Path = strings.Replace(r.URL.Path, "/v1/", "/v2/", 1)
 		return next.RoundTrip(r)
@@ -173,7 +173,7 @@ func TestAKindThatIsNotServedDoesNotPassForAnObjectThatIsGone(t *testing.T) {
 }
 
 func TestFormerNamesAreHonouredAndReplaced(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w", "old", b, "older")
 	require.True(t, finalizer.Has(w, "new", "old"))
 	require.NoError(t, finalizer.Add(t.Context(), e.Client, w, "new", "old", "older"))
@@ -190,7 +190,7 @@ func TestFormerNamesAreHonouredAndReplaced(t *testing.T) {
 
 func TestALostReplyMakesNoDuplicate(t *testing.T) {
 	var lost atomic.Bool
-	e := widget.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	e := testfixture.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resp, err := next.RoundTrip(r)
 		if err == nil && !lost.Swap(true) {
 			_ = resp.Body.Close()
@@ -205,7 +205,7 @@ func TestALostReplyMakesNoDuplicate(t *testing.T) {
 }
 
 func TestUnstructuredClusterScopedAndMetadataObjectsWork(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	u := e.Unstructured("Global", e.Namespace)
 	require.NoError(t, e.Other.Create(t.Context(), u))
 	partial := &metav1.PartialObjectMetadata{}
@@ -219,7 +219,7 @@ func TestUnstructuredClusterScopedAndMetadataObjectsWork(t *testing.T) {
 }
 
 func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	require.ErrorContains(t, finalizer.Add(t.Context(), e.Client, w, "not a name"), "invalid name")
 	w.UID = ""
@@ -228,7 +228,7 @@ func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
 }
 
 func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	first, ctx := e.Create("w"), t.Context()
 	var wg sync.WaitGroup
 	var names []string
@@ -247,7 +247,7 @@ func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
 					assert.NoError(t, finalizer.Remove(ctx, e.Client, w, name))
 				}
 				assert.NoError(t, status.Save(ctx, e.Client, before, w))
-				w = &widget.Widget{}
+				w = &testfixture.Widget{}
 				assert.NoError(t, e.Other.Get(ctx, client.ObjectKeyFromObject(first), w))
 				assert.Equal(t, present, finalizer.Has(w, name))
 				assert.Equal(t, present, status.IsTrue(w, condition))

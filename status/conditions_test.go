@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -32,7 +32,7 @@ func TestReadyFollowsItsDependents(t *testing.T) {
 		{"an older generation is not healthy", yes, no, true, "Unknown", "Pending"},
 	} {
 		t.Run(tc.why, func(t *testing.T) {
-			w := &widget.Widget{ObjectMeta: metav1.ObjectMeta{Generation: 1}}
+			w := &testfixture.Widget{ObjectMeta: metav1.ObjectMeta{Generation: 1}}
 			if tc.first != "" {
 				status.Set(w, "First", tc.first, "OfFirst", "")
 				status.Set(w, "Degraded", tc.degraded, "OfDegraded", "")
@@ -56,7 +56,7 @@ func TestSetAlwaysGivesAValidCondition(t *testing.T) {
 		for range random.IntN(5) {
 			text += pieces[random.IntN(len(pieces))]
 		}
-		w := &widget.Widget{}
+		w := &testfixture.Widget{}
 		status.Set(w, status.Ready, no, text, text)
 		require.Empty(t, validation.ValidateConditions(w.Status.Conditions, field.NewPath("c")))
 		if given := (metav1.Condition{Type: "T", Status: no, Reason: text, LastTransitionTime: metav1.Now()}); len(validation.ValidateCondition(given, nil)) == 0 {

@@ -9,21 +9,21 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/pin"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
 var (
 	// ErrGone means that the object no longer exists. Such an error also
 	// satisfies apierrors.IsNotFound. It is the same value as finalizer.ErrGone.
-	ErrGone = pin.ErrGone
+	ErrGone = uidpatch.ErrGone
 	// ErrReplaced means that the object was deleted and another has its name.
 	// It is the same value as finalizer.ErrReplaced.
-	ErrReplaced = pin.ErrReplaced
+	ErrReplaced = uidpatch.ErrReplaced
 	// ErrNoSubresource means that the object exists but /status does not. The
 	// server calls that "not found"; this error does not, so that it cannot be
 	// ignored by mistake.
-	ErrNoSubresource = pin.ErrNoSubresource
+	ErrNoSubresource = uidpatch.ErrNoSubresource
 	// ErrPruned means that the server dropped the fields that the error names.
 	ErrPruned = errors.New("the CRD pruned a status field; add it to the schema")
 	// ErrRejected means that the server refused the fields that the error names.
@@ -61,7 +61,7 @@ func save(ctx context.Context, c client.Client, before, obj client.Object) error
 		return err
 	}
 	stored, raced := change.Assumed(), false
-	plan := func(live *unstructured.Unstructured) (_ []pin.Op, err error) {
+	plan := func(live *unstructured.Unstructured) (_ []uidpatch.Op, err error) {
 		if live != nil {
 			raced = raced || live.GetResourceVersion() != obj.GetResourceVersion()
 			stored, err = statusdiff.Of(live)
@@ -70,8 +70,8 @@ func save(ctx context.Context, c client.Client, before, obj client.Object) error
 	}
 
 	var rejected error
-	reply, err := pin.Write(ctx, c, before, "status", plan)
-	for amendments := 0; len(pin.Causes(err)) > 0; amendments++ {
+	reply, err := uidpatch.Write(ctx, c, before, "status", plan)
+	for amendments := 0; len(uidpatch.Causes(err)) > 0; amendments++ {
 		amended, dropped := amend(change, stored, err)
 		if dropped || !amended || amendments == maxAmendments {
 			rejected = errors.Join(rejected, fmt.Errorf("%w: %w", ErrRejected, err))
@@ -79,7 +79,7 @@ func save(ctx context.Context, c client.Client, before, obj client.Object) error
 		if !amended || amendments == maxAmendments {
 			return rejected
 		}
-		reply, err = pin.Write(ctx, c, before, "status", plan)
+		reply, err = uidpatch.Write(ctx, c, before, "status", plan)
 	}
 	if err != nil || reply == nil {
 		return errors.Join(err, rejected)
@@ -94,7 +94,7 @@ func save(ctx context.Context, c client.Client, before, obj client.Object) error
 		return errors.Join(fmt.Errorf("%s: %w", strings.Join(fields, ", "), ErrPruned), rejected)
 	}
 	if !raced && statusdiff.Equivalent(sent, saved) {
-		pin.Advance(obj, reply)
+		uidpatch.Advance(obj, reply)
 	}
 	return rejected
 }
@@ -102,7 +102,7 @@ func save(ctx context.Context, c client.Client, before, obj client.Object) error
 // amend adapts change to each objection in the server's refusal.
 func amend(change *statusdiff.Change, stored statusdiff.Tree, refusal error) (amended, dropped bool) {
 	sent, done := change.Merge(stored), map[string]bool{}
-	for _, cause := range pin.Causes(refusal) {
+	for _, cause := range uidpatch.Causes(refusal) {
 		if !done[cause.Field] {
 			a, d := change.Amend(cause, sent)
 			amended, dropped, done[cause.Field] = amended || a, dropped || d, true

@@ -17,7 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -31,36 +31,36 @@ const (
 
 var srv *testenv.Server
 
-func TestMain(m *testing.M) { widget.Main(m, &srv) }
+func TestMain(m *testing.M) { testfixture.Main(m, &srv) }
 
 // save saves what change does to w.
-func save(e *widget.Env, w *widget.Widget, change func(*widget.Status)) error {
+func save(e *testfixture.Env, w *testfixture.Widget, change func(*testfixture.Status)) error {
 	before := w.DeepCopy()
 	change(&w.Status)
 	return status.Save(e.T.Context(), e.Client, before, w)
 }
 
-func ready(w *widget.Widget) metav1.Condition {
+func ready(w *testfixture.Widget) metav1.Condition {
 	return *meta.FindStatusCondition(w.Status.Conditions, status.Ready)
 }
 
 func TestEachKindOfChangeCostsOneRequest(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
-	for i, change := range []func(*widget.Status){
-		func(s *widget.Status) { s.ID = "<first> & \u2028" },
-		func(s *widget.Status) { s.Endpoint.Host = "h" },
-		func(s *widget.Status) { s.Endpoint.Host = "" },
-		func(s *widget.Status) { s.Backup = &widget.Endpoint{Host: "b", Port: 1} },
-		func(s *widget.Status) { s.Backup = nil },
-		func(s *widget.Status) { s.Notes = map[string]string{"a/b~c": "<1>"} },
-		func(s *widget.Status) { s.Notes = nil },
-		func(s *widget.Status) { s.Notes = map[string]string{"again": ""} },
-		func(*widget.Status) { status.Set(w, "A", yes, "R", "m") },
-		func(*widget.Status) { status.Set(w, "B", yes, "R", "m") },
-		func(*widget.Status) { status.Set(w, "B", no, "S", ""); status.Remove(w, "A") },
-		func(*widget.Status) { status.Remove(w, "B") },
-		func(*widget.Status) { status.Set(w, "A", no, "R", "m") },
+	for i, change := range []func(*testfixture.Status){
+		func(s *testfixture.Status) { s.ID = "<first> & \u2028" },
+		func(s *testfixture.Status) { s.Endpoint.Host = "h" },
+		func(s *testfixture.Status) { s.Endpoint.Host = "" },
+		func(s *testfixture.Status) { s.Backup = &testfixture.Endpoint{Host: "b", Port: 1} },
+		func(s *testfixture.Status) { s.Backup = nil },
+		func(s *testfixture.Status) { s.Notes = map[string]string{"a/b~c": "<1>"} },
+		func(s *testfixture.Status) { s.Notes = nil },
+		func(s *testfixture.Status) { s.Notes = map[string]string{"again": ""} },
+		func(*testfixture.Status) { status.Set(w, "A", yes, "R", "m") },
+		func(*testfixture.Status) { status.Set(w, "B", yes, "R", "m") },
+		func(*testfixture.Status) { status.Set(w, "B", no, "S", ""); status.Remove(w, "A") },
+		func(*testfixture.Status) { status.Remove(w, "B") },
+		func(*testfixture.Status) { status.Set(w, "A", no, "R", "m") },
 	} {
 		require.NoError(t, save(e, w, change), "change %d", i)
 		e.RequireCost(1, 0)
@@ -77,12 +77,12 @@ func TestEachKindOfChangeCostsOneRequest(t *testing.T) {
 }
 
 func TestNoChangeAtTheStoredPrecisionCostsNothing(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	e.Create("w")
 	e.Patch("w", storedReady)
 	e.Patch("w", `{"status":{"lastRun":"`+longAgo+`"}}`)
 	w := e.Get("w")
-	require.NoError(t, save(e, w, func(s *widget.Status) {
+	require.NoError(t, save(e, w, func(s *testfixture.Status) {
 		s.LastRun = &metav1.Time{Time: s.LastRun.Add(time.Millisecond)}
 		s.Notes = map[string]string{}
 		s.Conditions = nil // reset and set again, years later
@@ -99,12 +99,12 @@ func TestAConcurrentEditCostsNoRetryAndStillConflictsAnUpdate(t *testing.T) {
 		"status":    `{"status":{"phase":"Up"}}`,
 	} {
 		t.Run(name, func(t *testing.T) {
-			e := widget.NewEnv(t, srv)
+			e := testfixture.NewEnv(t, srv)
 			e.Create("w")
 			e.Patch("w", `{"status":{"count":1}}`)
 			w := e.Get("w")
 			e.Patch("w", patch)
-			require.NoError(t, save(e, w, func(s *widget.Status) { s.ID = "id"; status.Set(w, status.Ready, yes, "Done", "") }))
+			require.NoError(t, save(e, w, func(s *testfixture.Status) { s.ID = "id"; status.Set(w, status.Ready, yes, "Done", "") }))
 			e.RequireCost(1, 0)
 			got := e.Get("w")
 			require.Equal(t, "id", got.Status.ID)
@@ -117,14 +117,14 @@ func TestAConcurrentEditCostsNoRetryAndStillConflictsAnUpdate(t *testing.T) {
 func TestOtherWritersFieldsAndConditionsSurvive(t *testing.T) {
 	for _, stale := range []bool{false, true} {
 		t.Run(map[bool]string{false: "seen", true: "in a race"}[stale], func(t *testing.T) {
-			e := widget.NewEnv(t, srv)
+			e := testfixture.NewEnv(t, srv)
 			w := e.Create("w")
 			e.Patch("w", storedReady)
 			e.Patch("w", `{"status":{"id":"theirs","foreign":"f","endpoint":{"foreign":"g"},"notes":{"theirs":"n"}}}`)
 			if !stale {
 				w = e.Get("w")
 			}
-			require.NoError(t, save(e, w, func(s *widget.Status) {
+			require.NoError(t, save(e, w, func(s *testfixture.Status) {
 				s.ID, s.Endpoint.Host = "ours", "h"
 				if s.Notes == nil {
 					s.Notes = map[string]string{}
@@ -155,43 +155,43 @@ func TestOtherWritersFieldsAndConditionsSurvive(t *testing.T) {
 }
 
 func TestRemovingTheLastKnownKeyKeepsAnotherWritersKey(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	e.Create("w")
 	e.Patch("w", `{"status":{"notes":{"ours":"1"},"backup":{"host":"h","foreign":"f"}}}`)
 	w := e.Get("w")
 	e.Patch("w", `{"status":{"notes":{"theirs":"2"}}}`)
-	require.NoError(t, save(e, w, func(s *widget.Status) { delete(s.Notes, "ours"); s.Backup = nil }))
-	require.Equal(t, widget.Status{Notes: map[string]string{"theirs": "2"}}, e.Get("w").Status)
+	require.NoError(t, save(e, w, func(s *testfixture.Status) { delete(s.Notes, "ours"); s.Backup = nil }))
+	require.Equal(t, testfixture.Status{Notes: map[string]string{"theirs": "2"}}, e.Get("w").Status)
 }
 
 func TestAPointerToAZeroStructIsRemovedWithoutManagedFields(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	e.Create("w")
 	e.Patch("w", `{"status":{"backup":{"host":""}}}`)
 	w := e.Get("w")
 	w.ManagedFields = nil
-	require.NoError(t, save(e, w, func(s *widget.Status) { s.Backup = nil }))
+	require.NoError(t, save(e, w, func(s *testfixture.Status) { s.Backup = nil }))
 	e.RequireCost(1, 0)
 	require.Nil(t, e.Get("w").Status.Backup)
 }
 
 func TestTheTransitionTimeFollowsTheStoredStatus(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	e.Create("w")
 	e.Patch("w", storedReady)
 	w := e.Get("w")
 	e.Patch("w", strings.Replace(storedReady, "True", "False", 1))
-	require.NoError(t, save(e, w, func(*widget.Status) { status.Set(w, status.Ready, yes, "New", "") }))
+	require.NoError(t, save(e, w, func(*testfixture.Status) { status.Set(w, status.Ready, yes, "New", "") }))
 	got := ready(e.Get("w"))
 	require.Equal(t, yes, got.Status)
 	require.Greater(t, got.LastTransitionTime.Year(), 2020, "it flipped in the store, though not in our copy")
 }
 
 func TestAConditionIsValidWhenSent(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	long := strings.Repeat("€x", 10000)
-	require.NoError(t, save(e, w, func(s *widget.Status) {
+	require.NoError(t, save(e, w, func(s *testfixture.Status) {
 		status.Set(w, "Helper", no, "pods.v1/not-found", long)
 		status.Set(w, "Empty", no, "", "bad \xff byte")
 		s.Conditions = append(s.Conditions, metav1.Condition{Type: "ByHand", Reason: "404 gone", Message: long})
@@ -210,8 +210,8 @@ func TestAConditionIsValidWhenSent(t *testing.T) {
 }
 
 func TestGoneReplacedAndNoSubresourceAreDistinct(t *testing.T) {
-	e := widget.NewEnv(t, srv)
-	setID := func(s *widget.Status) { s.ID = "old" }
+	e := testfixture.NewEnv(t, srv)
+	setID := func(s *testfixture.Status) { s.ID = "old" }
 	old := e.Create("w")
 	replacement := e.Replace("w")
 	err := save(e, old.DeepCopy(), setID)
@@ -234,25 +234,25 @@ func TestGoneReplacedAndNoSubresourceAreDistinct(t *testing.T) {
 }
 
 func TestAPrunedFieldIsNamed(t *testing.T) {
-	e := widget.NewEnv(t, srv)
-	err := save(e, e.Create("w"), func(s *widget.Status) { s.ID, s.Undeclared = "id", "lost" })
+	e := testfixture.NewEnv(t, srv)
+	err := save(e, e.Create("w"), func(s *testfixture.Status) { s.ID, s.Undeclared = "id", "lost" })
 	require.ErrorIs(t, err, status.ErrPruned)
 	require.ErrorContains(t, err, "status.undeclared")
 	require.Equal(t, "id", e.Get("w").Status.ID)
 }
 
 func TestARejectedFieldIsNamedAndTheRestIsSaved(t *testing.T) {
-	for field, spoil := range map[string]func(*widget.Widget){
-		"status.phase":              func(w *widget.Widget) { w.Status.Phase = "Sideways" },
-		"status.endpoint.port":      func(w *widget.Widget) { w.Status.Endpoint.Port = 1 << 20 },
-		"status.notes.a.b":          func(w *widget.Widget) { w.Status.Notes["a.b"] = "far too long a note" },
-		"status.backup.host":        func(w *widget.Widget) { w.Status.Backup = &widget.Endpoint{Port: 1} },
-		"status.conditions[1].type": func(w *widget.Widget) { status.Set(w, strings.Repeat("T", 21), yes, "R", "") },
+	for field, spoil := range map[string]func(*testfixture.Widget){
+		"status.phase":              func(w *testfixture.Widget) { w.Status.Phase = "Sideways" },
+		"status.endpoint.port":      func(w *testfixture.Widget) { w.Status.Endpoint.Port = 1 << 20 },
+		"status.notes.a.b":          func(w *testfixture.Widget) { w.Status.Notes["a.b"] = "far too long a note" },
+		"status.backup.host":        func(w *testfixture.Widget) { w.Status.Backup = &testfixture.Endpoint{Port: 1} },
+		"status.conditions[1].type": func(w *testfixture.Widget) { status.Set(w, strings.Repeat("T", 21), yes, "R", "") },
 	} {
 		t.Run(field, func(t *testing.T) {
-			e := widget.NewEnv(t, srv)
+			e := testfixture.NewEnv(t, srv)
 			w := e.Create("w")
-			err := save(e, w, func(s *widget.Status) {
+			err := save(e, w, func(s *testfixture.Status) {
 				s.ID, s.Endpoint.Host, s.Notes = "id", "h", map[string]string{"a": "fine"}
 				status.Set(w, status.Ready, yes, "Done", "")
 				spoil(w)
@@ -263,14 +263,14 @@ func TestARejectedFieldIsNamedAndTheRestIsSaved(t *testing.T) {
 			got := e.Get("w").Status
 			require.Len(t, got.Conditions, 1)
 			got.Conditions = nil
-			require.Equal(t, widget.Status{ID: "id", Endpoint: widget.Endpoint{Host: "h"}, Notes: map[string]string{"a": "fine"}}, got)
+			require.Equal(t, testfixture.Status{ID: "id", Endpoint: testfixture.Endpoint{Host: "h"}, Notes: map[string]string{"a": "fine"}}, got)
 		})
 	}
 }
 
 func TestALostReplyIsRetriedWithoutADuplicate(t *testing.T) {
 	var lost atomic.Bool
-	e := widget.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+	e := testfixture.NewEnv(t, srv, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		resp, err := next.RoundTrip(r)
 		if err == nil && !lost.Swap(true) {
 			_ = resp.Body.Close()
@@ -281,22 +281,22 @@ func TestALostReplyIsRetriedWithoutADuplicate(t *testing.T) {
 	e.Create("w")
 	e.Patch("w", storedReady)
 	w := e.Get("w")
-	require.NoError(t, save(e, w, func(*widget.Status) { status.Set(w, "New", yes, "R", "") }))
+	require.NoError(t, save(e, w, func(*testfixture.Status) { status.Set(w, "New", yes, "R", "") }))
 	require.Len(t, e.Get("w").Status.Conditions, 2)
 }
 
 func TestRetriesAreBounded(t *testing.T) {
 	var attempts atomic.Int32
-	e := widget.NewEnv(t, srv, func(*http.Request, http.RoundTripper) (*http.Response, error) {
+	e := testfixture.NewEnv(t, srv, func(*http.Request, http.RoundTripper) (*http.Response, error) {
 		attempts.Add(1)
 		return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
 	})
-	require.True(t, apierrors.IsServiceUnavailable(save(e, e.Create("w"), func(s *widget.Status) { s.ID = "id" })))
+	require.True(t, apierrors.IsServiceUnavailable(save(e, e.Create("w"), func(s *testfixture.Status) { s.ID = "id" })))
 	require.EqualValues(t, 4, attempts.Load())
 }
 
 func TestUnstructuredClusterScopedAndBuiltInObjectsWork(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	u := e.Unstructured("Global", e.Namespace)
 	require.NoError(t, e.Other.Create(t.Context(), u))
 	before := u.DeepCopy()
@@ -320,7 +320,7 @@ func TestUnstructuredClusterScopedAndBuiltInObjectsWork(t *testing.T) {
 }
 
 func TestMisuseIsAnError(t *testing.T) {
-	e := widget.NewEnv(t, srv)
+	e := testfixture.NewEnv(t, srv)
 	w := e.Create("w")
 	require.ErrorContains(t, status.Save(t.Context(), e.Client, w, w), "deep copy")
 	require.ErrorContains(t, status.Save(t.Context(), e.Client, &corev1.Secret{}, &corev1.Secret{}), `no field tagged json:"status"`)

@@ -17,12 +17,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/reconcilekit/reconcilekit/internal/widget"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
-type Widget = widget.Widget
+type Widget = testfixture.Widget
 
 const finalizerName = "example.com/widget"
 
@@ -41,15 +41,15 @@ func (c *Cloud) Delete(_ context.Context, key types.UID) error {
 
 var srv *testenv.Server
 
-func TestMain(m *testing.M) { widget.Main(m, &srv) }
+func TestMain(m *testing.M) { testfixture.Main(m, &srv) }
 
 func TestEachVersionTakesOverWhatTheOldOneMade(t *testing.T) {
 	for name, setUp := range map[string]func(ctrl.Manager, *Cloud) error{"blocks": setUpBlocks, "app": setUpApp} {
 		t.Run(name, func(t *testing.T) {
-			e, cloud := widget.NewEnv(t, srv), &Cloud{}
+			e, cloud := testfixture.NewEnv(t, srv), &Cloud{}
 			start := func(setUp func(ctrl.Manager, *Cloud) error) (stop func()) {
 				mgr, err := ctrl.NewManager(e.Config, ctrl.Options{
-					Scheme: widget.Scheme(), Metrics: server.Options{BindAddress: "0"},
+					Scheme: testfixture.Scheme(), Metrics: server.Options{BindAddress: "0"},
 					Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{e.Namespace: {}}},
 					Controller: config.Controller{SkipNameValidation: new(true)},
 				})

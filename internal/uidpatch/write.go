@@ -1,10 +1,10 @@
-// Package pin sends JSON patches that can reach only the object that was read,
+// Package uidpatch sends JSON patches that can reach only the object that was read,
 // and never one that took its name.
 //
 // It has to be a JSON patch that tests the UID: the server ignores a UID in a
 // merge patch or an apply to /status, and a resourceVersion lock fails on every
 // unrelated write.
-package pin
+package uidpatch
 
 import (
 	"context"

@@ -1,4 +1,4 @@
-package widget
+package testfixture
 
 import (
 	"testing"

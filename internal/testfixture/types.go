@@ -1,6 +1,6 @@
-// Package widget is what the library's own tests share: a custom resource, a
+// Package testfixture is what the library's own tests share: a custom resource, a
 // server for it, and ways to intercept requests and to grant rights.
-package widget
+package testfixture
 
 import (
 	"maps"
