@@ -15,6 +15,8 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
+	"github.com/reconcilekit/reconcilekit/internal/write"
 )
 
 // pass is one reconciliation of an object that is current.
@@ -205,8 +207,8 @@ func (p *pass[T]) untilDue() time.Duration {
 // addFinalizer reports whether Apply may start.
 func (p *pass[T]) addFinalizer(ctx context.Context) bool {
 	a := p.app
-	err := a.write(p.record, func(c client.Client) error {
-		return finalizer.Add(ctx, c, p.obj, a.opts.Finalizer, a.opts.FormerFinalizers...)
+	err := a.write(p.record, func() (uidpatch.Versions, error) {
+		return write.AddFinalizer(ctx, a.client, p.obj, a.opts.Finalizer, a.opts.FormerFinalizers...)
 	})
 	if err != nil && !vanished(err) && !errors.Is(err, finalizer.ErrDeleting) && !errors.Is(ctx.Err(), context.Canceled) {
 		p.conclude(ctx, p.classify(Result{Reason: "FinalizerFailed"}, err))
@@ -249,8 +251,8 @@ func (p *pass[T]) release(ctx context.Context, o *Outcome) {
 	}
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	err := a.write(p.record, func(c client.Client) error {
-		return finalizer.Remove(ctx, c, clone(p.read), a.opts.Finalizer, a.opts.FormerFinalizers...)
+	err := a.write(p.record, func() (uidpatch.Versions, error) {
+		return write.RemoveFinalizer(ctx, a.client, clone(p.read), a.opts.Finalizer, a.opts.FormerFinalizers...)
 	})
 	if err == nil || vanished(err) {
 		if p.record.released = true; !outlives {

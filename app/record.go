@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
 // record is what is kept for one name, from its first event to its last pass.
@@ -156,8 +158,8 @@ func (s *signals) delivered(version string, enqueue func()) {
 	}
 }
 
-// write runs f, which writes the object through an observedClient.
-func (s *signals) write(f func() error) error {
+// write runs f, which writes the object.
+func (s *signals) write(f func() (uidpatch.Versions, error)) error {
 	s.mu.Lock()
 	s.writing++
 	s.mu.Unlock()
@@ -175,25 +177,19 @@ func (s *signals) write(f func() error) error {
 		}
 		s.parked = nil
 	}()
-	return f()
+	versions, err := f()
+	s.observe(versions)
+	return err
 }
 
-// observedClient lets a record see the versions that its writes produce.
-type observedClient struct {
-	client.Client
-	signals *signals
-}
-
-// Observe implements pin.Observer.
-func (c observedClient) Observe(stored client.Object, wrote bool) {
+func (s *signals) observe(versions uidpatch.Versions) {
 	const maxOwn = 64 // in case no informer delivers them
-	s := c.signals
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.newest = stored.GetResourceVersion()
-	if wrote {
-		s.own = append(s.own[max(0, len(s.own)-maxOwn):], s.newest)
+	if versions.Newest != "" {
+		s.newest = versions.Newest
 	}
+	s.own = append(s.own[max(0, len(s.own)-maxOwn):], versions.Written...)
 }
 
 // records holds a record for each name.

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -11,6 +12,8 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
+	"github.com/reconcilekit/reconcilekit/internal/write"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -37,8 +40,8 @@ func worthRetrying(err error) bool {
 }
 
 // write runs a write to the object of r.
-func (a *App[T]) write(r *record[T], f func(client.Client) error) error {
-	err := r.write(func() error { return f(observedClient{a.client, &r.signals}) })
+func (a *App[T]) write(r *record[T], f func() (uidpatch.Versions, error)) error {
+	err := r.write(f)
 	if vanished(err) {
 		r.gone = true
 	} else if err != nil && !errors.Is(err, finalizer.ErrDeleting) {
@@ -51,20 +54,21 @@ func (a *App[T]) write(r *record[T], f func(client.Client) error) error {
 func (a *App[T]) save(ctx context.Context, r *record[T], change unsaved[T]) error {
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	return a.write(r, func(c client.Client) error { return change.save(ctx, c) })
+	return a.write(r, func() (uidpatch.Versions, error) { return change.save(ctx, a.client) })
 }
 
-func (u unsaved[T]) save(ctx context.Context, c client.Client) error {
-	var refused error
+func (u unsaved[T]) save(ctx context.Context, c client.Client) (all uidpatch.Versions, refused error) {
 	for _, before := range u.before {
 		u.after.SetUID(before.GetUID()) // whatever a hook did to it
-		if err := status.Save(ctx, c, before, u.after); partlySaved(err) {
+		versions, err := write.Status(ctx, c, before, u.after)
+		all = uidpatch.Versions{Written: append(all.Written, versions.Written...), Newest: cmp.Or(versions.Newest, all.Newest)}
+		if partlySaved(err) {
 			refused = err
 		} else if err != nil {
-			return err
+			return all, err
 		}
 	}
-	return refused
+	return all, refused
 }
 
 // replay makes the change to the status of obj, in memory.
@@ -164,7 +168,8 @@ func (a *App[T]) saveAtShutdown(ctx context.Context) error {
 			defer cancel()
 			if held := r.unsaved; held != nil {
 				err := wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-					return !worthRetrying(held.save(ctx, a.client)), nil
+					_, err := held.save(ctx, a.client)
+					return !worthRetrying(err), nil
 				})
 				if err != nil {
 					a.mgr.GetLogger().Error(err, "Status is lost at shutdown", "controller", a.opts.Name, "object", client.ObjectKeyFromObject(held.before[0]))

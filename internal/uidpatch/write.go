@@ -1,5 +1,5 @@
-// Package uidpatch sends JSON patches that can reach only the object that was read,
-// and never one that took its name.
+// Package uidpatch sends JSON patches that can reach only the object that was
+// read, and never one that took its name.
 //
 // It has to be a JSON patch that tests the UID: the server ignores a UID in a
 // merge patch or an apply to /status, and a resourceVersion lock fails on every
@@ -7,13 +7,11 @@
 package uidpatch
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"net"
-	"net/http"
 	"reflect"
 	"time"
 
@@ -25,192 +23,151 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
-// The errors of Write. Packages finalizer and status export and document them.
-var (
-	ErrGone          = errors.New("the object is gone")
-	ErrReplaced      = errors.New("the object was deleted, and another has taken its name")
-	ErrNoSubresource = errors.New("the CRD has no status subresource; add subresources.status to its version")
-)
+// ErrNoSubresource is exported and documented by package status.
+var ErrNoSubresource = errors.New("the CRD has no status subresource; add subresources.status to its version")
 
-const (
-	maxRaces  = 20 // lost races on the patched members
-	maxFaults = 4  // failures of the server or the network
-)
-
-// Op is one operation of a JSON patch.
-type Op struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
-}
-
-// Test fails the patch unless path holds value. A nil value matches an absent member.
-func Test(path string, value any) Op { return Op{"test", path, value} }
-
-// Add sets a member of an object, or inserts into a list.
-func Add(path string, value any) Op { return Op{"add", path, value} }
-
-// Remove deletes what is at path, which must exist.
-func Remove(path string) Op { return Op{Op: "remove", Path: path} }
+// maxRaces bounds the races that a write may lose on the fields that it tests.
+const maxRaces = 20
 
 // Plan returns the operations that are still needed, or none. It is first
 // called with nil, to plan from the caller's copy, and after a failed test with
 // the live object.
 type Plan func(live *unstructured.Unstructured) ([]Op, error)
 
-// Observer is a client that wants to know what Write learns from the server:
-// the reply to a patch (wrote is true), or a live read.
-type Observer interface {
-	Observe(stored client.Object, wrote bool)
+// Versions are the resourceVersions that the server showed during some writes.
+type Versions struct {
+	// Written has the version that each successful patch left.
+	Written []string
+	// Newest is the last one seen, in a reply or a read. It is empty if there was none.
+	Newest string
 }
 
-// Write patches obj, or its subresource, until plan succeeds or has nothing
-// left to do. It returns the server's reply in the Go type of obj, or nil if no
-// patch was needed. It does not change obj.
-func Write(ctx context.Context, c client.Client, obj client.Object, subresource string, plan Plan) (client.Object, error) {
-	var live *unstructured.Unstructured
-	for races := 0; ; races++ {
-		ops, err := plan(live)
-		if err != nil || len(ops) == 0 {
-			return nil, err
+// Writer patches one object, or a subresource of it.
+type Writer struct {
+	client      client.Client
+	obj         client.Object
+	subresource string
+	versions    Versions
+}
+
+// NewWriter returns a Writer for obj, which it never changes.
+func NewWriter(c client.Client, obj client.Object, subresource string) *Writer {
+	return &Writer{client: c, obj: obj, subresource: subresource}
+}
+
+// Versions returns what the server has shown so far.
+func (w *Writer) Versions() Versions { return w.versions }
+
+// Write patches until plan succeeds or has nothing left to do. It returns the
+// server's reply in the Go type of the object, or nil if no patch was needed.
+func (w *Writer) Write(ctx context.Context, plan Plan) (reply client.Object, err error) {
+	ops, err := plan(nil)
+	if err != nil || len(ops) == 0 {
+		return nil, err
+	}
+	var basis metav1.Object = w.obj
+	raced := func(err error) bool { return errors.Is(err, apierror.ErrRaced) }
+	backoff := wait.Backoff{Duration: time.Millisecond, Factor: 2, Jitter: 1, Cap: 200 * time.Millisecond, Steps: maxRaces + 1}
+	err = retry.OnError(ctx, backoff, raced, func() error {
+		var refusal error
+		if reply, refusal = w.patch(ctx, ops); refusal == nil {
+			return nil
 		}
-		reply, err := patch(ctx, c, obj, subresource, ops)
-		missing := apierrors.IsNotFound(err)
+		live, err := apierror.Explain(refusal, basis, func() (*unstructured.Unstructured, error) { return w.read(ctx) })
 		switch {
-		case missing && subresource == "":
-			return nil, notFound(err)
-		case !missing && !lostRace(err):
-			return reply, err
-		case races == maxRaces:
-			return nil, apierrors.NewConflict(schema.GroupResource{Resource: "object"}, obj.GetName(), fmt.Errorf("other writers won %d races; try again", maxRaces))
-		case races > 0:
-			if err := sleep(ctx, min(2*time.Millisecond<<races, 200*time.Millisecond)); err != nil {
-				return nil, err
-			}
+		case live == nil || errors.Is(err, apierror.ErrReplaced):
+			return err
+		case apierrors.IsNotFound(refusal) && w.lacksSubresource(refusal, live):
+			return ErrNoSubresource
+		case apierrors.IsNotFound(refusal):
+			return err
 		}
-
-		// Neither a 404 nor a failed test says what is wrong.
-		previous, refusal := live, err
-		if live, err = read(ctx, c, obj); err != nil {
-			return nil, err
+		next, planErr := plan(live)
+		if planErr != nil || len(next) == 0 {
+			return planErr
 		}
-		if missing {
-			return nil, ErrNoSubresource // not wrapping the 404, which callers would ignore
+		// A copy does not show all that is stored, so the first plan can be wrong without a race.
+		if !reflect.DeepEqual(next, ops) {
+			err = fmt.Errorf("%w: %w", apierror.ErrRaced, refusal)
 		}
-		if previous != nil && previous.GetResourceVersion() == live.GetResourceVersion() {
-			return nil, refusal // nobody wrote, so it was no race
-		}
+		basis, ops = live, next
+		return err
+	})
+	if raced(err) && ctx.Err() == nil {
+		return nil, apierrors.NewConflict(schema.GroupResource{Resource: "object"}, w.obj.GetName(), fmt.Errorf("other writers won %d races; try again: %w", maxRaces, err))
 	}
+	return reply, err
 }
 
-func patch(ctx context.Context, c client.Client, obj client.Object, subresource string, ops []Op) (client.Object, error) {
-	if obj.GetUID() == "" {
-		return nil, errors.New("the object has no UID; pass one that was read from the server")
+// lacksSubresource tells the server's own 404 for the subresource of an object
+// that exists from a refusal by admission. The server puts the name of a
+// webhook in front of its message, so a webhook cannot pass for it.
+func (w *Writer) lacksSubresource(notFound error, live *unstructured.Unstructured) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](notFound)
+	if w.subresource == "" || !ok {
+		return false
 	}
-	body, err := json.Marshal(append([]Op{Test("/metadata/uid", obj.GetUID())}, ops...))
+	details := cmp.Or(status.ErrStatus.Details, &metav1.StatusDetails{})
+	resource := schema.GroupResource{Group: live.GroupVersionKind().Group, Resource: details.Kind}
+	return apierrors.IsUnexpectedServerError(notFound) || status.Error() == apierrors.NewNotFound(resource, live.GetName()).Error()
+}
+
+func (w *Writer) patch(ctx context.Context, ops []Op) (client.Object, error) {
+	if w.obj.GetUID() == "" {
+		return nil, errors.New("the object has no UID; pass one that was read from the server (in a test use testenv, not the fake client)")
+	}
+	body, err := json.Marshal(append([]Op{Test("/metadata/uid", w.obj.GetUID())}, ops...))
 	if err != nil {
 		return nil, err
 	}
+	patch := client.RawPatch(types.JSONPatchType, body)
 	// The client decodes the reply over its argument, so that cannot be obj.
-	reply := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
-	err = retry(ctx, func() error {
-		reply.GetObjectKind().SetGroupVersionKind(obj.GetObjectKind().GroupVersionKind())
-		reply.SetNamespace(obj.GetNamespace())
-		reply.SetName(obj.GetName())
-		if subresource == "" {
-			return c.Patch(ctx, reply, client.RawPatch(types.JSONPatchType, body))
+	reply := reflect.New(reflect.TypeOf(w.obj).Elem()).Interface().(client.Object)
+	// A patch whose reply was lost is safe to repeat: it changes nothing more, or fails a test.
+	err = send(ctx, func() error {
+		reply.GetObjectKind().SetGroupVersionKind(w.obj.GetObjectKind().GroupVersionKind())
+		reply.SetNamespace(w.obj.GetNamespace())
+		reply.SetName(w.obj.GetName())
+		if w.subresource == "" {
+			return w.client.Patch(ctx, reply, patch)
 		}
-		return c.SubResource(subresource).Patch(ctx, reply, client.RawPatch(types.JSONPatchType, body))
+		return w.client.SubResource(w.subresource).Patch(ctx, reply, patch)
 	})
 	if err != nil {
 		return nil, err
 	}
-	if o, ok := c.(Observer); ok {
-		o.Observe(reply, true)
-	}
+	w.versions.Newest = reply.GetResourceVersion()
+	w.versions.Written = append(w.versions.Written, w.versions.Newest)
 	return reply, nil
 }
 
-// read gets obj from the server with every field, known to its Go type or not.
-func read(ctx context.Context, c client.Client, obj client.Object) (*unstructured.Unstructured, error) {
-	gvk, err := c.GroupVersionKindFor(obj)
+// read gets the object from the server with every field, known to its Go type or not.
+func (w *Writer) read(ctx context.Context) (*unstructured.Unstructured, error) {
+	gvk, err := w.client.GroupVersionKindFor(w.obj)
 	if err != nil {
 		return nil, err
 	}
 	live := &unstructured.Unstructured{}
 	live.SetGroupVersionKind(gvk)
-	live.SetNamespace(obj.GetNamespace())
-	live.SetName(obj.GetName())
+	live.SetNamespace(w.obj.GetNamespace())
+	live.SetName(w.obj.GetName())
 	// A subresource is never cached, and the empty one is the object itself.
 	// So callers cannot get this wrong by handing us a cached reader.
-	err = retry(ctx, func() error { return c.SubResource("").Get(ctx, live, live) })
-	switch {
-	case apierrors.IsNotFound(err):
-		return nil, notFound(err)
-	case err != nil:
-		return nil, fmt.Errorf("read after a refused patch: %w", err)
-	case live.GetUID() != obj.GetUID():
-		return nil, ErrReplaced
+	err = send(ctx, func() error { return w.client.SubResource("").Get(ctx, live, live) })
+	if err != nil {
+		return nil, err
 	}
-	if o, ok := c.(Observer); ok {
-		o.Observe(live, false)
+	if live.GetUID() == w.obj.GetUID() {
+		w.versions.Newest = live.GetResourceVersion()
 	}
 	return live, nil
 }
 
-// notFound tells a deleted object from a kind that is not served, as after an
-// edit of its CRD. Such an object may well exist, so that is no NotFound.
-func notFound(err error) error {
-	if !apirequest.ObjectGone(err) {
-		return errors.New("the server does not serve this kind and version at present; check its CRD")
-	}
-	return fmt.Errorf("%w: %w", ErrGone, err)
-}
-
-// lostRace reports a patch that did not apply. That is a 422 like a rejection
-// by the schema, but without causes.
-func lostRace(err error) bool {
-	return apierrors.IsConflict(err) || apierrors.IsInvalid(err) && len(Causes(err)) == 0
-}
-
-// Causes returns what the server objected to, if err is a 422.
-func Causes(err error) []metav1.StatusCause {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsInvalid(err) && status.ErrStatus.Details != nil {
-		return status.ErrStatus.Details.Causes
-	}
-	return nil
-}
-
-// retry repeats a request that failed in transit. A patch whose reply was lost
-// is safe to repeat: it changes nothing more, or fails a test.
-func retry(ctx context.Context, request func() error) error {
-	for faults := 1; ; faults++ {
-		err := request()
-		if err == nil || faults == maxFaults || !transient(err) {
-			return err
-		}
-		if sleep(ctx, 5*time.Millisecond<<(2*faults)) != nil {
-			return errors.Join(err, ctx.Err())
-		}
-	}
-}
-
-func transient(err error) bool {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return status.ErrStatus.Code == http.StatusTooManyRequests || status.ErrStatus.Code >= http.StatusInternalServerError
-	}
-	_, network := errors.AsType[net.Error](err)
-	return network || errors.Is(err, io.ErrUnexpectedEOF)
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(wait.Jitter(d, 1)):
-		return nil
-	}
+// send repeats a request that failed in transit.
+func send(ctx context.Context, request func() error) error {
+	return retry.OnError(ctx, wait.Backoff{Duration: 20 * time.Millisecond, Factor: 4, Jitter: 1, Steps: 4}, apierror.Transient, request)
 }

@@ -1,4 +1,4 @@
-package uidpatch
+package write
 
 import (
 	"maps"
@@ -10,12 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Advance gives obj the resourceVersion of reply, unless reply shows that
+// advance gives obj the resourceVersion of reply, unless reply shows that
 // somebody else wrote since obj was read. Taking the version regardless would
 // let a later Update from obj erase that write.
 //
 // The caller has checked the status, and has put its own change into obj.
-func Advance(obj, reply client.Object) {
+func advance(obj, reply client.Object) {
 	if sameMetadata(obj, reply) && sameContent(obj, reply) && newWriters(obj, reply) <= 1 {
 		obj.SetResourceVersion(reply.GetResourceVersion())
 		if len(obj.GetManagedFields()) > 0 {
