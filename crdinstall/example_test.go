@@ -72,3 +72,18 @@ func ExampleInstaller_Exists() {
 		fmt.Println("using a self-signed certificate")
 	}
 }
+
+func ExampleInstall() {
+	ctx := context.Background()
+	srv, err := testenv.Start(ctx, testenv.Options{})
+	if err != nil {
+		panic(err)
+	}
+	cfg := srv.Config()
+	set, err := crdinstall.Install(ctx, cfg, manifests, crdinstall.Options{Release: "v1.4.2"})
+	if err := errors.Join(err, srv.Stop()); err != nil {
+		panic(err)
+	}
+	fmt.Println(set.Names())
+	// Output: [widgets.example.com]
+}

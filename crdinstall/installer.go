@@ -2,8 +2,10 @@ package crdinstall
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -75,6 +77,22 @@ func New(cfg *rest.Config, opts Options) (*Installer, error) {
 		return nil, fmt.Errorf("new installer: %w", err)
 	}
 	return &Installer{opts: opts, client: c}, nil
+}
+
+// Install loads the CRDs in fsys, such as an embed.FS, and applies them. It is
+// [Load], [New] and [Installer.Apply] in one call. It returns what it loaded,
+// for crdguard; [Options.Progress] gets the result for each CRD.
+func Install(ctx context.Context, cfg *rest.Config, fsys fs.FS, opts Options) (*Set, error) {
+	set, err := Load(fsys)
+	if err != nil {
+		return nil, err
+	}
+	installer, err := New(cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	_, err = installer.Apply(ctx, set)
+	return set, err
 }
 
 // run is the state of one call of Apply or Delete.
