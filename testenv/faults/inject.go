@@ -1,6 +1,7 @@
 package faults
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -10,6 +11,10 @@ import (
 
 // maxRepeats is how many writes of one verb on one resource a step may have.
 const maxRepeats = 300
+
+// denials is how often a webhook refuses a write: enough to outlast two rounds
+// of three tries, after which a writer may take it that others did its work.
+const denials = 6
 
 var (
 	errLostReply = errors.New("faults: connection reset before the reply came")
@@ -22,6 +27,8 @@ type injection struct {
 	like int
 	// hit is the trace entry at which the fault fired.
 	hit *entry
+	// denied counts the writes that the webhook has refused.
+	denied int
 	// stayDown keeps a crashed operator down for the rest of the step.
 	stayDown bool
 }
@@ -78,8 +85,11 @@ func (p *process) begin(req apirequest.Request) (*attempt, error) {
 	a.like = at == r.point
 	// Whether a write will be the Nth change is not known ahead, so a fault that
 	// comes before it takes the first candidate.
-	if a.like && r.hit == nil && r.like == at.N-1 {
+	if a.like && (r.hit == nil || (at.Fault.isDenial() && r.denied < denials)) && r.like == at.N-1 {
 		switch at.Fault {
+		case DeniedNotFound, DeniedConflict:
+			r.denied++
+			a.fault, r.hit = at.Fault, cmp.Or(r.hit, a.entry)
 		case CrashBefore, Outage, ServerError, Throttled, Conflict:
 			a.fire()
 		case Lag:
@@ -114,7 +124,7 @@ func (a *attempt) before() error {
 	case CrashBefore, Outage:
 		a.entry.result = "not sent"
 		return errCrashed
-	case ServerError, Throttled:
+	case ServerError, Throttled, DeniedNotFound, DeniedConflict:
 		a.fail("refused")
 		return errRefused
 	}

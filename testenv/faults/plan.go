@@ -47,7 +47,7 @@ type plan struct {
 
 // newPlan finds the points that two runs without faults have in common. Their
 // order and names do not depend on how the writes of a step were interleaved.
-func newPlan(a, b []stepRecord) plan {
+func newPlan(a, b []stepRecord, extra ...Fault) plan {
 	p := plan{stable: names(a).Intersection(names(b)), longGap: sets.New[string]()}
 	for i := range min(len(a), len(b)) {
 		var next stepRecord
@@ -63,7 +63,7 @@ func newPlan(a, b []stepRecord) plan {
 			}
 			delete(inB, at)
 			w.watched = w.watched && other.watched
-			for _, at.Fault = range faultsAt(w, next) {
+			for _, at.Fault = range faultsAt(w, next, extra...) {
 				p.points = append(p.points, at)
 			}
 		}
@@ -86,7 +86,7 @@ func newPlan(a, b []stepRecord) plan {
 	return p
 }
 
-func faultsAt(w write, next stepRecord) []Fault {
+func faultsAt(w write, next stepRecord, extra ...Fault) []Fault {
 	faults := []Fault{CrashBefore, CrashAfter, LostReply, ServerError}
 	if next.finalized {
 		faults = append(faults, Outage)
@@ -94,7 +94,7 @@ func faultsAt(w write, next stepRecord) []Fault {
 	if w.Verb == verbCall {
 		return faults
 	}
-	faults = append(faults, Throttled)
+	faults = append(append(faults, Throttled), sets.List(sets.New(extra...))...)
 	if !w.created && w.Name != "" {
 		faults = append(faults, Conflict)
 	}

@@ -36,6 +36,13 @@ const (
 	// next creates it again, the gap hides both, and the Check between them is
 	// left out.
 	Gap Fault = "gap"
+	// DeniedNotFound has an admission webhook refuse a write six times in a row
+	// with a 404 that names the object, as if it were gone. It is planned only if
+	// [Options.Extra] has it.
+	DeniedNotFound Fault = "denied-404"
+	// DeniedConflict is DeniedNotFound with a 409, as if another writer had come
+	// first.
+	DeniedConflict Fault = "denied-409"
 )
 
 // Point is a fault and the place where it strikes. A [Gap] has only a Step.
@@ -70,6 +77,8 @@ func (p Point) String() string {
 	return name
 }
 
+func (f Fault) isDenial() bool { return f == DeniedNotFound || f == DeniedConflict }
+
 func (f Fault) describe() string {
 	switch f {
 	case CrashBefore:
@@ -86,6 +95,8 @@ func (f Fault) describe() string {
 		return "this request was refused with a 429"
 	case Conflict:
 		return "someone else annotated the object just before this request"
+	case DeniedNotFound, DeniedConflict:
+		return "an admission webhook refused this request and its first retries, with a misleading code"
 	case Lag:
 		return "the operator's cache did not show this request's effect for a while"
 	default:

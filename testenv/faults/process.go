@@ -76,7 +76,7 @@ func (p *process) live(cfg *rest.Config) {
 			return
 		}
 		r.note("the operator exits: %v", err)
-		if r.exits++; r.hit == nil || r.exits > maxExits {
+		if r.exits++; r.hit == nil || r.exits > maxExits+r.denied {
 			r.broken = fmt.Errorf("the operator exited: %w", err)
 		}
 	}()

@@ -66,11 +66,19 @@ type Options struct {
 	// default grows with the number of points, to 8, or to 4 with a real
 	// kube-apiserver.
 	Parallel int
+	// Extra adds the faults that are not planned by default: [DeniedNotFound] and
+	// [DeniedConflict].
+	Extra []Fault
 }
 
 func (o Options) withDefaults() (Options, error) {
 	if o.Quiet < 0 || o.Patience < 0 || o.Timeout < 0 || o.Parallel < 0 {
 		return o, errors.New("options Quiet, Patience, Timeout and Parallel must not be negative")
+	}
+	for _, f := range o.Extra {
+		if !f.isDenial() {
+			return o, fmt.Errorf("option Extra has %q; it takes only %s and %s", f, DeniedNotFound, DeniedConflict)
+		}
 	}
 	o.Quiet = cmp.Or(o.Quiet, 50*time.Millisecond)
 	o.Patience = cmp.Or(o.Patience, 3*time.Second)

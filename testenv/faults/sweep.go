@@ -88,7 +88,7 @@ func (s *sweep) record(ctx context.Context) error {
 			return err
 		}
 	}
-	s.plan = newPlan(clean[0].steps, clean[1].steps)
+	s.plan = newPlan(clean[0].steps, clean[1].steps, s.opts.Extra...)
 	all := len(s.plan.points)
 	if s.opts.Skip != nil {
 		s.plan.points = slices.DeleteFunc(s.plan.points, s.opts.Skip)

@@ -150,11 +150,20 @@ func (a *attempt) refusal(req *http.Request, cause error) (*http.Response, error
 	case ServerError:
 	case Throttled:
 		code, reason = http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests
+	case DeniedNotFound:
+		code, reason = http.StatusNotFound, metav1.StatusReasonNotFound
+	case DeniedConflict:
+		code, reason = http.StatusConflict, metav1.StatusReasonConflict
 	default:
 		return nil, cause
 	}
+	status := failure(code, reason, cause.Error())
+	if a.fault.isDenial() {
+		status.Message = `admission webhook "deny.faults.reconcilekit.dev" denied the request: ` + status.Message
+		status.Details = &metav1.StatusDetails{Group: a.Group, Kind: a.Resource, Name: a.Name}
+	}
 	a.run.locked(func() { a.entry.result = fmt.Sprintf("%d %s", code, http.StatusText(code)) })
-	return reply(req, failure(code, reason, cause.Error()))
+	return reply(req, status)
 }
 
 func reply(req *http.Request, status *metav1.Status) (*http.Response, error) {
