@@ -9,32 +9,58 @@ import (
 	"sync"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/controllers"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/embedded"
 )
 
-// Options configures [Start].
+// Options configures a server. The zero value gives an empty one.
 type Options struct {
 	// Embedded starts the in-process server even if KUBEBUILDER_ASSETS is set.
 	// By default that variable decides.
 	Embedded bool
+	// CRDs are installed, and ready for use, before the start returns. Other
+	// kinds in the same files are skipped. By default there are none.
+	CRDs *Manifests
+	// Scheme is that of [Server.Client], and is not changed. The default has
+	// the built-in kinds and CustomResourceDefinition.
+	Scheme *runtime.Scheme
+	// Controllers are run beside the server. By default there are none.
+	Controllers Controllers
 }
 
 // Server is a running API server.
 type Server struct {
-	config     *rest.Config
-	kubeconfig []byte
-	real       bool
-	stop       func() error
+	opts        Options
+	config      *rest.Config
+	kubeconfig  []byte
+	real        bool
+	client      client.WithWatch
+	controllers *controllers.Manager // nil if there are none
+	stop        func() error
 }
 
-// New starts a server that is stopped when the test ends, or fails the test.
+// New starts an empty server that is stopped when the test ends, or fails the test.
 func New(tb testing.TB) *Server {
 	tb.Helper()
-	s, err := Start(tb.Context(), Options{})
+	return NewWith(tb, Options{})
+}
+
+// NewWith is [New] with options.
+func NewWith(tb testing.TB, opts Options) *Server {
+	tb.Helper()
+	s, err := Start(tb.Context(), opts)
 	if err != nil {
 		tb.Fatal(err)
 	}
@@ -46,30 +72,119 @@ func New(tb testing.TB) *Server {
 	return s
 }
 
-// Start starts a server for use outside one test, as in TestMain. The context
-// bounds only the start: the server runs until [Server.Stop].
-func Start(ctx context.Context, opts Options) (*Server, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, fmt.Errorf("start API server: %w", err)
-	}
-	assets := os.Getenv("KUBEBUILDER_ASSETS")
-	s := &Server{real: assets != "" && !opts.Embedded}
-	var stop func() error
-	var err error
-	if s.real {
-		s.config, stop, err = startBinaries(ctx, assets)
-	} else {
-		s.config, stop, err = embedded.Start(ctx)
+// Main is the body of a TestMain whose tests share a server. It starts one,
+// stores it in *server, runs the tests, stops the server and exits.
+func Main(m *testing.M, server **Server, opts Options) {
+	var code int
+	s, err := Start(context.Background(), opts)
+	if err == nil {
+		*server = s
+		code = m.Run()
+		err = s.Stop()
 	}
 	if err != nil {
-		return nil, fmt.Errorf("start API server: %w", err)
+		fmt.Fprintln(os.Stderr, "testenv:", err)
+		code = 1
 	}
-	s.stop = sync.OnceValue(stop)
-	s.config.QPS = -1
-	if s.kubeconfig, err = kubeconfig(s.config); err != nil {
-		return nil, errors.Join(err, s.Stop())
+	os.Exit(code)
+}
+
+// Start starts a server for use outside a test. The context bounds only the
+// start: the server runs until [Server.Stop]. After an error nothing is left.
+func Start(ctx context.Context, opts Options) (*Server, error) {
+	s := &Server{opts: opts}
+	var undo cleanup.Stack
+	s.stop = sync.OnceValue(undo.Run)
+	if err := s.start(ctx, &undo); err != nil {
+		return nil, errors.Join(fmt.Errorf("start API server: %w", err), s.Stop())
 	}
 	return s, nil
+}
+
+func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if s.opts.Controllers&^AllControllers != 0 {
+		return fmt.Errorf("Options.Controllers: %d is no set of the Controllers constants", s.opts.Controllers)
+	}
+	var crds *crdinstall.Set
+	if s.opts.CRDs != nil {
+		if crds, err = loadCRDs(s.opts.CRDs); err != nil {
+			return fmt.Errorf("Options.CRDs: %w", err)
+		}
+	}
+
+	on := controllers.Options{
+		GarbageCollection: s.opts.Controllers&GarbageCollection != 0,
+		NamespaceDeletion: s.opts.Controllers&NamespaceDeletion != 0,
+		Rollouts:          s.opts.Controllers&Rollouts != 0,
+	}
+	var stop func() error
+	assets := os.Getenv("KUBEBUILDER_ASSETS")
+	if s.real = assets != "" && !s.opts.Embedded; s.real {
+		s.config, stop, err = startBinaries(ctx, assets)
+	} else {
+		s.config, stop, err = embedded.Start(ctx, embedded.Options{GarbageCollector: on.GarbageCollection, NamespaceController: on.NamespaceDeletion})
+	}
+	if err != nil {
+		return err
+	}
+	undo.Push(stop)
+	if err := s.connect(); err != nil {
+		return err
+	}
+
+	if s.opts.Controllers != 0 {
+		if s.controllers, err = controllers.New(ctx, s.config, on); err != nil {
+			return fmt.Errorf("Options.Controllers: %w", err)
+		}
+	}
+	if crds != nil {
+		if err := s.installCRDs(ctx, crds); err != nil {
+			return fmt.Errorf("Options.CRDs: %w", err)
+		}
+	}
+	if s.controllers != nil {
+		undo.Push(s.controllers.Start())
+	}
+	return nil
+}
+
+// connect makes the administrator's kubeconfig and client.
+func (s *Server) connect() (err error) {
+	s.config.QPS = -1
+	if s.kubeconfig, err = kubeconfig(s.config); err != nil {
+		return err
+	}
+	scheme := s.opts.Scheme
+	if scheme == nil {
+		scheme = runtime.NewScheme()
+		if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
+			return err
+		}
+	}
+	cfg := s.Config()
+	cfg.WarningHandler = rest.NoWarnings{}
+	s.client, err = client.NewWithWatch(cfg, client.Options{Scheme: scheme})
+	return err
+}
+
+// Client returns an administrator's client with Options.Scheme and no cache, for
+// the test's own requests.
+func (s *Server) Client() client.WithWatch { return s.client }
+
+// Namespace creates a namespace with a new name, and returns the name. Tests
+// that each keep to their own can share a server.
+func (s *Server) Namespace(tb testing.TB) string {
+	tb.Helper()
+	ns := &unstructured.Unstructured{} // Options.Scheme may lack the type
+	ns.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
+	ns.SetGenerateName("test-")
+	if err := s.client.Create(tb.Context(), ns); err != nil {
+		tb.Fatalf("create a namespace: %v", err)
+	}
+	return ns.GetName()
 }
 
 // Config returns a new administrator's configuration, with client-go's rate
@@ -80,7 +195,7 @@ func (s *Server) Config() *rest.Config { return rest.CopyConfig(s.config) }
 // administrator, for kubectl or a child process.
 func (s *Server) Kubeconfig() []byte { return slices.Clone(s.kubeconfig) }
 
-// Real reports whether this is a kube-apiserver, with admission and RBAC.
+// Real reports whether this is a kube-apiserver, with all kinds, validation and RBAC.
 func (s *Server) Real() bool { return s.real }
 
 // Stop stops the server and removes its files. Further calls return the same

@@ -23,13 +23,13 @@ import (
 )
 
 // newAPIServer assembles the server that admin will talk to.
-func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomResourceDefinitions, error) {
+func newAPIServer(admin *rest.Config, address, etcd string, opts Options) (*extserver.CustomResourceDefinitions, error) {
 	kinds := builtinKinds()
 	scheme, err := newScheme(kinds)
 	if err != nil {
 		return nil, err
 	}
-	namespaces := &namespaceAdmission{}
+	namespaces := &namespaceAdmission{finalized: opts.NamespaceController}
 
 	cfg := server.NewRecommendedConfig(extserver.Codecs)
 	cfg.ExternalAddress = address
@@ -65,7 +65,7 @@ func newAPIServer(admin *rest.Config, address, etcd string) (*extserver.CustomRe
 	if err != nil {
 		return nil, fmt.Errorf("assemble the CRD server: %w", err)
 	}
-	if namespaces.store, err = installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached); err != nil {
+	if namespaces.store, err = installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached, opts); err != nil {
 		crds.GenericAPIServer.Destroy()
 		return nil, fmt.Errorf("install built-in kinds: %w", err)
 	}

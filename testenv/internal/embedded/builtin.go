@@ -45,7 +45,7 @@ func newScheme(kinds []kind) (*runtime.Scheme, error) {
 }
 
 // installBuiltins serves kinds from api, and returns the store of namespaces.
-func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter) (rest.Getter, error) {
+func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, opts Options) (rest.Getter, error) {
 	codecs := serializer.NewCodecFactory(scheme)
 	var core *server.APIGroupInfo
 	var named []*server.APIGroupInfo
@@ -62,12 +62,15 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 				named = append(named, &info)
 			}
 		}
-		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k}
+		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, opts: opts}
 		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.gv)))
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", k.resource, err)
 		}
 		groups[k.gv][k.resource] = mainStore{store, strings.Fields(k.shortName)}
+		if k.resource == "namespaces" && opts.NamespaceController {
+			groups[k.gv][k.resource], groups[k.gv]["namespaces/finalize"] = newNamespaceStores(mainStore{store, strings.Fields(k.shortName)}, main)
+		}
 		if member(k.object, "Status").IsValid() {
 			status, copied := main, *store
 			status.status = true

@@ -13,7 +13,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -22,22 +21,26 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 )
+
+// Options says which controllers will run. The server starts no deletion that
+// only an absent controller could finish, unless a request asks for one.
+type Options struct {
+	// GarbageCollector makes a Job's default deletion orphan its Pods.
+	GarbageCollector bool
+	// NamespaceController keeps a deleted namespace until it is finalized.
+	NamespaceController bool
+}
 
 // Start returns once the server is ready, with an administrator's
 // configuration and a function that stops it.
-func Start(ctx context.Context) (_ *rest.Config, _ func() error, err error) {
-	var undo []func() error
-	stop := func() error {
-		var errs []error
-		for _, f := range slices.Backward(undo) {
-			errs = append(errs, f())
-		}
-		return errors.Join(errs...)
-	}
+func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, err error) {
+	var undo cleanup.Stack
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, stop())
+			err = errors.Join(err, undo.Run())
 		}
 	}()
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
@@ -48,13 +51,13 @@ func Start(ctx context.Context) (_ *rest.Config, _ func() error, err error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	undo = append(undo, func() error { return os.RemoveAll(dir) })
+	undo.Push(func() error { return os.RemoveAll(dir) })
 
 	endpoint, stopEtcd, err := startEtcd(ctx, dir)
 	if err != nil {
 		return nil, nil, fmt.Errorf("start etcd: %w", err)
 	}
-	undo = append(undo, stopEtcd)
+	undo.Push(stopEtcd)
 
 	cert, ca, err := newCertificate()
 	if err != nil {
@@ -70,16 +73,16 @@ func Start(ctx context.Context) (_ *rest.Config, _ func() error, err error) {
 		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
 		QPS:             -1,
 	}
-	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint)
+	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint, opts)
 	if err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
 	api := crds.GenericAPIServer
 	api.PrepareRun()
-	undo = append(undo, func() error { api.Destroy(); return nil }, serve(listener, cert, api.Handler))
+	undo.Push(func() error { api.Destroy(); return nil }, serve(listener, cert, api.Handler))
 
 	running, stopControllers := context.WithCancel(context.Background())
-	undo = append(undo, func() error { stopControllers(); crds.Informers.Shutdown(); return nil })
+	undo.Push(func() error { stopControllers(); crds.Informers.Shutdown(); return nil })
 	// The controllers poll slowly for their cache, so fill it before they start.
 	crds.Informers.Start(running.Done())
 	select {
@@ -91,7 +94,7 @@ func Start(ctx context.Context) (_ *rest.Config, _ func() error, err error) {
 	if err := bootstrap(ctx, cfg); err != nil {
 		return nil, nil, err
 	}
-	return rest.CopyConfig(cfg), stop, nil
+	return rest.CopyConfig(cfg), undo.Run, nil
 }
 
 // serve stands in for upstream's Run, whose shutdown waits for open watches.

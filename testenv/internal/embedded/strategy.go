@@ -3,7 +3,9 @@ package embedded
 import (
 	"context"
 	"reflect"
+	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -18,6 +20,7 @@ type strategy struct {
 	runtime.ObjectTyper
 	names.NameGenerator
 	kind   kind
+	opts   Options
 	status bool // for the status subresource
 }
 
@@ -32,6 +35,9 @@ func (s strategy) PrepareForCreate(_ context.Context, obj runtime.Object) {
 	if s.kind.generation {
 		obj.(metav1.Object).SetGeneration(1)
 	}
+	if ns, ok := obj.(*corev1.Namespace); ok && s.opts.NamespaceController && !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
+		ns.Spec.Finalizers = append(ns.Spec.Finalizers, corev1.FinalizerKubernetes)
+	}
 	normalize(obj)
 }
 
@@ -42,6 +48,9 @@ func (s strategy) PrepareForUpdate(_ context.Context, obj, old runtime.Object) {
 	}
 	if m := member(obj, kept); m.IsValid() {
 		m.Set(member(old, kept))
+	}
+	if ns, ok := obj.(*corev1.Namespace); ok {
+		ns.Spec = old.(*corev1.Namespace).Spec
 	}
 	if s.kind.generation && !equality.Semantic.DeepEqual(member(obj, "Spec").Interface(), member(old, "Spec").Interface()) {
 		obj.(metav1.Object).SetGeneration(old.(metav1.Object).GetGeneration() + 1)

@@ -1,0 +1,97 @@
+package testenv
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	clientretry "k8s.io/client-go/util/retry"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/retry"
+)
+
+func loadCRDs(m *Manifests) (*crdinstall.Set, error) {
+	var sets []*crdinstall.Set
+	if len(m.paths) > 0 {
+		set, err := crdinstall.LoadPaths(m.paths...)
+		if err != nil {
+			return nil, err
+		}
+		sets = append(sets, set)
+	}
+	for _, fsys := range m.fsys {
+		set, err := crdinstall.Load(fsys)
+		if err != nil {
+			return nil, err
+		}
+		sets = append(sets, set)
+	}
+	if len(sets) == 0 {
+		return nil, errors.New("no file is named")
+	}
+	return crdinstall.Merge(sets...)
+}
+
+// installCRDs returns once objects of each CRD can be created and watched without delay.
+func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
+	installer, err := crdinstall.New(s.config, crdinstall.Options{})
+	if err != nil {
+		return err
+	}
+	if _, err := installer.Apply(ctx, set); err != nil {
+		return err
+	}
+	api, err := crdclient.NewForConfig(s.config)
+	if err != nil {
+		return err
+	}
+	for _, name := range set.Names() {
+		var crd *apiextensionsv1.CustomResourceDefinition
+		err := retry.OnError(ctx, clientretry.DefaultRetry, apierrors.IsConflict, func() (err error) {
+			crd, err = s.prepareCRD(ctx, api.CustomResourceDefinitions(), name)
+			return err
+		})
+		if err == nil {
+			err = awaitWatchCache(ctx, api, crd)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (s *Server) prepareCRD(ctx context.Context, crds crdclient.CustomResourceDefinitionInterface, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+	crd, err := crds.Get(ctx, name, metav1.GetOptions{})
+	if err != nil {
+		return nil, err
+	}
+	// The server sleeps 2 s in each create that comes within 2 s of this time.
+	apihelpers.FindCRDCondition(crd, apiextensionsv1.Established).LastTransitionTime.Time = crd.CreationTimestamp.Add(-time.Minute)
+	return crds.UpdateStatus(ctx, crd, metav1.UpdateOptions{})
+}
+
+// awaitWatchCache spares the first informer a 429, and the second that it would then wait.
+func awaitWatchCache(ctx context.Context, api crdclient.ApiextensionsV1Interface, crd *apiextensionsv1.CustomResourceDefinition) error {
+	for _, v := range crd.Spec.Versions {
+		if !v.Served {
+			continue
+		}
+		err := retry.OnError(ctx, wait.Backoff{Duration: 2 * time.Millisecond, Factor: 1.2, Cap: 100 * time.Millisecond, Steps: 600}, apierrors.IsTooManyRequests, func() error {
+			return api.RESTClient().Get().AbsPath("/apis", crd.Spec.Group, v.Name, crd.Spec.Names.Plural).
+				Param("resourceVersion", "0").MaxRetries(0).Do(ctx).Error()
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
