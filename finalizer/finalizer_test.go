@@ -258,3 +258,17 @@ func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
 	require.ElementsMatch(t, names, e.Get("w").Finalizers)
 	require.Len(t, e.Get("w").Status.Conditions, 8)
 }
+
+func TestARefusalByAdmissionIsNeitherSuccessNorGone(t *testing.T) {
+	for _, code := range []int32{404, 409, 422} {
+		t.Run(fmt.Sprint(code), func(t *testing.T) {
+			e := testfixture.NewEnv(t, srv, testfixture.Deny(code, "no such ConfigMap"))
+			w := e.Create("w", a)
+			for _, err := range []error{finalizer.Remove(t.Context(), e.Client, w, a), finalizer.Add(t.Context(), e.Client, w, b)} {
+				require.ErrorContains(t, client.IgnoreNotFound(err), "no such ConfigMap")
+				require.NotErrorIs(t, err, finalizer.ErrGone)
+			}
+			require.Equal(t, []string{a}, w.Finalizers)
+		})
+	}
+}

@@ -28,9 +28,15 @@ type Object interface {
 
 // Set sets a condition in memory, stamped with the generation of obj, which is
 // the one that the work saw. A message over 32768 bytes is cut, and a reason
-// that the server would refuse is repaired.
+// that the server would refuse is repaired. If obj has the type more than once,
+// only the first stays.
 func Set(obj Object, conditionType string, status metav1.ConditionStatus, reason, message string) {
 	conditions := obj.GetConditions()
+	count := len(conditions)
+	ofType := func(c metav1.Condition) bool { return c.Type == conditionType }
+	if next := slices.IndexFunc(conditions, ofType) + 1; slices.ContainsFunc(conditions[next:], ofType) {
+		conditions = slices.Concat(conditions[:next], slices.DeleteFunc(slices.Clone(conditions[next:]), ofType))
+	}
 	changed := meta.SetStatusCondition(&conditions, metav1.Condition{
 		Type:               conditionType,
 		Status:             status,
@@ -38,7 +44,7 @@ func Set(obj Object, conditionType string, status metav1.ConditionStatus, reason
 		Reason:             valid.Reason(reason, valid.MaxReason),
 		Message:            valid.Cut(message, valid.MaxMessage),
 	})
-	if changed {
+	if changed || len(conditions) != count {
 		obj.SetConditions(conditions)
 	}
 }

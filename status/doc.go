@@ -8,17 +8,18 @@
 //
 // Save sends only what the caller changed, in one request, or none if nothing
 // changed at the stored precision. It works on any status struct, and on
-// unstructured objects. Objects and maps merge by member, a list named
-// conditions by its items' type, and any other list is one value.
+// unstructured objects. Objects and maps merge by field, and a list of objects
+// by item. A list of scalars is one value.
 //
-// Other writers' fields and condition types survive, known to the Go type or
+// Other writers' fields and list items survive, known to the Go type or
 // not. A concurrent edit of the spec or metadata costs no retry and does not
 // lose the status. A race on the status itself is read live, merged and tried
 // again; on the same field the caller's change wins.
 //
 // A condition's transition time moves only when its status differs from the
 // stored one. A metav1.Condition is always valid when sent: a long message is
-// cut, and a bad or empty reason is repaired.
+// cut, and a bad or empty reason is repaired. A type that the caller set is
+// stored once, however often it was there before.
 //
 // Every write is pinned to the UID, so an object that took the same name never
 // gets the status.
@@ -29,7 +30,8 @@
 // sent: if the copy is stale, a value that you set back to what it shows stays
 // as stored, until a later pass sees the difference. The client may get the
 // object and patch its status. Any client will do, cached or not; wrap it in
-// client.WithFieldOwner to name the field manager.
+// client.WithFieldOwner to name the field manager. In a test use package
+// testenv: controller-runtime's fake client does not patch as a server does.
 //
 // # Errors
 //

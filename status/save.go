@@ -21,10 +21,11 @@ var (
 	// server calls that "not found"; this error does not, so that it cannot be
 	// ignored by mistake.
 	ErrNoSubresource = uidpatch.ErrNoSubresource
-	// ErrPruned means that the server dropped the fields that the error names.
+	// ErrPruned means that the server dropped the fields that the error names:
+	// the schema lacks them, or a conversion or mutating webhook drops them.
 	ErrPruned = write.ErrPruned
-	// ErrRejected means that the server refused the fields that the error names.
-	// The rest is saved, unless the objection was to the status as a whole.
+	// ErrRejected means that the server refused the fields that the error names,
+	// for their value or their size. The rest is saved, unless the objection was to the status as a whole.
 	ErrRejected = write.ErrRejected
 )
 

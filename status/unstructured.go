@@ -1,15 +1,17 @@
 package status
 
 import (
+	"fmt"
 	"maps"
+	"slices"
+	"strconv"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
-// Unstructured returns a view of the conditions of u. Members of a condition
+// Unstructured returns a view of the conditions of u. Fields of a condition
 // that metav1.Condition lacks are kept.
 func Unstructured(u *unstructured.Unstructured) Object { return view{u} }
 
@@ -34,8 +36,8 @@ func (v view) GetConditions() []metav1.Condition {
 	var conditions []metav1.Condition
 	for _, item := range v.items() {
 		text := func(key string) string { s, _ := item[key].(string); return s }
-		generation, _ := item["observedGeneration"].(int64)
-		at, _ := time.Parse(time.RFC3339, text("lastTransitionTime")) // zero if absent
+		generation, _ := strconv.ParseInt(fmt.Sprint(item["observedGeneration"]), 10, 64) // of any Go type; zero if absent
+		at, _ := time.Parse(time.RFC3339, text("lastTransitionTime"))                     // zero if absent
 		conditions = append(conditions, metav1.Condition{
 			Type: text("type"), Status: metav1.ConditionStatus(text("status")), Reason: text("reason"), Message: text("message"),
 			ObservedGeneration: generation, LastTransitionTime: metav1.NewTime(at),
@@ -49,12 +51,13 @@ func (v view) SetConditions(conditions []metav1.Condition) {
 	list := make([]any, len(conditions))
 	for i, c := range conditions {
 		item := map[string]any{}
-		for _, o := range oldItems {
-			if o["type"] == c.Type {
-				item = maps.Clone(o)
+		same := slices.Index(old, c)
+		if same >= 0 {
+			item = maps.Clone(oldItems[same])
+		} else {
+			if was := slices.IndexFunc(old, func(o metav1.Condition) bool { return o.Type == c.Type }); was >= 0 {
+				item = maps.Clone(oldItems[was])
 			}
-		}
-		if was := meta.FindStatusCondition(old, c.Type); was == nil || *was != c {
 			maps.Copy(item, map[string]any{
 				"type": c.Type, "status": string(c.Status), "reason": c.Reason, "message": c.Message,
 				"observedGeneration": c.ObservedGeneration, "lastTransitionTime": c.LastTransitionTime.ToUnstructured(),

@@ -14,6 +14,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -40,6 +41,22 @@ func Explain[T metav1.Object](writeErr error, basis metav1.Object, read func() (
 	if !Ambiguous(writeErr) {
 		return live, writeErr
 	}
+	live, err = Reread(basis, read)
+	switch {
+	case errors.Is(err, ErrGone) || errors.Is(err, ErrNotServed) || errors.Is(err, ErrReplaced):
+		return live, err
+	case err != nil:
+		return live, fmt.Errorf("%w; the read after that refusal: %w", Refused(writeErr), err)
+	case live.GetResourceVersion() != basis.GetResourceVersion() && !apierrors.IsNotFound(writeErr):
+		return live, fmt.Errorf("%w: %w", ErrRaced, writeErr)
+	}
+	return live, Refused(writeErr)
+}
+
+// Reread calls read, which gets the object with the name of basis from the
+// server. It fails with [ErrGone], [ErrNotServed] or [ErrReplaced] unless that
+// is still the same object.
+func Reread[T metav1.Object](basis metav1.Object, read func() (T, error)) (live T, err error) {
 	stored, err := read()
 	switch {
 	case Gone(err):
@@ -47,13 +64,11 @@ func Explain[T metav1.Object](writeErr error, basis metav1.Object, read func() (
 	case apierrors.IsNotFound(err):
 		return live, ErrNotServed
 	case err != nil:
-		return live, fmt.Errorf("%w; the read after that refusal: %w", Refused(writeErr), err)
+		return live, err
 	case stored.GetUID() != basis.GetUID():
 		return stored, ErrReplaced
-	case stored.GetResourceVersion() != basis.GetResourceVersion() && !apierrors.IsNotFound(writeErr):
-		return stored, fmt.Errorf("%w: %w", ErrRaced, writeErr)
 	}
-	return stored, Refused(writeErr)
+	return stored, nil
 }
 
 // Ambiguous reports an error of a write that only a read can explain: a 404, a
@@ -93,11 +108,19 @@ func Causes(err error) []metav1.StatusCause {
 // same request may yet succeed. The request may also have been carried out.
 func Transient(err error) bool {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
-		return status.ErrStatus.Code == http.StatusTooManyRequests || status.ErrStatus.Code >= http.StatusInternalServerError
+		return status.ErrStatus.Code == http.StatusTooManyRequests || status.ErrStatus.Code >= http.StatusInternalServerError && !TooLarge(err)
 	}
 	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
 		return false
 	}
 	_, network := errors.AsType[net.Error](err)
 	return network || errors.Is(err, io.ErrUnexpectedEOF) || utilnet.IsProbableEOF(err) || utilnet.IsHTTP2ConnectionLost(err)
+}
+
+// TooLarge reports a write that is over the limit of the server or of etcd. The
+// latter comes as a 500, which only its words tell from others.
+func TooLarge(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && (apierrors.IsRequestEntityTooLargeError(err) ||
+		strings.Contains(status.Error(), "etcdserver: request is too large") || strings.Contains(status.Error(), "message larger than max"))
 }

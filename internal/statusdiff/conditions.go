@@ -12,68 +12,73 @@ import (
 
 const transitionTime = "lastTransitionTime"
 
-// conditions is a list that is keyed by its items' type.
-type conditions []Tree
+// areConditions reports lists that are named conditions, and whose items all have a type.
+func areConditions(path []string, lists ...list) bool {
+	untyped := func(item Tree) bool { _, ok := item["type"].(string); return !ok }
+	return len(path) > 0 && path[len(path)-1] == "conditions" &&
+		!slices.ContainsFunc(lists, func(l list) bool { return slices.ContainsFunc(l, untyped) })
+}
 
-// asConditions returns v as conditions, not nil even if v is absent, or nil if
-// it is something else.
-func asConditions(path []string, v any) conditions {
-	list, isList := v.([]any)
-	if len(path) == 0 || path[len(path)-1] != "conditions" || !isList && v != nil {
-		return nil
-	}
-	out := make(conditions, len(list))
-	for i, item := range list {
-		out[i], _ = item.(Tree)
-		if _, ok := out[i]["type"].(string); !ok {
-			return nil
-		}
+func byType(conditions list) map[any]list {
+	out := map[any]list{}
+	for _, condition := range conditions {
+		out[condition["type"]] = append(out[condition["type"]], condition)
 	}
 	return out
 }
 
-// index finds the condition with the type of like.
-func (cs conditions) index(like Tree) int {
-	return slices.IndexFunc(cs, func(c Tree) bool { return c["type"] == like["type"] })
-}
-
-func (cs conditions) find(like Tree) Tree {
-	if i := cs.index(like); i >= 0 {
-		return cs[i]
-	}
-	return nil
-}
-
-func (cs conditions) list() []any {
-	out := make([]any, len(cs))
-	for i, c := range cs {
-		out[i] = c
-	}
-	return out
-}
-
-// mergeConditions keeps the stored order, and appends new types.
-func (c *Change) mergeConditions(path []string, before, after, stored conditions) conditions {
-	out := slices.DeleteFunc(slices.Clone(stored), func(s Tree) bool { return before.index(s) >= 0 && after.index(s) < 0 })
-	for _, a := range after {
-		b := before.find(a)
-		if equal(undated(a), undated(b)) {
-			continue
-		}
-		if a = c.repair(path, a); equal(undated(a), undated(b)) {
-			continue
-		}
-		if i := out.index(a); i >= 0 {
-			out[i] = c.mergeCondition(b, a, out[i])
-		} else {
+// mergeConditions keeps the stored order, and appends new types. A type that
+// the caller changed is stored once, however often it was there.
+func (c *Change) mergeConditions(path []string, before, after, stored list) list {
+	was, is := byType(before), byType(after)
+	out := slices.DeleteFunc(slices.Clone(stored), func(s Tree) bool { return was[s["type"]] != nil && is[s["type"]] == nil })
+	for _, first := range after {
+		ofType := func(condition Tree) bool { return condition["type"] == first["type"] }
+		b, a := c.edit(path, was[first["type"]], is[first["type"]])
+		delete(is, first["type"])
+		switch i := slices.IndexFunc(out, ofType); {
+		case a == nil:
+		case i < 0:
 			out = append(out, a)
+		default:
+			merged := c.mergeCondition(b, a, out[i])
+			out = slices.Insert(slices.DeleteFunc(out, ofType), i, merged)
 		}
 	}
 	return out
+}
+
+// edit compares the caller's conditions of one type, of which there should be
+// one at most. It returns the one that the caller set, or nil, and what that was.
+func (c *Change) edit(path []string, before, after list) (was, set Tree) {
+	for i, a := range after {
+		if i < len(before) {
+			was = before[i]
+		}
+		if repaired := c.repair(path, a); !equal(undated(a), undated(was)) && !equal(undated(repaired), undated(was)) {
+			return was, repaired
+		}
+	}
+	if len(after) > 0 && len(after) < len(before) {
+		return before[0], c.repair(path, after[0])
+	}
+	return nil, nil
+}
+
+// Duplicates counts the conditions in a status whose type is in their list already.
+func Duplicates(status Tree) (n int) {
+	for key, value := range status {
+		if inner, ok := value.(Tree); ok {
+			n += Duplicates(inner)
+		} else if items := asList(value); areConditions([]string{key}, items) {
+			n += len(items) - len(byType(items))
+		}
+	}
+	return n
 }
 
 // mergeCondition writes a changed condition as a unit, so that one writer's
-// reason never stands beside another's status. Members that the caller does not
+// reason never stands beside another's status. Fields that the caller does not
 // know of stay.
 func (c *Change) mergeCondition(before, after, stored Tree) Tree {
 	out := maps.Clone(stored)
@@ -88,7 +93,7 @@ func (c *Change) mergeCondition(before, after, stored Tree) Tree {
 	return out
 }
 
-// unit lists the members that explain a condition's status.
+// unit lists the fields that explain a condition's status.
 func unit() []string { return []string{"reason", "message", "observedGeneration"} }
 
 func undated(condition Tree) Tree {

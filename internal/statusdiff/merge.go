@@ -2,14 +2,15 @@ package statusdiff
 
 import (
 	"maps"
+	"slices"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // Merge returns stored with the change made to it, and nil for a status that
-// stays absent. Objects merge by member and conditions by type; other lists are
-// values. Where both sides changed a value the caller wins. No argument is
-// modified.
+// stays absent. Objects merge by field, and lists of objects by item; other
+// lists are values. Where both sides changed a value the caller wins. No
+// argument is modified.
 func (c *Change) Merge(stored Tree) Tree { return c.mergeTrees(nil, c.before, c.after, stored) }
 
 func (c *Change) mergeTrees(path []string, before, after, stored Tree) Tree {
@@ -31,26 +32,34 @@ func (c *Change) mergeTrees(path []string, before, after, stored Tree) Tree {
 	if len(out) == 0 {
 		return nil
 	}
-	// A new object needs its zero members too, since the schema may require them.
-	for key, member := range after {
-		if _, ok := out[key]; !ok && isZero(member) {
-			out[key] = member
+	// A new object needs its zero fields too, since the schema may require them.
+	for key, value := range after {
+		if _, ok := out[key]; !ok && !absent(value) && c.unset(child(path, key), value) {
+			out[key] = value
 		}
 	}
 	return out
 }
 
-// merge handles one member that the caller changed. Nil stands for absent.
+// merge handles one field that the caller changed. Nil stands for absent.
 func (c *Change) merge(path []string, before, after, stored any) any {
-	if b, a, s := asConditions(path, before), asConditions(path, after), asConditions(path, stored); b != nil && a != nil && s != nil {
-		merged := c.mergeConditions(path, b, a, s)
-		switch {
-		case equal(merged, s):
-			return stored
-		case len(merged) == 0 && (after == nil || len(a) > 0):
-			return nil // an empty list stays only if the Go type writes one
+	if b, a, s := asList(before), asList(after), asList(stored); b != nil && a != nil && s != nil && len(a)+len(b) > 0 {
+		merge := c.mergeList
+		if areConditions(path, b, a, s) {
+			merge = c.mergeConditions
 		}
-		return merged.list()
+		switch merged := merge(path, b, a, s); {
+		case slices.EqualFunc(merged, s, func(x, y Tree) bool { return equal(x, y) }):
+			return stored
+		case len(merged) > 0:
+			return merged.value()
+		case len(a) > 0:
+			return nil
+		}
+		return after // an empty list stays only if the Go type writes one
+	}
+	if _, isList := after.([]any); (isList || after == nil) && isZero(before) && isZero(after) && len(asList(stored)) > 0 {
+		return stored // from one kind of empty to another, beside another writer's items
 	}
 	b, wasTree := before.(Tree)
 	a, isTree := after.(Tree)
@@ -77,7 +86,7 @@ func Replay(before, after, obj client.Object) error {
 	if err != nil {
 		return err
 	}
-	status, err := Of(obj)
+	status, err := change.Stored(obj)
 	if err != nil {
 		return err
 	}

@@ -10,8 +10,8 @@ import (
 
 // Patch returns the operations that make the change to a status that is
 // believed to be stored. On any other status they either fail or are still
-// right. The tests compare only short, plain values: the server compares bytes,
-// so free text and numbers could differ in spelling alone.
+// right. The tests compare as little as they can: the server compares bytes,
+// and with fields that the Go type lacks, so a test can fail without a race.
 func (c *Change) Patch(stored Tree) []uidpatch.Op {
 	target := c.Merge(stored)
 	switch {
@@ -41,14 +41,15 @@ func (c *Change) patchTree(at string, path []string, stored, target Tree) []uidp
 func (c *Change) patch(at string, path []string, stored, target any) []uidpatch.Op {
 	s, wasTree := stored.(Tree)
 	t, isTree := target.(Tree)
-	sc, tc := asConditions(path, stored), asConditions(path, target)
+	sl, tl := asList(stored), asList(target)
+	_, isList := target.([]any)
 	switch {
-	case stored == nil && (isTree || tc != nil):
+	case absent(stored) && (isTree || isList && tl != nil):
 		return create(at, target)
-	case sc != nil && tc != nil && target == nil:
-		return append(patchConditions(at, sc, tc), uidpatch.Remove(at))
-	case sc != nil && tc != nil:
-		return patchConditions(at, sc, tc)
+	case !absent(stored) && sl != nil && tl != nil && isList:
+		return c.patchList(at, path, sl, tl)
+	case !absent(stored) && sl != nil && absent(target):
+		return slices.Concat(c.patchList(at, path, sl, nil), c.patch(at, path, null{}, target))
 	case wasTree && isTree:
 		return c.patchTree(at, path, s, t)
 	case wasTree && target == nil && !c.isStruct(path):
@@ -59,33 +60,85 @@ func (c *Change) patch(at string, path []string, stored, target any) []uidpatch.
 	return []uidpatch.Op{uidpatch.Add(at, target)}
 }
 
-// patchConditions edits conditions in place, by index, each behind a test of
-// its type.
-func patchConditions(at string, stored, target conditions) []uidpatch.Op {
+// patchList edits a list of objects in place, by index. Each item that it
+// touches is behind a test of its keys, or of its whole value if it has none.
+func (c *Change) patchList(at string, path []string, stored, target list) []uidpatch.Op {
 	item := func(i int) string { return at + "/" + strconv.Itoa(i) }
-	added := slices.DeleteFunc(slices.Clone(target), func(t Tree) bool { return stored.index(t) >= 0 })
-	// To add a type without making a duplicate, or to drop the list, we must
-	// know every type in it.
-	exact := len(added) > 0 || len(target) == 0
+	listKeys := c.listKeys(path, stored, target)
+	storedIDs, _ := stored.identify(listKeys)
+	targetIDs, inTarget := target.identify(listKeys)
+
+	// Additions and moves come last, when the list has only the items that stay.
+	order := slices.DeleteFunc(slices.Clone(storedIDs), func(id itemID) bool { _, stays := inTarget[id]; return !stays })
+	var placements []uidpatch.Op
+	moved := map[itemID]bool{}
+	for i, id := range targetIDs {
+		switch from := slices.Index(order, id); from {
+		case 0:
+			order = order[1:]
+		case -1:
+			placements = append(placements, uidpatch.Add(item(i), target[i]))
+		default:
+			placements = append(placements, uidpatch.Move(item(i+from), item(i)))
+			order, moved[id] = slices.Delete(order, from, from+1), true
+		}
+	}
+
+	// To add an item without making a duplicate, or to drop the list, we must know all of it.
 	var ops []uidpatch.Op
-	if exact {
-		// A patch cannot test a length, but it can see where an appended item lands.
-		ops = append(ops, uidpatch.Add(at+"/-", "end"), uidpatch.Test(item(len(stored)), "end"), uidpatch.Remove(item(len(stored))))
+	exact := len(placements) > 0 || len(target) == 0
+	if exact || listKeys == nil {
+		ops = testLength(at, len(stored))
 	}
 	for i, s := range slices.Backward(stored) {
-		t := target.find(s)
-		changed := t == nil || stored.index(s) == i && !equal(s, t)
-		if exact || changed {
-			ops = append(ops, uidpatch.Test(item(i)+"/type", s["type"]))
+		t, stays := inTarget[storedIDs[i]]
+		changed := !stays || !equal(s, target[t])
+		switch {
+		case listKeys == nil && (changed || moved[storedIDs[i]]):
+			ops = append(ops, testValue(item(i), s)...)
+		case exact || changed:
+			for _, key := range listKeys {
+				ops = append(ops, uidpatch.Test(pointer(item(i), key), s[key]))
+			}
 		}
-		if t == nil {
+		switch {
+		case !stays:
 			ops = append(ops, uidpatch.Remove(item(i)))
-		} else if changed {
-			ops = append(ops, patchCondition(item(i), s, t)...)
+		case changed && areConditions(path, stored, target):
+			ops = append(ops, patchCondition(item(i), s, target[t])...)
+		case changed:
+			ops = append(ops, c.patchTree(item(i), child(path, anyItem), s, target[t])...)
 		}
 	}
-	for _, t := range added {
-		ops = append(ops, uidpatch.Add(at+"/-", t))
+	return append(ops, placements...)
+}
+
+// testLength fails unless a list has n items. A patch cannot test a length, but
+// it can see where an appended item lands.
+func testLength(at string, n int) []uidpatch.Op {
+	end := at + "/" + strconv.Itoa(n)
+	return []uidpatch.Op{uidpatch.Add(at+"/-", "end"), uidpatch.Test(end, "end"), uidpatch.Remove(end)}
+}
+
+// testValue fails unless v is stored. The server panics when it compares lists
+// that hold a null, so a value that may have one is tested part by part.
+func testValue(at string, v any) []uidpatch.Op {
+	if encoded := text(v); !strings.Contains(encoded, "[null") && !strings.Contains(encoded, ",null") {
+		return []uidpatch.Op{uidpatch.Test(at, v)}
+	}
+	var ops []uidpatch.Op
+	switch v := v.(type) {
+	case Tree:
+		for _, key := range keys(v, nil) {
+			ops = append(ops, testValue(pointer(at, key), v[key])...)
+		}
+	case []any:
+		ops = testLength(at, len(v))
+		for i, item := range v {
+			ops = append(ops, testValue(at+"/"+strconv.Itoa(i), item)...)
+		}
+	default:
+		ops = append(ops, uidpatch.Test(at, v))
 	}
 	return ops
 }

@@ -6,18 +6,12 @@
 package statusdiff
 
 import (
-	"encoding/json"
 	"fmt"
 	"reflect"
-	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// Tree is a JSON object in the form that unstructured objects use.
-type Tree = map[string]any
 
 // field returns the status of a typed object. It is invalid if there is none.
 func field(obj client.Object) reflect.Value {
@@ -30,31 +24,6 @@ func field(obj client.Object) reflect.Value {
 	return reflect.Value{}
 }
 
-// jsonField finds the field of struct t that is encoded under name.
-func jsonField(t reflect.Type, name string) (reflect.StructField, bool) {
-	for i := t.NumField() - 1; i >= 0; i-- { // a status comes last
-		f := t.Field(i)
-		tag, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		if tag == name {
-			return f, true
-		}
-		if inner := indirect(f.Type); tag == "" && f.Anonymous && inner.Kind() == reflect.Struct {
-			if found, ok := jsonField(inner, name); ok {
-				found.Index = append([]int{i}, found.Index...)
-				return found, true
-			}
-		}
-	}
-	return reflect.StructField{}, false
-}
-
-func indirect(t reflect.Type) reflect.Type {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t
-}
-
 // raw returns the status of obj as it is held, and whether its type has one.
 func raw(obj client.Object) (any, bool) {
 	if u, ok := obj.(*unstructured.Unstructured); ok {
@@ -64,6 +33,14 @@ func raw(obj client.Object) (any, bool) {
 		return f.Addr().Interface(), true
 	}
 	return nil, false
+}
+
+// statusType returns the Go type of the status, or nil if obj is unstructured.
+func statusType(obj client.Object) reflect.Type {
+	if f := field(obj); f.IsValid() {
+		return f.Type()
+	}
+	return nil
 }
 
 // Has reports whether the type of obj has a status.
@@ -80,91 +57,52 @@ func Identical(a, b client.Object) bool {
 	return reflect.DeepEqual(sa, sb)
 }
 
-// Of returns a copy of the status of obj at the precision that is stored,
-// without null members.
+// Of returns a copy of the status of obj at the precision that is stored.
 func Of(obj client.Object) (Tree, error) {
 	status, ok := raw(obj)
 	if !ok {
 		return nil, fmt.Errorf(`%T has no field tagged json:"status"`, obj)
 	}
-	data, err := json.Marshal(status)
+	encoded, err := encode(status, statusType(obj))
 	if err != nil {
 		return nil, fmt.Errorf("encode status: %w", err)
 	}
-	var tree Tree
-	if err := utiljson.Unmarshal(data, &tree); err != nil {
-		return nil, fmt.Errorf("the status is not an object: %w", err)
+	tree, ok := encoded.(Tree)
+	if !ok && encoded != nil {
+		return nil, fmt.Errorf("the status is a %T, not an object", encoded)
 	}
-	dropNulls(tree)
 	return tree, nil
-}
-
-func dropNulls(v any) {
-	switch v := v.(type) {
-	case Tree:
-		for key, member := range v {
-			if member == nil {
-				delete(v, key)
-			}
-			dropNulls(member)
-		}
-	case []any:
-		for _, item := range v {
-			dropNulls(item)
-		}
-	}
 }
 
 // put replaces the status of obj.
 func put(obj client.Object, status Tree) error {
-	if u, ok := obj.(*unstructured.Unstructured); ok {
-		u.Object["status"] = status
-		if status == nil {
-			delete(u.Object, "status")
-		}
+	u, ok := obj.(*unstructured.Unstructured)
+	if !ok {
+		f := field(obj)
+		f.SetZero()
+		return convert(status, f.Addr().Interface())
+	}
+	var plain Tree
+	if err := convert(status, &plain); err != nil {
+		return err
+	}
+	if u.Object["status"] = plain; plain == nil {
+		delete(u.Object, "status")
+	}
+	return nil
+}
+
+// Normalize rewrites the status of an unstructured object in the Go types that
+// decoding gives, such as int64 for an int. DeepCopy panics on any other.
+func Normalize(obj client.Object) error {
+	if _, ok := obj.(*unstructured.Unstructured); !ok {
 		return nil
 	}
-	data, err := json.Marshal(status)
+	status, err := Of(obj)
 	if err != nil {
 		return err
 	}
-	f := field(obj)
-	f.SetZero()
-	return utiljson.Unmarshal(data, f.Addr().Interface())
-}
-
-// isZero reports whether a Go type could have produced v from nothing stored.
-func isZero(v any) bool {
-	switch v := v.(type) {
-	case nil:
-		return true
-	case Tree:
-		for _, member := range v {
-			if !isZero(member) {
-				return false
-			}
-		}
-		return true
-	case []any:
-		return len(v) == 0
-	default:
-		return reflect.ValueOf(v).IsZero()
-	}
-}
-
-func equal(a, b any) bool { return reflect.DeepEqual(a, b) }
-
-// Equivalent reports whether two statuses are equal, taking a zero member and
-// an absent one as the same.
-func Equivalent(a, b Tree) bool {
-	for _, key := range keys(a, b) {
-		ta, aIsTree := a[key].(Tree)
-		tb, bIsTree := b[key].(Tree)
-		if same := equal(a[key], b[key]) || isZero(a[key]) && isZero(b[key]) || aIsTree && bIsTree && Equivalent(ta, tb); !same {
-			return false
-		}
-	}
-	return true
+	return put(obj, status)
 }
 
 // Share gives dst the status of src, without copying it.

@@ -34,6 +34,14 @@ spec:
                 type: object
                 required: [host]
                 properties: {host: {type: string}, port: {type: integer}, foreign: {type: string}}
+              parents: # has no keys
+                type: array
+                items: {type: object, properties: {name: {type: string}, port: {type: integer, maximum: 65535}, foreign: {type: string}}}
+              ports:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [name]
+                items: {type: object, required: [name], properties: {name: {type: string}, port: {type: integer, maximum: 65535}, foreign: {type: string}}}
               conditions:
                 type: array
                 x-kubernetes-list-type: map

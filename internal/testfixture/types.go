@@ -36,12 +36,20 @@ type Status struct {
 	Notes              map[string]string  `json:"notes,omitempty"`
 	Endpoint           Endpoint           `json:"endpoint"`
 	Backup             *Endpoint          `json:"backup,omitempty"`
+	Parents            []Port             `json:"parents,omitempty"` // has no keys
+	Ports              []Port             `json:"ports,omitempty"`   // keyed by name
 	Undeclared         string             `json:"undeclared,omitempty"`
 }
 
 // Endpoint is a nested struct.
 type Endpoint struct {
 	Host string `json:"host,omitempty"`
+	Port int    `json:"port,omitempty"`
+}
+
+// Port is an item of a list.
+type Port struct {
+	Name string `json:"name"`
 	Port int    `json:"port,omitempty"`
 }
 
@@ -62,6 +70,7 @@ func (w *Widget) DeepCopy() *Widget {
 	out := *w
 	w.DeepCopyInto(&out.ObjectMeta)
 	out.Status.Conditions = slices.Clone(w.Status.Conditions)
+	out.Status.Parents, out.Status.Ports = slices.Clone(w.Status.Parents), slices.Clone(w.Status.Ports)
 	out.Status.Notes = maps.Clone(w.Status.Notes)
 	out.Status.LastRun = w.Status.LastRun.DeepCopy()
 	if w.Status.Backup != nil {

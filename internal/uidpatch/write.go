@@ -13,6 +13,8 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strconv"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -20,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -125,6 +128,8 @@ func (w *Writer) patch(ctx context.Context, ops []Op) (client.Object, error) {
 		return nil, err
 	}
 	patch := client.RawPatch(types.JSONPatchType, body)
+	// A strict client would have the whole patch refused for one unknown field.
+	lenient := client.FieldValidation(metav1.FieldValidationWarn)
 	// The client decodes the reply over its argument, so that cannot be obj.
 	reply := reflect.New(reflect.TypeOf(w.obj).Elem()).Interface().(client.Object)
 	// A patch whose reply was lost is safe to repeat: it changes nothing more, or fails a test.
@@ -133,19 +138,37 @@ func (w *Writer) patch(ctx context.Context, ops []Op) (client.Object, error) {
 		reply.SetNamespace(w.obj.GetNamespace())
 		reply.SetName(w.obj.GetName())
 		if w.subresource == "" {
-			return w.client.Patch(ctx, reply, patch)
+			return w.client.Patch(ctx, reply, patch, lenient)
 		}
-		return w.client.SubResource(w.subresource).Patch(ctx, reply, patch)
+		return w.client.SubResource(w.subresource).Patch(ctx, reply, patch, lenient)
 	})
 	if err != nil {
-		return nil, err
+		return nil, withoutObject(err)
 	}
 	w.versions.Newest = reply.GetResourceVersion()
 	w.versions.Written = append(w.versions.Written, w.versions.Newest)
 	return reply, nil
 }
 
-// read gets the object from the server with every field, known to its Go type or not.
+// withoutObject takes the object out of the refusal of a patch whose result
+// cannot be decoded, in which the server quotes all of it.
+func withoutObject(err error) error {
+	for _, cause := range apierror.Causes(err) {
+		rest := strings.TrimPrefix(cause.Message, "Invalid value: ")
+		if object, notQuoted := strconv.QuotedPrefix(rest); cause.Field == "patch" && notQuoted == nil {
+			detail := strings.TrimPrefix(rest[len(object):], ": ")
+			return apierrors.NewInvalid(schema.GroupKind{}, "", field.ErrorList{field.Invalid(field.NewPath("patch"), field.OmitValueType{}, detail)})
+		}
+	}
+	return err
+}
+
+// Read gets the object from the server with every field, known to its Go type
+// or not. Its errors are those of apierror.Reread.
+func (w *Writer) Read(ctx context.Context) (*unstructured.Unstructured, error) {
+	return apierror.Reread(w.obj, func() (*unstructured.Unstructured, error) { return w.read(ctx) })
+}
+
 func (w *Writer) read(ctx context.Context) (*unstructured.Unstructured, error) {
 	gvk, err := w.client.GroupVersionKindFor(w.obj)
 	if err != nil {

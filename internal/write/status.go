@@ -16,83 +16,132 @@ import (
 
 // These are exported and documented by package status.
 var (
-	ErrPruned   = errors.New("the CRD pruned a status field; add it to the schema")
+	ErrPruned   = errors.New("the CRD pruned a status field; add it to the schema of each version, and check that no conversion webhook or mutating webhook drops it")
 	ErrRejected = errors.New("the server rejected a status field")
 )
 
-// maxAmendments bounds the writes that try to get past the schema.
-const maxAmendments = 5
+const (
+	// maxAmendments bounds the writes that try to get past the server's objections.
+	maxAmendments = 10
+	// maxOperations is the server's limit for a JSON patch, less the test of the UID.
+	maxOperations = 10000 - 1
+	// maxNames bounds the fields that one error names.
+	maxNames = 20
+)
 
 // Status is status.Save.
 func Status(ctx context.Context, c client.Client, before, obj client.Object) (uidpatch.Versions, error) {
-	w := uidpatch.NewWriter(c, before, "status")
-	err := save(ctx, w, before, obj)
+	s := &statusWrite{writer: uidpatch.NewWriter(c, before, "status"), obj: obj}
+	err := s.save(ctx, before)
 	if err != nil {
 		err = fmt.Errorf("save status of %s: %w", client.ObjectKeyFromObject(before), err)
 	}
-	return w.Versions(), err
+	return s.writer.Versions(), err
 }
 
-func save(ctx context.Context, w *uidpatch.Writer, before, obj client.Object) error {
+// statusWrite is one call of Status.
+type statusWrite struct {
+	writer   *uidpatch.Writer
+	obj      client.Object
+	change   *statusdiff.Change
+	stored   statusdiff.Tree // what the server has, as far as we know
+	raced    bool            // somebody else wrote since obj was read
+	rejected error           // names what was given up to save the rest
+}
+
+func (s *statusWrite) save(ctx context.Context, before client.Object) (err error) {
 	switch {
-	case before == obj:
+	case before == s.obj:
 		return errors.New("before and obj are one object; pass a deep copy that was taken before the changes")
-	case before.GetUID() != obj.GetUID():
+	case before.GetUID() != s.obj.GetUID():
 		return apierror.ErrReplaced
-	case statusdiff.Identical(before, obj) && statusdiff.Has(obj):
+	case statusdiff.Identical(before, s.obj) && statusdiff.Has(s.obj):
 		return nil
 	}
-	change, err := statusdiff.Between(before, obj)
+	if s.change, err = statusdiff.Between(before, s.obj); err != nil {
+		return err
+	}
+	s.stored = s.change.Assumed()
+	reply, err := s.write(ctx)
+	if err == nil && reply != nil {
+		err = s.check(ctx, reply)
+	}
+	return errors.Join(err, s.rejected)
+}
+
+// write patches the status, without the fields that the server objects to.
+func (s *statusWrite) write(ctx context.Context) (client.Object, error) {
+	for amendments := 0; ; amendments++ {
+		reply, err := s.writer.Write(ctx, func(live *unstructured.Unstructured) ([]uidpatch.Op, error) { return s.plan(ctx, live) })
+		causes := apierror.Causes(err)
+		if len(causes) == 0 && !apierror.TooLarge(err) {
+			return reply, err
+		}
+		amended, dropped := s.change.Amend(s.stored, causes)
+		if len(causes) == 0 {
+			dropped = []string{s.change.DropLargest()}
+			amended = dropped[0] != ""
+		}
+		if !amended || amendments == maxAmendments {
+			return nil, fmt.Errorf("%w, and nothing is saved: %w", ErrRejected, err)
+		}
+		if len(dropped) > 0 {
+			s.rejected = errors.Join(s.rejected, fmt.Errorf("%s: %w: %w", names(dropped), ErrRejected, err))
+		}
+	}
+}
+
+func (s *statusWrite) plan(ctx context.Context, live *unstructured.Unstructured) (_ []uidpatch.Op, err error) {
+	if live != nil {
+		s.raced = s.raced || live.GetResourceVersion() != s.obj.GetResourceVersion()
+		if s.stored, err = s.change.Stored(live); err != nil {
+			return nil, err
+		}
+	}
+	ops := s.change.Patch(s.stored)
+	if len(ops) <= maxOperations {
+		return ops, nil
+	}
+	// Replace the whole status. Only a live read shows all of it, and only a lock keeps it.
+	if live == nil {
+		if live, err = s.writer.Read(ctx); err != nil {
+			return nil, err
+		}
+		return s.plan(ctx, live)
+	}
+	return []uidpatch.Op{
+		uidpatch.Test("/metadata/resourceVersion", live.GetResourceVersion()),
+		uidpatch.Add("/status", s.change.Merge(s.stored)),
+	}, nil
+}
+
+// check compares the server's reply with what was sent.
+func (s *statusWrite) check(ctx context.Context, reply client.Object) error {
+	sent := s.change.Merge(s.stored)
+	saved, err := s.change.Stored(reply)
 	if err != nil {
 		return err
 	}
-	stored, raced := change.Assumed(), false
-	plan := func(live *unstructured.Unstructured) (_ []uidpatch.Op, err error) {
-		if live != nil {
-			raced = raced || live.GetResourceVersion() != obj.GetResourceVersion()
-			stored, err = statusdiff.Of(live)
+	pruned := s.change.Pruned(s.stored, sent, saved)
+	// A patch that only edits a condition does not notice a second one of its type.
+	if statusdiff.Duplicates(saved) > statusdiff.Duplicates(sent) {
+		s.stored, s.raced = saved, true
+		if _, err := s.write(ctx); err != nil {
+			return err
 		}
-		return change.Patch(stored), err
 	}
-
-	var rejected error
-	reply, err := w.Write(ctx, plan)
-	for amendments := 0; len(apierror.Causes(err)) > 0; amendments++ {
-		amended, dropped := amend(change, stored, err)
-		if dropped || !amended || amendments == maxAmendments {
-			rejected = errors.Join(rejected, fmt.Errorf("%w: %w", ErrRejected, err))
-		}
-		if !amended || amendments == maxAmendments {
-			return rejected
-		}
-		reply, err = w.Write(ctx, plan)
+	if len(pruned) > 0 {
+		return fmt.Errorf("%s: %w", names(pruned), ErrPruned)
 	}
-	if err != nil || reply == nil {
-		return errors.Join(err, rejected)
+	if !s.raced && s.change.Equivalent(sent, saved) {
+		advance(s.obj, reply)
 	}
-
-	sent := change.Merge(stored)
-	saved, err := statusdiff.Of(reply)
-	if err != nil {
-		return errors.Join(err, rejected)
-	}
-	if fields := statusdiff.Pruned(stored, sent, saved); len(fields) > 0 {
-		return errors.Join(fmt.Errorf("%s: %w", strings.Join(fields, ", "), ErrPruned), rejected)
-	}
-	if !raced && statusdiff.Equivalent(sent, saved) {
-		advance(obj, reply)
-	}
-	return rejected
+	return nil
 }
 
-// amend adapts change to each objection in the server's refusal.
-func amend(change *statusdiff.Change, stored statusdiff.Tree, refusal error) (amended, dropped bool) {
-	sent, done := change.Merge(stored), map[string]bool{}
-	for _, cause := range apierror.Causes(refusal) {
-		if !done[cause.Field] {
-			a, d := change.Amend(cause, sent)
-			amended, dropped, done[cause.Field] = amended || a, dropped || d, true
-		}
+func names(fields []string) string {
+	if len(fields) > maxNames {
+		return fmt.Sprintf("%s and %d more", names(fields[:maxNames]), len(fields)-maxNames)
 	}
-	return amended, dropped
+	return strings.Join(fields, ", ")
 }
