@@ -6,18 +6,14 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
 func setUpBlocks(mgr ctrl.Manager, cloud *Cloud) error {
-	return ctrl.NewControllerManagedBy(mgr).
-		For(&Widget{}, builder.WithPredicates(predicate.GenerationChangedPredicate{})).
-		Complete(&reconciler{mgr.GetClient(), cloud})
+	return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(&reconciler{mgr.GetClient(), cloud})
 }
 
 type reconciler struct {

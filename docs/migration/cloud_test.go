@@ -27,9 +27,17 @@ type Widget = testfixture.Widget
 const finalizerName = "example.com/widget"
 
 // Cloud stands for an outside service that takes an idempotency key.
-type Cloud struct{ things sync.Map }
+type Cloud struct {
+	things sync.Map
+	fail   func() error // if set, it decides whether Ensure fails
+}
 
 func (c *Cloud) Ensure(_ context.Context, key types.UID, size int) (id string, err error) {
+	if c.fail != nil {
+		if err := c.fail(); err != nil {
+			return "", err
+		}
+	}
 	c.things.Store(key, size)
 	return fmt.Sprint("id-", key), nil
 }
@@ -43,28 +51,29 @@ var srv *testenv.Server
 
 func TestMain(m *testing.M) { testfixture.Main(m, &srv) }
 
+func start(e *testfixture.Env, cloud *Cloud, setUp func(ctrl.Manager, *Cloud) error) (stop func()) {
+	mgr, err := ctrl.NewManager(e.Config, ctrl.Options{
+		Scheme: testfixture.Scheme(), Metrics: server.Options{BindAddress: "0"},
+		Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{e.Namespace: {}}},
+		Controller: config.Controller{SkipNameValidation: new(true)},
+	})
+	require.NoError(e.T, err)
+	require.NoError(e.T, setUp(mgr, cloud))
+	return testenv.Run(e.T, mgr.Start)
+}
+
 func TestEachVersionTakesOverWhatTheOldOneMade(t *testing.T) {
 	for name, setUp := range map[string]func(ctrl.Manager, *Cloud) error{"blocks": setUpBlocks, "app": setUpApp} {
 		t.Run(name, func(t *testing.T) {
 			e, cloud := testfixture.NewEnv(t, srv), &Cloud{}
-			start := func(setUp func(ctrl.Manager, *Cloud) error) (stop func()) {
-				mgr, err := ctrl.NewManager(e.Config, ctrl.Options{
-					Scheme: testfixture.Scheme(), Metrics: server.Options{BindAddress: "0"},
-					Cache:      cache.Options{DefaultNamespaces: map[string]cache.Config{e.Namespace: {}}},
-					Controller: config.Controller{SkipNameValidation: new(true)},
-				})
-				require.NoError(t, err)
-				require.NoError(t, setUp(mgr, cloud))
-				return testenv.Run(t, mgr.Start)
-			}
 			await := func(done func() bool) { require.Eventually(t, done, time.Minute, 10*time.Millisecond) }
 			ready := func() bool { return status.IsTrue(e.Get("w"), status.Ready) }
 
-			stop, w := start(setUpBefore), e.Create("w")
+			stop, w := start(e, cloud, setUpBefore), e.Create("w")
 			await(ready)
 			stop()
 
-			start(setUp)
+			start(e, cloud, setUp)
 			e.Patch("w", `{"spec":{"size":2}}`)
 			await(ready)
 			size, _ := cloud.things.Load(w.UID)
