@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -17,24 +15,30 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/reconcilekit/reconcilekit/handler"
+	"github.com/reconcilekit/reconcilekit/app/internal/refs"
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
+	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
 
 // App is a reconcile.Reconciler for objects of type T.
 type App[T client.Object] struct {
-	mgr      manager.Manager
-	hooks    Hooks[T]
-	opts     Options
-	empty    T
-	cache    client.Reader
-	client   client.Client
-	refKinds map[schema.GroupKind]client.Object // what is watched for each
-	refs     handler.Tracker
-	records  records[T]
-	metrics  appMetrics
+	mgr   manager.Manager
+	hooks Hooks[T]
+	opts  Options
+	empty T
+
+	cache, live client.Reader
+	client      client.Client
+
+	refs    *refs.Watcher
+	records records[T]
+	workers workers
+	metrics appMetrics
+	tracer  *tracer
 }
 
 // New checks hooks and opts, and returns the reconciler. Nothing runs until its
@@ -48,16 +52,19 @@ func New[T client.Object](mgr manager.Manager, hooks Hooks[T], opts Options) (*A
 }
 
 // Builder returns a builder that watches T and its references. Add Owns,
-// Watches and controller options to it, and pass the App to its Complete. An
-// event filter on it applies only to the watches that you add.
+// Watches and controller options to it, and pass the App to its Complete.
+//
+// An event filter on it applies only to the watches that you add. To leave some
+// objects of type T alone, use [Hooks.Manages].
 func (a *App[T]) Builder() *builder.Builder {
 	// For is there for Owns. The events come from our own handler.
 	never := predicate.NewPredicateFuncs(func(client.Object) bool { return false })
 	b := builder.ControllerManagedBy(a.mgr).Named(a.opts.Name).
 		For(a.newObject(), builder.WithPredicates(never)).
-		WatchesRawSource(source.Kind(a.mgr.GetCache(), a.newObject(), a.objectEvents()))
-	for kind, obj := range a.refKinds {
-		b = b.WatchesRawSource(source.Kind(a.mgr.GetCache(), obj, a.refEvents(kind)))
+		WatchesRawSource(source.Kind(a.mgr.GetCache(), a.newObject(), objectEvents[T]{a})).
+		WatchesRawSource(&a.workers)
+	for _, src := range a.refs.Sources() {
+		b = b.WatchesRawSource(src)
 	}
 	return b
 }
@@ -74,13 +81,16 @@ func (a *App[T]) setUp() error {
 	if err != nil {
 		return err
 	}
+	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(kind))
 	if err := errors.Join(a.setUpHooks(), a.checkFinalizers(), a.setUpRefs()); err != nil {
 		return err
 	}
 	if a.opts.ProgressInterval < 0 {
 		return errors.New("Options.ProgressInterval is negative")
 	}
-	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(kind))
+	if a.opts.OnLeave != HandOver && a.opts.OnLeave != CleanUp {
+		return errors.New("Options.OnLeave is neither HandOver nor CleanUp")
+	}
 	a.opts.ProgressInterval = cmp.Or(a.opts.ProgressInterval, time.Second)
 	if a.opts.Clock == nil {
 		a.opts.Clock = clock.RealClock{}
@@ -89,10 +99,11 @@ func (a *App[T]) setUp() error {
 		a.opts.Redact = func(s string) string { return s }
 	}
 	// The manager's client would read an unstructured object live.
-	a.cache, a.client = a.mgr.GetCache(), a.mgr.GetClient()
+	a.cache, a.live, a.client = a.mgr.GetCache(), a.mgr.GetAPIReader(), a.mgr.GetClient()
 	if a.opts.FieldManager != "" {
 		a.client = client.WithFieldOwner(a.client, a.opts.FieldManager)
 	}
+	a.records.policy, a.tracer = schedule.NewPolicy(a.opts.Clock, a.opts.Backoff), newTracer(a.opts)
 	if a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name); err != nil {
 		return err
 	}
@@ -104,6 +115,8 @@ func (a *App[T]) setUpKind() (string, error) {
 		return "", errors.New("the type must be a pointer to an API struct")
 	} else if a.opts.For == nil {
 		a.empty = reflect.New(t.Elem()).Interface().(T)
+	} else if isNil(a.opts.For) {
+		return "", fmt.Errorf("Options.For is a nil %T", a.opts.For)
 	} else if obj, ok := a.opts.For.(T); ok {
 		a.empty = clone(obj)
 	} else {
@@ -155,23 +168,20 @@ func (a *App[T]) setUpRefs() error {
 	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
 		return errors.New("Hooks.Refs and Options.RefKinds need each other")
 	}
-	a.refKinds = map[schema.GroupKind]client.Object{}
-	for i, ref := range a.opts.RefKinds {
-		if ref.Object == nil {
+	a.refs = refs.New(a.mgr, func(q queue, req reconcile.Request) { a.wake(q, req, wake.ReferenceChanged) })
+	for i, kind := range a.opts.RefKinds {
+		if isNil(kind.Object) {
 			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)
 		}
-		gvk, err := apiutil.GVKForObject(ref.Object, a.mgr.GetScheme())
-		if err != nil {
+		if err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer); err != nil {
 			return fmt.Errorf("Options.RefKinds[%d]: %w", i, err)
 		}
-		if a.refKinds[gvk.GroupKind()] != nil {
-			return fmt.Errorf("Options.RefKinds has %s twice", gvk.GroupKind())
-		}
-		watched := clone(ref.Object)
-		if ref.MetadataOnly {
-			watched = &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: gvk.GroupVersion().String(), Kind: gvk.Kind}}
-		}
-		a.refKinds[gvk.GroupKind()] = watched
 	}
 	return nil
+}
+
+// isNil also sees a nil pointer inside the interface.
+func isNil(obj client.Object) bool {
+	v := reflect.ValueOf(obj)
+	return !v.IsValid() || v.Kind() == reflect.Pointer && v.IsNil()
 }

@@ -18,6 +18,12 @@ type panicError struct {
 
 func (e *panicError) Error() string { return "panic: " + e.text }
 
+func isPanic(err error) bool {
+	_, ok := errors.AsType[*panicError](err)
+	return ok
+}
+
+// protect turns a panic in f into an error.
 func protect(f func() error) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
@@ -27,96 +33,80 @@ func protect(f func() error) (err error) {
 	return f()
 }
 
+// goexit is the text for a function that ended its goroutine.
+const goexit = "runtime.Goexit was called, as by a failed assertion in a test"
+
+// isolate is protect that also survives runtime.Goexit. Nothing can recover from
+// that, so f gets a goroutine of its own.
+func isolate(f func()) error {
+	result := make(chan error, 1)
+	go func() {
+		var err error
+		returned := false
+		defer func() {
+			if !returned {
+				err = &panicError{goexit, debug.Stack()}
+			}
+			result <- err
+		}()
+		err = protect(func() error { f(); return nil })
+		returned = true
+	}()
+	return <-result
+}
+
 // call runs Apply or Cleanup on p.obj, under a context that events can end.
-func (p *pass[T]) call(ctx context.Context, cleanup bool, timeout time.Duration) (Result, Outcome) {
-	hook, metrics := p.app.hooks.Apply, p.app.metrics.apply
-	if cleanup {
-		hook, metrics = p.app.hooks.Cleanup, p.app.metrics.cleanup
-	}
-	hookCtx, cancel := context.WithCancelCause(ctx)
+func (p *pass[T]) call(ctx context.Context, name hookName, hook func(context.Context, T) (Result, error), timeout time.Duration) (result Result, o Outcome) {
+	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if !p.record.start(running{p.read.GetUID(), cleanup}, cancel) {
+	if !p.record.interrupts.start(runningHook{p.read.GetUID(), name, cancel}) {
 		return Result{}, Outcome{State: interrupted}
 	}
-	defer p.record.finish()
-	p.record.handled = p.wakes
+	defer p.record.interrupts.finish()
 
-	progress := &progress[T]{pass: p, ctx: ctx}
-	started := metrics.begin()
-	var result Result
-	err := protect(func() (err error) {
-		ctx := context.WithValue(hookCtx, progressKey{}, progressSaver(progress))
+	o = p.measure(ctx, name, func(ctx context.Context) Outcome {
+		progress := &progress[T]{pass: p, ctx: ctx}
+		defer progress.close()
+		hookCtx := context.WithValue(ctx, progressKey{}, progressSaver(progress))
 		if timeout > 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeoutCause(ctx, timeout, fmt.Errorf("the hook took more than %s: %w", timeout, context.DeadlineExceeded))
+			hookCtx, cancel = context.WithTimeoutCause(hookCtx, timeout, fmt.Errorf("the hook took more than %s: %w", timeout, context.DeadlineExceeded))
 			defer cancel()
 		}
-		result, err = hook(ctx, p.obj)
-		return err
+		err := protect(func() (err error) {
+			result, err = hook(hookCtx, p.obj)
+			return err
+		})
+		// A deadline is a failure. Being canceled, by an event or a shutdown, is not.
+		if err != nil && !isPanic(err) && errors.Is(ctx.Err(), context.Canceled) {
+			log.FromContext(ctx).V(1).Info("Hook was interrupted", "cause", context.Cause(ctx).Error())
+			return Outcome{State: interrupted}
+		}
+		return p.classify(result, err)
 	})
-	progress.close()
-
-	o := p.classify(result, err)
-	// A deadline is a failure. Being canceled, by an event or a shutdown, is not.
-	if _, panicked := errors.AsType[*panicError](err); err != nil && !panicked && errors.Is(hookCtx.Err(), context.Canceled) {
-		log.FromContext(ctx).V(1).Info("Hook was interrupted", "cause", context.Cause(hookCtx).Error())
-		o = Outcome{State: interrupted}
-	}
-	metrics.end(started, o.State)
 	return result, o
 }
 
+// measure gives the run of a hook its span and its metrics.
+func (p *pass[T]) measure(ctx context.Context, name hookName, run func(context.Context) Outcome) (o Outcome) {
+	metrics := p.app.metrics.hooks[name]
+	started := metrics.begin()
+	ctx, span := p.app.tracer.start(ctx, string(name))
+	defer func() {
+		if o.State == "" { // run did not return
+			o = Outcome{State: Failed, Err: &panicError{text: goexit}}
+		}
+		metrics.end(started, o.State)
+		span.endHook(o)
+	}()
+	return run(ctx)
+}
+
 func (p *pass[T]) classify(result Result, err error) Outcome {
-	if _, panicked := errors.AsType[*panicError](err); panicked {
-		result.Reason = "Panicked"
+	if isPanic(err) {
+		result.Reason = reasonPanicked
 	}
 	o := classify(result, err, p.app.opts.Redact)
 	o.RunRequest = p.request
 	return o
-}
-
-// report has the operator write an outcome into p.obj.
-func (p *pass[T]) report(o Outcome) error {
-	// The hook may have read or written the object again, and so moved it on to
-	// a generation that it has not worked on.
-	p.obj.SetGeneration(p.read.GetGeneration())
-	return protect(func() error { p.app.hooks.Report(p.obj, o); return nil })
-}
-
-// conclude reports an outcome, saves the status, and tells the world.
-func (p *pass[T]) conclude(ctx context.Context, o Outcome) {
-	r := p.record
-	r.unfinished = o.State != Succeeded && o.State != Stalled
-	if o.State == interrupted {
-		p.save(ctx)
-		return
-	}
-	if o.RunRequest != "" {
-		r.request = o.RunRequest
-	}
-	if o.Err != nil {
-		p.logFailure(ctx, o.Err, o.Reason)
-	}
-	p.failed = p.failed || o.State == Failed
-	if err := p.report(o); err != nil {
-		p.logFailure(ctx, err, "Panicked")
-		p.failed = true
-	}
-	p.save(ctx)
-
-	o = asReported(p.obj, o)
-	// After a restart, only a write shows that this is a transition.
-	_, written := r.snapshot()
-	if !r.gone && (o.State != r.state || o.Reason != r.reason) && (r.state != "" || written != "") {
-		p.app.event(p.read, o.Err != nil, o.Reason, o.Message)
-	}
-	r.state, r.reason = o.State, o.Reason
-}
-
-func (p *pass[T]) logFailure(ctx context.Context, err error, reason string) {
-	logger := log.FromContext(ctx)
-	if panicked, ok := errors.AsType[*panicError](err); ok {
-		logger = logger.WithValues("stack", string(panicked.stack))
-	}
-	logger.Error(p.app.redacted(err), "Reconciliation failed", "reason", reason)
 }

@@ -17,16 +17,25 @@ import (
 // functions must change nothing and be quick, since they also see the cache's
 // own objects, on the informer's goroutine.
 type Hooks[T client.Object] struct {
+	// Manages reports whether the object is this controller's, as by a class or a
+	// tenant. Any other gets no hook, no finalizer and no status. When it becomes
+	// false a running Apply is canceled with [ErrNotManaged], its status is saved,
+	// and [Options.OnLeave] says what follows. By default every object is managed.
+	Manages func(T) bool
 	// Validate checks the spec. A failure is terminal until the spec changes,
 	// and no finalizer is added.
 	Validate func(T) error
 	// Refs names the objects that the hooks read, which need not exist. A change
 	// to one wakes T. Their kinds are declared in [Options.RefKinds]. It is
 	// called before Validate, so it does not see what this pass puts in the status.
+	//
+	// An object that the manager's cache leaves out, by a selector, wakes T as
+	// well. A hook must read that one through the manager's API reader.
 	Refs func(T) []handler.Ref
 	// Apply makes the world match the spec, and fills in the status. It must be
 	// idempotent. An error is retried with back-off, unless it wraps
-	// reconcile.TerminalError.
+	// reconcile.TerminalError. To patch the object's metadata, pass the client a
+	// copy: it decodes the reply over its argument, and so erases unsaved status.
 	Apply func(context.Context, T) (Result, error)
 	// Cleanup undoes Apply before the object goes, even if that is paused,
 	// canceled or invalid. It must be idempotent, and cope with nothing having
@@ -57,8 +66,9 @@ type Hooks[T client.Object] struct {
 	Timeout func(T) time.Duration
 	// Due returns the earliest time for a routine Apply, usually worked out from
 	// the status, so that a restart does not run every object. A change, a run
-	// request or a retry does not wait for it; an event from a watch that you add
-	// to the builder does. A time in the future must depend on the object alone.
+	// request or a retry does not wait for it. An event from a watch that you add
+	// to the builder does, unless the controller has [App.UrgentQueue]. A time in
+	// the future must depend on the object alone.
 	//
 	// A spec that changed while the operator was down is noticed from the Ready
 	// condition or a GetObservedGeneration() int64 method. If T has neither, Due
@@ -74,8 +84,8 @@ type Result struct {
 	Waiting bool
 	// Reason and Message replace those of the [Outcome], also beside an error.
 	Reason, Message string
-	// RequeueAfter asks for a run sooner than the sync period. It is ignored
-	// beside an error. A waiting Cleanup has a default of 30 seconds.
+	// RequeueAfter asks for a run sooner than the sync period. Beside an error
+	// it is ignored: see [RetryAfter]. A waiting Cleanup has a default of 30 seconds.
 	RequeueAfter time.Duration
 }
 
@@ -113,12 +123,18 @@ func ask[T client.Object, V bool | string | time.Duration | time.Time](f func(T)
 // askSafely is ask for a deleting object: a function that trips over an invalid
 // spec counts as off, and so does not block the deletion.
 func askSafely[T client.Object, V bool | time.Duration](f func(T) V, obj T) (v V) {
-	_ = protect(func() error { v = ask(f, obj); return nil })
+	_ = isolate(func() { v = ask(f, obj) })
 	return v
 }
 
+func (h *Hooks[T]) manages(obj T) bool { return h.Manages == nil || h.Manages(obj) }
+
 // differ reports whether a control function tells a from b.
 func (h *Hooks[T]) differ(a, b T, clock clock.PassiveClock) bool {
+	if managed := h.manages(b); !managed || !h.manages(a) {
+		// The other functions were not written for another controller's objects.
+		return managed != h.manages(a) || askSafely(h.Orphan, a) != askSafely(h.Orphan, b)
+	}
 	request, dueA, dueB := ask(h.RunRequest, b), ask(h.Due, a), ask(h.Due, b)
 	return ask(h.Paused, a) != ask(h.Paused, b) ||
 		ask(h.Canceled, a) != ask(h.Canceled, b) ||

@@ -1,69 +1,63 @@
 package app
 
-import (
-	"math/rand/v2"
-	"time"
-)
-
-// step is what a pass does with an object that is current in the cache.
+// step is what a pass does.
 type step int
 
 const (
-	stepNothing step = iota
+	stepForget step = iota
+	stepWaitForCache
+	stepSlowDown
+	stepNothing // but save a status that an earlier pass could not
 	stepRelease
 	stepCleanup
 	stepCanceled
 	stepPaused
-	stepApply // Validate and Due come first
+	stepStall
+	stepPostpone
+	stepApply
 )
 
 // situation is all that the choice of a step depends on.
 type situation struct {
-	deleting, finalizer, cleanup, orphan, canceled, paused bool
+	absent    bool // from the cache, and not to be cleaned up outside it
+	stale     bool // the cached copy is older than what the server has shown us
+	looping   bool // only reactions to our own status keep waking it
+	unmanaged bool // it is another controller's
+	handOver  bool // which then takes it as it is
+	deleting  bool
+	finalizer bool // it has ours
+	cleanup   bool // there is a Cleanup hook
+	orphan    bool
+	canceled  bool
+	paused    bool
+	invalid   bool
+	notDue    bool // and nothing forces a run
 }
 
+// step is the lifecycle: the first row that matches decides.
 func (s situation) step() step {
+	leaving := s.deleting || s.unmanaged
 	switch {
-	case s.deleting && !s.finalizer:
+	case s.absent:
+		return stepForget
+	case s.stale:
+		return stepWaitForCache
+	case s.looping:
+		return stepSlowDown
+	case s.unmanaged && s.handOver, leaving && !s.finalizer:
 		return stepNothing
-	case s.deleting && (s.orphan || !s.cleanup):
+	case leaving && (s.orphan || !s.cleanup):
 		return stepRelease
-	case s.deleting:
+	case leaving:
 		return stepCleanup
 	case s.canceled:
 		return stepCanceled
 	case s.paused:
 		return stepPaused
+	case s.invalid:
+		return stepStall
+	case s.notDue:
+		return stepPostpone
 	}
 	return stepApply
-}
-
-const (
-	firstBackoff   = 50 * time.Millisecond
-	maxBackoff     = 10 * time.Minute
-	overdueDelay   = time.Second // keeps an object that is always due from spinning
-	cleanupRecheck = 30 * time.Second
-)
-
-// backoff is the delay after a number of failures in a row.
-func backoff(failures int, period time.Duration) time.Duration {
-	return soonest(firstBackoff<<min(failures-1, 20), maxBackoff, period)
-}
-
-func jitter(d time.Duration) time.Duration {
-	if d <= 0 {
-		return 0
-	}
-	return d + rand.N(d/10+1)
-}
-
-// soonest returns the least positive delay, or zero for "never".
-func soonest(delays ...time.Duration) time.Duration {
-	var least time.Duration
-	for _, d := range delays {
-		if d > 0 && (least == 0 || d < least) {
-			least = d
-		}
-	}
-	return least
 }

@@ -2,7 +2,6 @@ package app
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 )
@@ -19,19 +18,17 @@ func TestTheFirstRowThatMatchesDecidesAPass(t *testing.T) {
 		"cancel beats pause":              {situation{paused: true, canceled: true}, stepCanceled},
 		"a pause":                         {situation{paused: true}, stepPaused},
 		"orphan waits for a deletion":     {situation{cleanup: true, orphan: true}, stepApply},
+		"absent beats all":                {situation{absent: true, stale: true, deleting: true, finalizer: true}, stepForget},
+		"a stale copy gets no Cleanup":    {situation{stale: true, looping: true, deleting: true, finalizer: true, cleanup: true}, stepWaitForCache},
+		"a loop":                          {situation{looping: true, paused: true}, stepSlowDown},
+		"handed over, even if deleting":   {situation{unmanaged: true, handOver: true, deleting: true, finalizer: true, cleanup: true}, stepNothing},
+		"never ours":                      {situation{unmanaged: true, cleanup: true, paused: true}, stepNothing},
+		"left, with clean-up":             {situation{unmanaged: true, finalizer: true, cleanup: true, paused: true}, stepCleanup},
+		"left as an orphan":               {situation{unmanaged: true, finalizer: true, cleanup: true, orphan: true}, stepRelease},
+		"a pause beats an invalid spec":   {situation{paused: true, invalid: true}, stepPaused},
+		"an invalid spec beats Due":       {situation{invalid: true, notDue: true}, stepStall},
+		"not due":                         {situation{notDue: true}, stepPostpone},
 	} {
 		require.Equal(t, tc.want, tc.step(), why)
 	}
-}
-
-func TestDelaysStayWithinTheirBounds(t *testing.T) {
-	require.Equal(t, 10*time.Minute, backoff(1_000_000, 0))
-	require.Equal(t, 10*time.Minute, backoff(64, 24*time.Hour))
-	seen := map[time.Duration]bool{}
-	for range 100 {
-		d := jitter(time.Hour)
-		require.True(t, time.Hour <= d && d <= 66*time.Minute, d)
-		seen[d] = true
-	}
-	require.Greater(t, len(seen), 1)
 }

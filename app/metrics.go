@@ -11,8 +11,8 @@ import (
 )
 
 type appMetrics struct {
-	validate, apply, cleanup *hookMetrics
-	writeFailures            prometheus.Counter
+	hooks         map[hookName]*hookMetrics
+	writeFailures prometheus.Counter
 }
 
 // hookMetrics holds the series of one hook, so that a pass looks none up.
@@ -39,14 +39,16 @@ func newMetrics(reg prometheus.Registerer, controller string) (appMetrics, error
 	if err := errors.Join(err1, err2, err3, err4); err != nil {
 		return appMetrics{}, err
 	}
-	hook := func(name string) *hookMetrics {
+	hooks := map[hookName]*hookMetrics{}
+	for _, hook := range []hookName{hookValidate, hookApply, hookCleanup} {
+		name := strings.ToLower(string(hook))
 		m := &hookMetrics{attempts.WithLabelValues(controller, name), map[State]prometheus.Counter{}, duration.WithLabelValues(controller, name)}
 		for _, s := range []State{Succeeded, Waiting, Failed, Stalled, interrupted} {
 			m.outcomes[s] = outcomes.WithLabelValues(controller, name, strings.ToLower(string(s)))
 		}
-		return m
+		hooks[hook] = m
 	}
-	return appMetrics{hook("validate"), hook("apply"), hook("cleanup"), failures.WithLabelValues(controller)}, nil
+	return appMetrics{hooks, failures.WithLabelValues(controller)}, nil
 }
 
 func (m *hookMetrics) begin() time.Time {

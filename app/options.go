@@ -4,10 +4,13 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"go.opentelemetry.io/otel/trace"
 	"k8s.io/client-go/tools/events"
+	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
 // Options configures an [App].
@@ -25,12 +28,21 @@ type Options struct {
 	// FormerFinalizers are earlier names of Finalizer. They are honoured, and
 	// replaced before the next Apply. By default there are none.
 	FormerFinalizers []string
+	// OnLeave says what happens to an object that still exists but is no longer
+	// this controller's, by [Hooks.Manages] or by the cache's selector. The default
+	// is [HandOver].
+	OnLeave LeavePolicy
 
 	// RefKinds are the kinds that Refs may name. By default there are none.
 	RefKinds []RefKind
 	// WakeOn widens what wakes an object: it does so when WakeOn's Update returns
 	// true, unless the update is our own write. By default nothing is added.
 	WakeOn predicate.Predicate
+
+	// Backoff gives the delay after each failure in a row. The sync period caps it.
+	// While several objects are failing, up to half as much again is added to keep
+	// their retries apart. The default starts at 50 ms and doubles up to 10 minutes.
+	Backoff workqueue.TypedRateLimiter[reconcile.Request]
 
 	// ReportRunning reports and saves [Running] before Apply works on a new
 	// generation, for one more write. Off by default.
@@ -44,15 +56,34 @@ type Options struct {
 	Recorder events.EventRecorder
 	// FieldManager names the writer in managedFields. The default is the client's.
 	FieldManager string
-	// Redact rewrites the text of an error before it reaches the status, an Event
-	// or the log. By default the text is used as it is.
+	// Redact rewrites the text of an error before it reaches the status, an Event,
+	// a span or the log. By default the text is used as it is.
 	Redact func(string) string
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
+	// TracerProvider gets a span for each pass, with a child for each hook and each
+	// write. A hook's context carries its span. By default nothing is traced.
+	TracerProvider trace.TracerProvider
 	// Clock tells the time for Due and for a hook's RequeueAfter. The default is
 	// the real one.
 	Clock clock.PassiveClock
 }
+
+// LeavePolicy is a value of [Options.OnLeave].
+type LeavePolicy int
+
+const (
+	// HandOver leaves the finalizer, and all that Apply made, to the controller that
+	// takes the object on. That one must know the finalizer, as shards of one
+	// operator do. If none takes it on, the object cannot finish deleting.
+	HandOver LeavePolicy = iota
+	// CleanUp runs Cleanup and removes the finalizer, as for a deletion, but does not
+	// call Report. No other controller may use the same finalizer.
+	//
+	// After [Hooks.Manages] this holds through restarts. An object that leaves the
+	// cache's selector is cleaned up only by the process that saw it leave.
+	CleanUp
+)
 
 // RefKind is a kind that Refs may name.
 type RefKind struct {
@@ -63,4 +94,8 @@ type RefKind struct {
 	// Hooks must then read the kind through the manager's API reader: one Get
 	// through its client would start a second, full cache, which can be behind.
 	MetadataOnly bool
+	// Optional lets the kind be absent, at the start or later. Its metadata is then
+	// watched in all namespaces, apart from the manager's cache, so hooks must read
+	// it through the API reader. By default an absent kind stops the controller's start.
+	Optional bool
 }

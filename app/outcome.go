@@ -18,7 +18,7 @@ const (
 	// event, or after the hook's delay.
 	Waiting State = "Waiting"
 	// Failed, after an error or a panic, is Ready=False and Reconciling=True. It
-	// is retried after 50 ms, doubling up to the sync period or 10 minutes.
+	// is retried after [Options.Backoff], or as [RetryAfter] says.
 	Failed State = "Failed"
 	// Stalled, after a terminal error or a failed Validate, is Ready=False and
 	// Stalled=True. The next run comes on a change or a run request.
@@ -39,6 +39,12 @@ const (
 // tell that from a terminal error of Apply.
 const ReasonInvalidSpec = "InvalidSpec"
 
+const (
+	reasonPanicked        = "Panicked"
+	reasonFinalizerFailed = "FinalizerFailed"
+	reasonStatusNotSaved  = "StatusNotSaved"
+)
+
 // The causes with which the context of a running hook ends; see context.Cause.
 var (
 	// ErrCanceled means that [Hooks.Canceled] became true during Apply, or
@@ -46,6 +52,8 @@ var (
 	ErrCanceled = errors.New("canceled on request")
 	// ErrDeleted means that the object is being deleted, or has left the cache.
 	ErrDeleted = errors.New("the object was deleted")
+	// ErrNotManaged means that [Hooks.Manages] became false.
+	ErrNotManaged = errors.New("the object is no longer managed by this controller")
 )
 
 // Outcome is what [Hooks.Report] is told. On an object with a deletion

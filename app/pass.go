@@ -1,265 +1,208 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"slices"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	ctrlhandler "sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/finalizer"
-	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
-	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
-	"github.com/reconcilekit/reconcilekit/internal/write"
+	"github.com/reconcilekit/reconcilekit/app/internal/draft"
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
+	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 )
 
-// pass is one reconciliation of an object that is current.
+// pass is one reconciliation of an object.
 type pass[T client.Object] struct {
 	app    *App[T]
 	record *record[T]
-	wakes  uint64 // those that came before the object was read
-	read   T      // the object as it was read; hooks never get it
-	saved  T      // the object with the status that the server has
-	obj    T      // the hooks' copy
-	// doubtful is a snapshot whose save failed, and which the server may have.
-	doubtful *T
-	// partial is set if the server took only a part of an earlier snapshot.
-	partial bool
+	key    reconcile.Request
+	why    wake.Reason
+
+	read         T // the object as it was read; Apply, Cleanup and Report never get it
+	obj          T // their copy
+	status       draft.Status[T]
+	outsideCache bool // so read is from the server
+	foreign      bool // it is not known to be ours, so no outcome is written to it
 
 	period  time.Duration
 	request string
-	next    reconcile.Result
-	failed  bool // so next is a back-off
+
+	next        reconcile.Result // unless a retry comes sooner
+	failure     error            // all that went wrong
+	retry       bool
+	wroteStatus bool
 }
 
-func newPass[T client.Object](a *App[T], r *record[T], obj T, wakes uint64) *pass[T] {
-	return &pass[T]{app: a, record: r, wakes: wakes, read: obj, saved: obj, obj: clone(obj)}
+// run carries out the step for the situation, and schedules the next pass.
+func (p *pass[T]) run(ctx context.Context, s situation) reconcile.Result {
+	r := p.record
+	switch s.step() {
+	case stepWaitForCache:
+		r.wakes.Add(p.why)
+		return r.schedule.WaitForCache()
+	case stepSlowDown:
+		r.wakes.Add(p.why)
+		return p.slowDown(ctx)
+	case stepForget:
+		p.saveOutsideCache(ctx)
+	default:
+		r.schedule.CacheCaughtUp()
+		p.runHooks(ctx, s)
+	}
+
+	if p.wroteStatus && p.why.CanLoop() {
+		r.schedule.CountLoop()
+	}
+	if p.retry || r.unsaved != nil {
+		return schedule.Sooner(r.schedule.Failed(retryAfter(p.failure), p.period), p.next)
+	}
+	r.schedule.Recovered()
+	if s.absent || p.outsideCache && p.next.IsZero() {
+		r.schedule.Reset()
+		p.app.refs.Forget(ctx, p.key)
+		p.app.records.forget(p.key)
+	}
+	return p.next
 }
 
-func (p *pass[T]) run(ctx context.Context) reconcile.Result {
+// runHooks is the part of a pass that calls the operator's functions. Whatever
+// they do, the status is saved.
+func (p *pass[T]) runHooks(ctx context.Context, s situation) {
+	if p.why.IsChange() {
+		p.record.schedule.Changed()
+	}
+	p.obj, p.status, p.foreign = clone(p.read), draft.From(p.read), true
 	p.restoreUnsaved(ctx)
-	if err := protect(func() error { p.decide(ctx); return nil }); err != nil {
-		p.conclude(ctx, p.classify(Result{}, err))
+	err := isolate(func() { p.act(ctx, s) })
+	if err != nil {
+		err = isolate(func() { p.conclude(ctx, p.classify(Result{}, err)) })
 	}
-	if !p.failed && p.record.unsaved == nil {
-		p.record.failures = 0
-		return p.next
+	if err != nil { // Report has ended the goroutine
+		p.fail(ctx, err, reasonPanicked)
+		p.save(ctx)
 	}
-	p.record.failures++
-	p.record.unfinished = p.record.unfinished || p.failed
-	return reconcile.Result{RequeueAfter: soonest(backoff(p.record.failures, p.period), p.next.RequeueAfter)}
 }
 
-func (p *pass[T]) decide(ctx context.Context) {
-	hooks := &p.app.hooks
-	refsErr := p.trackRefs()
-	s := situation{deleting: p.read.GetDeletionTimestamp() != nil, cleanup: hooks.Cleanup != nil}
-	if s.deleting {
-		s.finalizer, s.orphan = p.app.hasFinalizer(p.read) && !p.record.released, askSafely(hooks.Orphan, p.read)
-	} else {
+// act completes the situation, asking the operator no more than the step depends
+// on, and takes that step.
+func (p *pass[T]) act(ctx context.Context, s situation) {
+	a, hooks := p.app, &p.app.hooks
+	s.unmanaged = s.unmanaged || !hooks.manages(p.read)
+	s.handOver, s.cleanup = a.opts.OnLeave == HandOver, hooks.Cleanup != nil
+	s.deleting, s.finalizer = p.read.GetDeletionTimestamp() != nil, a.hasFinalizer(p.read)
+	p.foreign = s.unmanaged
+	refsErr := p.trackRefs(ctx, s.unmanaged && s.step() == stepNothing)
+	if s.step() == stepCleanup {
+		s.orphan = askSafely(hooks.Orphan, p.read)
+	}
+	if s.step() == stepApply {
 		s.canceled, s.paused = ask(hooks.Canceled, p.read), ask(hooks.Paused, p.read)
 	}
+	var invalid Outcome
+	if s.step() == stepApply {
+		p.request = ask(hooks.RunRequest, p.read)
+		invalid, s.invalid = p.validate(ctx, refsErr)
+	}
+	if s.step() == stepApply {
+		p.next, s.notDue = p.untilDue(s)
+	}
+
 	switch s.step() {
-	case stepNothing:
+	case stepNothing, stepPostpone:
 		p.save(ctx)
 	case stepRelease:
-		if s.orphan && s.cleanup {
+		if s.orphan {
 			log.FromContext(ctx).Info("Orphaning: the object goes without its clean-up")
-			p.app.event(p.read, false, "Orphaned", "released without clean-up")
+			p.event(false, "Orphaned", "released without clean-up")
 		}
 		p.release(ctx, nil)
 	case stepCleanup:
 		if refsErr != nil {
-			log.FromContext(ctx).Error(p.app.redacted(refsErr), "Could not track references")
+			log.FromContext(ctx).Error(a.redacted(refsErr), "Could not track references")
 		}
 		p.cleanup(ctx)
 	case stepCanceled:
 		p.conclude(ctx, Outcome{State: Canceled, Reason: string(Canceled), Message: "reconciliation is canceled"})
 	case stepPaused:
 		p.conclude(ctx, Outcome{State: Paused, Reason: string(Paused), Message: "reconciliation is paused"})
+	case stepStall:
+		p.conclude(ctx, invalid)
 	case stepApply:
-		p.apply(ctx, refsErr)
+		p.apply(ctx)
 	}
 }
 
-func (p *pass[T]) trackRefs() error {
+func (p *pass[T]) trackRefs(ctx context.Context, none bool) error {
 	if p.app.hooks.Refs == nil {
 		return nil
 	}
-	return protect(func() error {
-		refs := p.app.hooks.Refs(p.read)
-		p.app.refs.Set(client.ObjectKeyFromObject(p.read), refs...)
-		for _, ref := range refs {
-			if p.app.refKinds[ref.Kind] == nil {
-				return reconcile.TerminalError(fmt.Errorf("the operator refers to kind %q without watching it; add it to Options.RefKinds", ref.Kind))
-			}
-		}
+	if none {
+		p.app.refs.Forget(ctx, p.key)
 		return nil
-	})
+	}
+	return protect(func() error { return p.app.refs.Track(ctx, p.key, p.app.hooks.Refs(p.read)) })
 }
 
-func (p *pass[T]) apply(ctx context.Context, refsErr error) {
-	a, r := p.app, p.record
-	p.request = ask(a.hooks.RunRequest, p.read)
-	if o, ok := p.validate(); !ok {
-		p.conclude(ctx, o)
-		return
+func (p *pass[T]) slowDown(ctx context.Context) reconcile.Result {
+	next, first := p.record.schedule.SlowDown()
+	if first {
+		const note = "each run changes the status and is followed by another wake-up, so runs are slowed down; " +
+			"look for a cycle of references, or for another writer of this status"
+		log.FromContext(ctx).Error(errors.New(note), "The object does not come to rest", "wake", p.why.String())
+		p.event(true, "ReconcileLoop", note)
 	}
-	p.period = ask(a.hooks.SyncPeriod, p.read)
-	if refsErr != nil {
-		p.conclude(ctx, p.classify(Result{}, refsErr))
-		return
-	}
-	if remaining := p.untilDue(); remaining > 0 {
-		p.next = routine(remaining)
+	return next
+}
+
+// conclude reports an outcome, saves the status, and records an Event.
+func (p *pass[T]) conclude(ctx context.Context, o Outcome) {
+	r := p.record
+	if o.State == interrupted {
+		r.schedule.Concluded(false, "")
 		p.save(ctx)
 		return
 	}
-	if a.hooks.Cleanup != nil && !p.addFinalizer(ctx) {
-		return
+	if o.State == Failed {
+		p.fail(ctx, o.Err, o.Reason)
+	} else if o.Err != nil {
+		p.logFailure(ctx, o.Err, o.Reason)
 	}
-	if a.opts.ReportRunning && p.newGeneration() {
-		// The report and the save after Apply show whatever fails here.
-		_ = p.report(Outcome{State: Running, Reason: string(Running), Message: fmt.Sprintf("working on generation %d", p.read.GetGeneration())})
-		_ = p.saveEarly(ctx, clone(p.obj))
+	if err := p.report(o); err != nil {
+		p.fail(ctx, err, reasonPanicked)
 	}
-
-	r.generation = p.read.GetGeneration()
-	result, o := p.call(ctx, false, ask(a.hooks.Timeout, p.read))
-	p.conclude(ctx, o)
-	r.runAt = time.Time{}
-	if o.State != Succeeded && o.State != Waiting {
-		return
+	r.schedule.Concluded(!p.retry && (o.State == Succeeded || o.State == Stalled), o.RunRequest)
+	p.save(ctx)
+	if !p.foreign {
+		o = asReported(p.obj, o)
 	}
-	var untilDue time.Duration
-	if result.RequeueAfter > 0 {
-		r.runAt = a.opts.Clock.Now().Add(result.RequeueAfter)
-	}
-	if due := ask(a.hooks.Due, p.obj); !due.IsZero() {
-		if untilDue = due.Sub(a.opts.Clock.Now()); untilDue <= 0 && o.State == Succeeded {
-			untilDue = overdueDelay
-		}
-	}
-	p.next = routine(soonest(jitter(p.period), untilDue))
-	if asked := result.RequeueAfter; asked > 0 && soonest(asked, p.next.RequeueAfter) == asked {
-		p.next = reconcile.Result{RequeueAfter: asked}
-	}
+	p.announce(o)
 }
 
-// routine schedules a run that real changes may overtake.
-func routine(after time.Duration) reconcile.Result {
-	if after == 0 {
-		return reconcile.Result{}
-	}
-	return reconcile.Result{RequeueAfter: after, Priority: new(ctrlhandler.LowPriority)}
-}
-
-func (p *pass[T]) validate() (Outcome, bool) {
-	if p.app.hooks.Validate == nil {
-		return Outcome{}, true
-	}
-	started := p.app.metrics.validate.begin()
-	o := p.classify(Result{}, protect(func() error {
-		if err := p.app.hooks.Validate(p.read); err != nil {
-			return reconcile.TerminalError(err)
-		}
+// report has the operator write an outcome into p.obj.
+func (p *pass[T]) report(o Outcome) error {
+	if p.foreign {
 		return nil
-	}))
-	if o.State == Stalled {
-		o.Reason = ReasonInvalidSpec
 	}
-	p.app.metrics.validate.end(started, o.State)
-	return o, o.State == Succeeded
+	// The hook may have read or written the object again, and so moved it on to
+	// a generation that it has not worked on.
+	p.obj.SetGeneration(p.read.GetGeneration())
+	return protect(func() error { p.app.hooks.Report(p.obj, o); return nil })
 }
 
-func (p *pass[T]) newGeneration() bool {
-	if p.record.generation != 0 {
-		return p.record.generation != p.read.GetGeneration()
-	}
-	stored, _ := history(p.read)
-	return stored || p.wakes != p.record.handled || statusdiff.Identical(p.read, p.app.empty)
+// fail logs an error, and has the pass retried.
+func (p *pass[T]) fail(ctx context.Context, err error, reason string) {
+	p.retry = true
+	p.logFailure(ctx, err, reason)
 }
 
-// untilDue returns the time for which Apply can be put off.
-func (p *pass[T]) untilDue() time.Duration {
-	a, r := p.app, p.record
-	if a.hooks.Due == nil {
-		return 0
+func (p *pass[T]) logFailure(ctx context.Context, err error, reason string) {
+	p.failure = errors.Join(p.failure, err)
+	logger := log.FromContext(ctx)
+	if panicked, ok := errors.AsType[*panicError](err); ok {
+		logger = logger.WithValues("stack", string(panicked.stack))
 	}
-	_, leftOver := history(p.read)
-	if p.wakes != r.handled || r.unfinished || r.generation == 0 && leftOver || p.newGeneration() ||
-		p.request != "" && p.request != r.request || a.hooks.Cleanup != nil && !a.hasFinalizer(p.read) {
-		return 0
-	}
-	due := a.hooks.Due(p.obj)
-	if !r.runAt.IsZero() && r.runAt.Before(due) {
-		due = r.runAt
-	}
-	return due.Sub(a.opts.Clock.Now())
-}
-
-// addFinalizer reports whether Apply may start.
-func (p *pass[T]) addFinalizer(ctx context.Context) bool {
-	a := p.app
-	err := a.write(p.record, func() (uidpatch.Versions, error) {
-		return write.AddFinalizer(ctx, a.client, p.obj, a.opts.Finalizer, a.opts.FormerFinalizers...)
-	})
-	if err != nil && !vanished(err) && !errors.Is(err, finalizer.ErrDeleting) && !errors.Is(ctx.Err(), context.Canceled) {
-		p.conclude(ctx, p.classify(Result{Reason: "FinalizerFailed"}, err))
-	}
-	return err == nil
-}
-
-func (p *pass[T]) cleanup(ctx context.Context) {
-	p.period = askSafely(p.app.hooks.SyncPeriod, p.read)
-	result, o := p.call(ctx, true, askSafely(p.app.hooks.Timeout, p.read))
-	switch o.State {
-	case Succeeded:
-		p.release(ctx, &o)
-		return
-	case Waiting:
-		p.next.RequeueAfter = soonest(cmp.Or(max(result.RequeueAfter, 0), cleanupRecheck), p.period)
-	case Stalled:
-		o.State, o.Reason = Failed, cmp.Or(result.Reason, string(Failed))
-	}
-	p.conclude(ctx, o)
-}
-
-// release removes our finalizer. The status is saved first only if the object
-// will outlive that, and a failure to save it does not hold the object up.
-func (p *pass[T]) release(ctx context.Context, o *Outcome) {
-	a := p.app
-	finish := func() {
-		if o != nil {
-			p.conclude(ctx, *o)
-		} else {
-			p.save(ctx)
-		}
-	}
-	outlives := false
-	for _, f := range p.read.GetFinalizers() {
-		outlives = outlives || f != a.opts.Finalizer && !slices.Contains(a.opts.FormerFinalizers, f)
-	}
-	if outlives {
-		finish()
-	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
-	err := a.write(p.record, func() (uidpatch.Versions, error) {
-		return write.RemoveFinalizer(ctx, a.client, clone(p.read), a.opts.Finalizer, a.opts.FormerFinalizers...)
-	})
-	if err == nil || vanished(err) {
-		if p.record.released = true; !outlives {
-			p.record.unsaved = nil
-		}
-		return
-	}
-	// Cleanup will run again, so it needs what it has put in the status.
-	p.conclude(ctx, p.classify(Result{Reason: "FinalizerFailed"}, err))
+	logger.Error(p.app.redacted(err), "Reconciliation failed", "reason", reason)
 }

@@ -1,7 +1,9 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -24,9 +26,30 @@ func SaveProgress(ctx context.Context, obj client.Object) error {
 	return nil
 }
 
+// Checkpoint saves the status of a hook's object now, and returns nil only if all
+// of it is stored and ctx has not ended. Call it before a step that cannot be
+// undone, and do not take that step after an error. Pass the hook's context and its
+// object, which nothing else may be changing.
+//
+// It costs one write, or none if the status is stored already. Outside an App
+// nothing can be stored, so it fails.
+func Checkpoint(ctx context.Context, obj client.Object) error {
+	saver, ok := ctx.Value(progressKey{}).(progressSaver)
+	if !ok {
+		return errors.New("checkpoint: the context is not that of a hook which an App runs")
+	}
+	if err := cmp.Or(saver.checkpoint(obj), context.Cause(ctx)); err != nil {
+		return fmt.Errorf("checkpoint: %w", err)
+	}
+	return nil
+}
+
 type progressKey struct{}
 
-type progressSaver interface{ save(client.Object) error }
+type progressSaver interface {
+	save(client.Object) error
+	checkpoint(client.Object) error
+}
 
 // progress coalesces the saves of one run of a hook.
 type progress[T client.Object] struct {
@@ -42,13 +65,37 @@ type progress[T client.Object] struct {
 	cooling bool // from a write until an interval has passed without a call
 }
 
-func (p *progress[T]) save(obj client.Object) error {
+func (p *progress[T]) snapshot(obj client.Object) (T, error) {
 	typed, ok := obj.(T)
-	if !ok || obj.GetUID() != p.pass.read.GetUID() {
-		return fmt.Errorf("save progress: %T %s is not the hook's object", obj, client.ObjectKeyFromObject(obj))
+	if !ok || isNil(obj) || obj.GetUID() != p.pass.read.GetUID() {
+		return typed, fmt.Errorf("this %T is not the hook's object", obj)
+	}
+	return clone(typed), nil
+}
+
+func (p *progress[T]) checkpoint(obj client.Object) error {
+	snapshot, err := p.snapshot(obj)
+	if err != nil {
+		return err
+	}
+	p.writing.Lock()
+	defer p.writing.Unlock()
+	if p.closed {
+		return errors.New("the hook has returned")
 	}
 	p.mu.Lock()
-	p.pending = new(clone(typed))
+	p.pending = nil // it is older
+	p.mu.Unlock()
+	return p.pass.saveEarly(p.ctx, snapshot)
+}
+
+func (p *progress[T]) save(obj client.Object) error {
+	snapshot, err := p.snapshot(obj)
+	if err != nil {
+		return fmt.Errorf("save progress: %w", err)
+	}
+	p.mu.Lock()
+	p.pending = &snapshot
 	coalesce := p.cooling
 	p.cooling = true
 	p.mu.Unlock()

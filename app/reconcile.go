@@ -4,19 +4,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
+	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 	"github.com/reconcilekit/reconcilekit/finalizer"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
-
-// maxLagging is how many passes, about half a minute's worth, wait for the
-// cache before asking whether the server itself went back, as after a restore.
-const maxLagging = 36
 
 // Reconcile makes one pass over an object. The result says when the next is
 // due, also after a failure: the error is set only if the cache cannot be read.
@@ -24,62 +21,95 @@ const maxLagging = 36
 // Returning failures would hand the back-off to the controller's queue, which
 // knows no sync period, and starts over after each pass that waits for the cache.
 func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	r := a.records.get(req.NamespacedName)
+	if a.workers.running(); req == probe() {
+		return reconcile.Result{}, nil
+	}
+	r := a.records.get(req)
 	r.busy.Lock()
 	defer r.busy.Unlock()
 
-	wakes, newest := r.snapshot()
-	obj := a.newObject()
-	if err := a.cache.Get(ctx, req.NamespacedName, obj); apierrors.IsNotFound(err) {
-		return a.leave(ctx, req, r), nil
+	p := &pass[T]{app: a, record: r, key: req, why: r.wakes.Take()}
+	if p.why == 0 {
+		p.why = r.schedule.Cause()
+	}
+	if logger := logr.FromContextOrDiscard(ctx).V(1); logger.Enabled() {
+		logger.Info("Starting a pass", "wake", p.why.String())
+	}
+	ctx, span := a.tracer.startPass(ctx, req, p.why)
+	defer func() { span.end(p.failure) }()
+
+	s, err := p.observe(ctx)
+	if err != nil {
+		r.wakes.Add(p.why)
+		p.failure = err
+		return reconcile.Result{}, err
+	}
+	next := p.run(ctx, s)
+	r.schedule.Requeued(next)
+	return next, nil
+}
+
+// observe reads the object into p.read, and returns what that shows of the situation.
+func (p *pass[T]) observe(ctx context.Context) (situation, error) {
+	a, r := p.app, p.record
+	p.read = a.newObject()
+	if err := a.cache.Get(ctx, p.key.NamespacedName, p.read); apierrors.IsNotFound(err) {
+		return p.observeOutsideCache(ctx), nil
 	} else if err != nil {
-		return reconcile.Result{}, fmt.Errorf("read from the cache: %w", err)
+		return situation{}, fmt.Errorf("read from the cache: %w", err)
 	}
-	if obj.GetUID() != r.uid {
-		r.memory = memory[T]{uid: obj.GetUID(), handled: r.handled}
-	}
+	r.setUID(p.read.GetUID())
 
-	if r.gone {
-		return reconcile.Result{}, nil // its event is on the way
-	}
-
-	behind := older(obj.GetResourceVersion(), newest)
-	if r.unsure || behind && r.lagging >= maxLagging {
+	stale := r.freshness.stale(p.read.GetResourceVersion(), a.hasFinalizer(p.read))
+	if r.freshness.inDoubt() || stale && (p.why&wake.Restored != 0 || r.schedule.CacheOverdue()) {
 		// If this fails too the cached copy must do, or an outage would block Cleanup.
-		if live, ok := a.readLive(ctx, obj); ok {
-			obj, behind, r.unsure = live, false, false
-			r.setNewest(live.GetResourceVersion())
+		if found, err := p.refresh(ctx); err == nil {
+			stale = !found
 		}
 	}
-	if behind && !r.released {
-		r.lagging++
-		return reconcile.Result{RequeueAfter: min(5*time.Millisecond<<min(r.lagging-1, 8), time.Second)}, nil
-	}
-	r.lagging = 0
-	return newPass(a, r, obj, wakes).run(ctx), nil
+	return situation{stale: stale, looping: p.why.CanLoop() && r.schedule.Looping()}, nil
 }
 
-// leave ends the record of an object that has left the cache. It may still
-// exist, outside the cache's selector.
-func (a *App[T]) leave(ctx context.Context, req reconcile.Request, r *record[T]) reconcile.Result {
-	a.refs.Forget(req.NamespacedName)
-	if r.unsaved != nil {
-		if err := a.save(ctx, r, *r.unsaved); worthRetrying(err) {
-			log.FromContext(ctx).Error(a.redacted(err), "Could not save the status of an object that left the cache")
-			r.failures++
-			return reconcile.Result{RequeueAfter: backoff(r.failures, 0)}
-		}
-		r.unsaved = nil
+// observeOutsideCache looks for an object that has left the cache's selector, if
+// that means a clean-up.
+func (p *pass[T]) observeOutsideCache(ctx context.Context) situation {
+	a, r := p.app, p.record
+	if a.opts.OnLeave != CleanUp {
+		return situation{absent: true}
 	}
-	a.records.forget(req.NamespacedName)
-	return reconcile.Result{}
+	uid, left := r.interrupts.allowCleanupOutsideCache()
+	if left {
+		r.setUID(uid)
+	}
+	if !left || r.freshness.finished() {
+		return situation{absent: true}
+	}
+	found, err := p.refresh(ctx)
+	if err != nil {
+		p.fail(ctx, fmt.Errorf("read an object that left the cache: %w", err), string(Failed))
+	}
+	p.outsideCache = found && a.hasFinalizer(p.read)
+	return situation{absent: !p.outsideCache, unmanaged: true}
 }
 
-// readLive returns obj as the server has it, if it can.
-func (a *App[T]) readLive(ctx context.Context, obj T) (T, bool) {
-	live := a.newObject()
-	err := a.mgr.GetAPIReader().Get(ctx, client.ObjectKeyFromObject(obj), live)
-	return live, err == nil && live.GetUID() == obj.GetUID()
+// refresh replaces p.read with the object as the server has it, if it exists.
+func (p *pass[T]) refresh(ctx context.Context) (found bool, err error) {
+	live, found, err := p.app.readLive(ctx, p.key, p.record.uid)
+	if found {
+		p.read = live
+		p.record.freshness.readLive(live.GetResourceVersion())
+	} else if err == nil {
+		p.record.freshness.readLive("")
+	}
+	return found, err
+}
+
+func (a *App[T]) readLive(ctx context.Context, key reconcile.Request, uid types.UID) (live T, found bool, err error) {
+	live = a.newObject()
+	if err = a.live.Get(ctx, key.NamespacedName, live); apierror.Gone(err) {
+		return live, false, nil
+	}
+	return live, err == nil && live.GetUID() == uid, err
 }
 
 func (a *App[T]) hasFinalizer(obj T) bool {

@@ -6,6 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -101,21 +102,22 @@ func asReported(obj client.Object, o Outcome) Outcome {
 	return o
 }
 
-// history reads what an earlier process left in the status of obj: whether it
-// has yet to work on this generation, and whether it had more to do.
-func history(obj client.Object) (newGeneration, unfinished bool) {
+// history reads what an earlier process left in the status of obj.
+func history(obj client.Object) schedule.History {
 	if r, ok := reportable(obj); ok {
 		conditions := r.GetConditions()
 		if len(conditions) == 0 {
-			return true, false
+			return schedule.History{NewGeneration: true}
 		}
 		if ready := meta.FindStatusCondition(conditions, status.Ready); ready != nil {
-			return ready.ObservedGeneration != obj.GetGeneration(),
-				meta.IsStatusConditionTrue(conditions, status.Reconciling) || meta.IsStatusConditionTrue(conditions, status.Paused)
+			return schedule.History{
+				NewGeneration: ready.ObservedGeneration != obj.GetGeneration(),
+				Unfinished:    meta.IsStatusConditionTrue(conditions, status.Reconciling) || meta.IsStatusConditionTrue(conditions, status.Paused),
+			}
 		}
 	}
 	if o, ok := obj.(interface{ GetObservedGeneration() int64 }); ok {
-		return o.GetObservedGeneration() != obj.GetGeneration(), false
+		return schedule.History{NewGeneration: o.GetObservedGeneration() != obj.GetGeneration()}
 	}
-	return false, false
+	return schedule.History{}
 }

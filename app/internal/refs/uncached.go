@@ -1,0 +1,174 @@
+package refs
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/metadata/metadatainformer"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app/internal/watchhealth"
+	"github.com/reconcilekit/reconcilekit/handler"
+)
+
+// syncTimeout bounds how long a new watch holds up a pass.
+const syncTimeout = 10 * time.Second
+
+// uncached watches the references that the manager's cache lacks. Such an object
+// may not exist, or the cache's selector may hide it; a cache does not say which.
+//
+// There is one metadata-only informer for each kind and namespace, for as long as
+// some reference needs it. A Role in that namespace is enough for it.
+type uncached struct {
+	mgr     manager.Manager
+	wake    func(Queue, reconcile.Request)
+	tracker handler.Tracker
+
+	mu        sync.Mutex
+	ctx       context.Context // the controller's, and nil until it starts
+	queue     Queue
+	watches   map[scope]*watch
+	referrers map[reconcile.Request][]scope
+}
+
+type missingRef struct {
+	handler.Ref
+	version string
+}
+
+type scope struct {
+	kind      schema.GroupVersionKind
+	namespace string
+}
+
+type watch struct {
+	referrers int
+	stop      context.CancelFunc
+	// starting ends once the informer has synced, has failed, or has taken too long.
+	starting context.Context
+}
+
+func (*uncached) String() string { return "references that are not cached" }
+
+// Start makes uncached a source.
+func (u *uncached) Start(ctx context.Context, queue Queue) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	// A user's reference to a forbidden namespace must not make the operator unready.
+	u.ctx, u.queue = watchhealth.Ignore(ctx), queue
+	u.watches, u.referrers = map[scope]*watch{}, map[reconcile.Request][]scope{}
+	return nil
+}
+
+// track replaces the missing references of referrer, and waits until they are watched.
+func (u *uncached) track(ctx context.Context, referrer reconcile.Request, missing []missingRef) error {
+	var refs []handler.Ref
+	var scopes []scope
+	for _, ref := range missing {
+		refs = append(refs, ref.Ref)
+		if s := (scope{ref.Kind.WithVersion(ref.version), ref.Namespace}); !slices.Contains(scopes, s) {
+			scopes = append(scopes, s)
+		}
+	}
+	u.tracker.Set(referrer.NamespacedName, refs...)
+	watches, err := u.use(referrer, scopes)
+	for _, w := range watches {
+		select {
+		case <-w.starting.Done():
+		case <-ctx.Done():
+		}
+	}
+	return err
+}
+
+// use starts the watches that referrer is the first to need, and stops those that
+// it was the last to need.
+func (u *uncached) use(referrer reconcile.Request, scopes []scope) (watches []*watch, err error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.ctx == nil {
+		return nil, nil
+	}
+	for i, s := range scopes {
+		w := u.watches[s]
+		if w == nil {
+			if w, err = u.start(s); err != nil {
+				scopes, err = scopes[:i], fmt.Errorf("watch the references to %s: %w", s.kind.Kind, err)
+				break
+			}
+			u.watches[s] = w
+		}
+		w.referrers++
+		watches = append(watches, w)
+	}
+	for _, s := range u.referrers[referrer] {
+		w := u.watches[s]
+		if w.referrers--; w.referrers == 0 {
+			w.stop()
+			delete(u.watches, s)
+		}
+	}
+	if delete(u.referrers, referrer); len(scopes) > 0 {
+		u.referrers[referrer] = scopes
+	}
+	return watches, err
+}
+
+func (u *uncached) start(s scope) (*watch, error) {
+	mapping, err := u.mgr.GetRESTMapper().RESTMapping(s.kind.GroupKind(), s.kind.Version)
+	if err != nil {
+		return nil, err
+	}
+	metadataClient, err := metadata.NewForConfigAndClient(u.mgr.GetConfig(), u.mgr.GetHTTPClient())
+	if err != nil {
+		return nil, err
+	}
+	ctx, stop := context.WithCancel(u.ctx)
+	starting, started := context.WithTimeout(ctx, syncTimeout)
+	w := &watch{stop: stop, starting: starting}
+	if namespaced := mapping.Scope.Name() == meta.RESTScopeNameNamespace; namespaced != (s.namespace != "") {
+		started() // no object can have such a name
+		return w, nil
+	}
+
+	informer := metadatainformer.NewFilteredMetadataInformer(metadataClient, mapping.Resource, s.namespace, 0, nil, nil).Informer()
+	// These fail only on an informer that has started.
+	_ = informer.SetTransform(func(obj any) (any, error) { trim(obj.(client.Object)); return obj, nil })
+	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
+		if started(); ctx.Err() == nil {
+			toolscache.DefaultWatchErrorHandler(ctx, r, err)
+		}
+	})
+	changed := func(obj any) {
+		if name, err := toolscache.DeletionHandlingObjectToName(obj); err == nil {
+			for _, req := range u.tracker.Referrers(handler.Ref{Kind: s.kind.GroupKind(), Namespace: name.Namespace, Name: name.Name}) {
+				u.wake(u.queue, req)
+			}
+		}
+	}
+	registration, _ := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc: func(obj any, initial bool) {
+			// A pass that is still waiting has yet to read the initial objects.
+			if !initial || starting.Err() != nil {
+				changed(obj)
+			}
+		},
+		UpdateFunc: func(_, obj any) { changed(obj) },
+		DeleteFunc: changed,
+	})
+	go informer.RunWithContext(ctx)
+	go func() {
+		defer started()
+		toolscache.WaitFor(starting, "", registration.HasSyncedChecker())
+	}()
+	return w, nil
+}

@@ -1,0 +1,117 @@
+package app
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/client-go/kubernetes/scheme"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+)
+
+// Shard changes opts so that the manager sees only those objects of the given
+// kinds that match a label selector, such as "shard=a" or "!shard". Replicas with
+// selectors that do not overlap then divide the objects between them. An empty
+// selector changes nothing. Call it last, just before manager.New.
+//
+// The selector narrows any that opts.Cache has for those kinds. Other kinds are
+// cached as before. The kinds must be installed before the manager is made.
+//
+// Each selector gets its own Lease: opts.LeaderElectionID gains a dash and ten hex
+// digits, which depend on the selector's terms but not on their order or spelling.
+func Shard(opts *manager.Options, selector string, kinds ...client.Object) error {
+	terms, err := labels.ParseToRequirements(selector)
+	switch {
+	case err != nil:
+		return fmt.Errorf("shard selector %q: %w", selector, err)
+	case opts == nil || len(kinds) == 0 || slices.ContainsFunc(kinds, isNil):
+		return errors.New("a shard needs the manager's options, and an object of each kind to divide")
+	case len(terms) == 0:
+		return nil
+	case opts.LeaderElectionResourceLockInterface != nil:
+		return errors.New("a shard needs a Lease of its own: set LeaderElectionID, not LeaderElectionResourceLockInterface")
+	}
+
+	byObject := map[client.Object]cache.ByObject{}
+	maps.Copy(byObject, opts.Cache.ByObject)
+	for _, kind := range kinds {
+		key, err := sameKind(byObject, kind, opts)
+		if err != nil {
+			return fmt.Errorf("shard: %w", err)
+		}
+		byObject[key] = narrow(byObject[key], opts.Cache, terms)
+	}
+	opts.Cache.ByObject = byObject
+	if opts.LeaderElectionID != "" {
+		opts.LeaderElectionID += "-" + fingerprint(terms)
+	}
+	return nil
+}
+
+// sameKind returns the key in byObject that has the kind of obj, or else obj.
+func sameKind(byObject map[client.Object]cache.ByObject, obj client.Object, opts *manager.Options) (client.Object, error) {
+	s := cmp.Or(opts.Cache.Scheme, opts.Scheme, scheme.Scheme)
+	want, err := apiutil.GVKForObject(obj, s)
+	if err != nil {
+		return nil, err
+	}
+	for key := range byObject {
+		if gvk, err := apiutil.GVKForObject(key, s); err == nil && gvk == want {
+			return key, nil
+		}
+	}
+	return obj, nil
+}
+
+// narrow adds terms to each selector that the cache would use for a kind. The
+// cache takes the most specific selector that is set, and does not combine them.
+func narrow(kind cache.ByObject, defaults cache.Options, terms labels.Requirements) cache.ByObject {
+	first := func(selectors ...labels.Selector) labels.Selector {
+		for _, s := range selectors {
+			if s != nil {
+				return s.Add(terms...)
+			}
+		}
+		return labels.NewSelector().Add(terms...)
+	}
+	selects := func(c cache.Config) bool { return c.LabelSelector != nil }
+	namespaces := kind.Namespaces
+	// A cluster-scoped kind must not get namespaces, so copy them only if it matters.
+	if namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(defaults.DefaultNamespaces)), selects) {
+		namespaces = defaults.DefaultNamespaces
+	}
+	kind.Namespaces = maps.Clone(namespaces)
+	for name, config := range namespaces {
+		config.LabelSelector = first(config.LabelSelector, kind.Label, defaults.DefaultNamespaces[name].LabelSelector, defaults.DefaultLabelSelector)
+		kind.Namespaces[name] = config
+	}
+	kind.Label = first(kind.Label, defaults.DefaultLabelSelector)
+	return kind
+}
+
+// fingerprint names a Lease, so it must stay the same in every release.
+func fingerprint(terms labels.Requirements) string {
+	var canonical []string
+	for _, term := range terms {
+		operator := term.Operator()
+		switch operator {
+		case selection.Equals, selection.DoubleEquals:
+			operator = selection.In
+		case selection.NotEquals:
+			operator = selection.NotIn
+		}
+		canonical = append(canonical, fmt.Sprintf("%s %s %q", term.Key(), operator, term.Values().List()))
+	}
+	slices.Sort(canonical)
+	sum := sha256.Sum256([]byte(strings.Join(slices.Compact(canonical), ",")))
+	return fmt.Sprintf("%x", sum[:5])
+}
