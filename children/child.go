@@ -1,0 +1,59 @@
+package children
+
+import (
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Child is one object that an owner should have, and how to treat it.
+type Child struct {
+	// Object is the child as a typed struct or an unstructured object. It needs a
+	// name. Its namespace defaults to the owner's. It is not modified, and its
+	// status is ignored.
+	Object client.Object
+	// Config is the child as an apply configuration, in place of Object.
+	Config runtime.ApplyConfiguration
+
+	// Once creates the child if it is missing, and never changes its contents. It
+	// is for generated values, such as a password. [Applier.Read] gets the value
+	// that was stored.
+	Once bool
+	// HandOver names fields, such as "spec.replicas", that belong to others once
+	// the child exists. A value that the child gives one is used only to create
+	// it. The path cannot pass through a list.
+	HandOver []string
+	// RestartOn rolls a workload's Pods when a ConfigMap or Secret changes. Each
+	// key is an annotation to put on the Pod template. Its value becomes a hash of
+	// the object's data or, for a child with Once, its UID. An object that is in
+	// the list is applied first. Any other must hold the data that you read.
+	RestartOn map[string]client.Object
+	// Stage holds the child back until all children of lower stages are ready.
+	Stage int
+
+	// Recreate deletes the child and creates it again when an immutable field must
+	// change, if the server accepts the replacement in a dry run. By default that
+	// change is an [ImmutableError].
+	Recreate bool
+	// KeepPods makes Recreate leave the child's dependents, so that a new
+	// StatefulSet takes over the running Pods.
+	KeepPods bool
+	// Adopt takes over an existing object of this name, unless it has another
+	// controller. By default such an object gives [ErrNameTaken].
+	Adopt bool
+	// Prune says whether the child is deleted after it has left the list. It is
+	// stored on the child.
+	Prune PrunePolicy
+}
+
+// PrunePolicy says whether a child that is no longer wanted is deleted. By
+// default it is, unless it is a PersistentVolumeClaim, a Namespace or a
+// CustomResourceDefinition.
+type PrunePolicy string
+
+const (
+	// PruneAlways deletes the child whatever its kind.
+	PruneAlways PrunePolicy = "always"
+	// PruneNever keeps the child. It gets no owner reference, so it also outlives
+	// its owner.
+	PruneNever PrunePolicy = "never"
+)

@@ -1,0 +1,16 @@
+// Package children makes the objects that an object owns match a list.
+//
+// On each reconcile, in a hook of package app or in a reconciler of your own,
+// pass [Applier.Apply] the whole list. It creates what is missing, updates what
+// you changed, undoes edits to the fields that you set, deletes what has left
+// the list, and says which children are not ready. A child that is as it should
+// be costs no request, also after a restart.
+//
+// Children are written with server-side apply. An annotation holds a
+// fingerprint of what was applied, which shows whether you changed the child.
+// Its managedFields show whether somebody else did. Both are metadata, so
+// defaults and mutating webhooks cause no write, and no Secret's data is cached.
+//
+// An object that has a child's name but is not the owner's is never changed or
+// deleted, however stale the cache is.
+package children

@@ -1,0 +1,31 @@
+package children
+
+import (
+	"errors"
+	"strings"
+)
+
+var (
+	// ErrInvalid is a mistake in the list, which no retry mends.
+	ErrInvalid = errors.New("invalid child")
+	// ErrNameTaken means that an object which is not the owner's has the name of a
+	// child. That object is not watched, so return the error to be retried.
+	ErrNameTaken = errors.New("it exists and does not belong to this owner; delete it, or use another name")
+	// ErrContested means that another writer keeps undoing a child, and that the
+	// next repair has been put off. The owner is requeued when it is due.
+	ErrContested = errors.New("another writer keeps changing it")
+)
+
+// ImmutableError means that the server cannot change a child in place.
+type ImmutableError struct {
+	// Fields are the paths that the server named, such as "spec.selector".
+	Fields []string
+	// Err is the server's refusal.
+	Err error
+}
+
+func (e *ImmutableError) Error() string {
+	return strings.Join(e.Fields, ", ") + " cannot be changed in place; undo the change, or delete the object so that it is created again (" + e.Err.Error() + ")"
+}
+
+func (e *ImmutableError) Unwrap() error { return e.Err }

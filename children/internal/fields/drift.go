@@ -1,0 +1,167 @@
+package fields
+
+import (
+	"maps"
+	"slices"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
+)
+
+// Drift returns the path of a field of doc that manager has lost, or nil. The
+// server takes a field from its manager when another writer changes or removes
+// it, but not when a default or a webhook does.
+//
+// Stored returns the object's contents, or nil if only its metadata is known.
+func (es Entries) Drift(manager string, doc map[string]any, stored func() map[string]any) fieldpath.Path {
+	// The server records no owner for what identifies the object.
+	doc = maps.Clone(doc)
+	delete(doc, "apiVersion")
+	delete(doc, "kind")
+	if metadata, ok := doc["metadata"].(map[string]any); ok {
+		metadata = maps.Clone(metadata)
+		delete(metadata, "name")
+		delete(metadata, "namespace")
+		doc["metadata"] = metadata
+	}
+	w := walk{stored: stored}
+	for _, e := range es {
+		if !isApplied(e, manager) && e.Subresource != "status" {
+			w.others = append(w.others, parse(e.FieldsV1))
+		}
+	}
+	return w.fields(make(fieldpath.Path, 0, 16), parse(es.Applied(manager)), doc)
+}
+
+// walk compares a document with a set of fields. Each method returns the first
+// lost path that it finds.
+type walk struct {
+	others []*fieldpath.Set
+	stored func() map[string]any
+}
+
+func (w walk) fields(path fieldpath.Path, owned *fieldpath.Set, doc map[string]any) fieldpath.Path {
+	for name, field := range doc {
+		if lost := w.value(append(path, fieldpath.FieldNameElement(name)), owned, field); lost != nil {
+			return lost
+		}
+	}
+	return nil
+}
+
+// value checks the last element of path, which parent should hold.
+func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath.Path {
+	last := path[len(path)-1]
+	inner, hasInner := parent.Children.Get(last)
+	object, isMap := v.(map[string]any)
+	list, isList := v.([]any)
+	switch {
+	case hasInner && isMap:
+		return w.fields(path, inner, object)
+	case hasInner && isList:
+		return w.items(path, inner, list)
+	case parent.Members.Has(last):
+		if len(object) > 0 && last.FieldName != nil && w.emptied(path, object) {
+			return path
+		}
+		return nil
+	case isList && len(list) == 0:
+		return nil // an empty keyed list has no owner
+	case len(object) > 0:
+		return w.fields(path, fieldpath.NewSet(), object)
+	}
+	return path
+}
+
+// emptied tells a free-form map that has lost all our fields from an atomic map.
+// The set shows both as a field with nothing inside.
+func (w walk) emptied(path fieldpath.Path, want map[string]any) bool {
+	if slices.ContainsFunc(w.others, func(set *fieldpath.Set) bool { return !below(set, path).Empty() }) {
+		return true
+	}
+	have, found := lookUp(w.stored(), path)
+	for name := range want {
+		if _, ok := have[name]; ok {
+			return false
+		}
+	}
+	return found
+}
+
+func lookUp(doc map[string]any, path fieldpath.Path) (map[string]any, bool) {
+	var v any = doc
+	for _, element := range path {
+		object, _ := v.(map[string]any)
+		list, _ := v.([]any)
+		if element.FieldName != nil {
+			v = object[*element.FieldName]
+		} else if i := slices.IndexFunc(list, func(item any) bool { return matches(element, item) }); i >= 0 {
+			v = list[i]
+		}
+	}
+	object, ok := v.(map[string]any)
+	return object, ok
+}
+
+func (w walk) items(path fieldpath.Path, owned *fieldpath.Set, list []any) fieldpath.Path {
+	elements := slices.Collect(owned.Children.All())
+	for element := range owned.Members.All() {
+		if _, listed := owned.Children.Get(element); !listed {
+			elements = append(elements, element)
+		}
+	}
+	if len(elements) == 0 {
+		return path
+	}
+	// A key holds defaults, such as a port's protocol, that the item may leave out.
+	// Such an item gets an element that no complete item has.
+	var incomplete []any
+	taken := fieldpath.MakePathElementSet(len(list))
+	for _, item := range list {
+		element, complete := elementFor(item, elements[0])
+		if !complete {
+			incomplete = append(incomplete, item)
+			continue
+		}
+		taken.Insert(element)
+		if lost := w.value(append(path, element), owned, item); lost != nil {
+			return lost
+		}
+	}
+	for _, item := range incomplete {
+		i := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return matches(e, item) && !taken.Has(e) })
+		if i < 0 {
+			return path
+		}
+		if lost := w.value(append(path, elements[i]), owned, item); lost != nil {
+			return lost
+		}
+	}
+	return nil
+}
+
+// elementFor names item in the way that like names another item of its list.
+func elementFor(item any, like fieldpath.PathElement) (element fieldpath.PathElement, complete bool) {
+	if like.Key == nil {
+		return fieldpath.ValueElement(value.NewValueInterface(item)), true
+	}
+	object, _ := item.(map[string]any)
+	var key []value.Field
+	for _, field := range *like.Key {
+		v, ok := object[field.Name]
+		if !ok {
+			return element, false
+		}
+		key = append(key, value.Field{Name: field.Name, Value: value.NewValueInterface(v)})
+	}
+	return fieldpath.KeyElement(key...), true
+}
+
+// matches reports whether item agrees with each part of the key that it sets.
+func matches(element fieldpath.PathElement, item any) bool {
+	object, _ := item.(map[string]any)
+	return element.Key != nil && !slices.ContainsFunc(*element.Key, func(field value.Field) bool {
+		v, ok := object[field.Name]
+		return ok && !value.Equals(field.Value, value.NewValueInterface(v))
+	})
+}

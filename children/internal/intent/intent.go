@@ -1,0 +1,122 @@
+// Package intent turns a caller's object into the document that is applied.
+package intent
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
+)
+
+// Of returns a new document with the fields that obj really sets. It has no
+// status, and none of the metadata that the server fills in.
+func Of(obj runtime.Object, kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
+	var doc *unstructured.Unstructured
+	var err error
+	if u, ok := obj.(runtime.Unstructured); ok {
+		if doc, err = Decode(u); err != nil {
+			return nil, err
+		}
+		dropNulls(doc.Object)
+	} else {
+		doc = &unstructured.Unstructured{}
+		if doc.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj); err != nil {
+			return nil, err
+		}
+		dropUnset(reflect.ValueOf(obj), doc.Object)
+	}
+	doc.SetGroupVersionKind(kind)
+	delete(doc.Object, "status")
+	metadata, _ := doc.Object["metadata"].(map[string]any)
+	maps.DeleteFunc(metadata, func(field string, _ any) bool {
+		return field != "name" && field != "labels" && field != "annotations" && field != "finalizers" && field != "ownerReferences"
+	})
+	for _, field := range []string{"labels", "annotations"} {
+		if _, _, err := unstructured.NestedStringMap(metadata, field); err != nil {
+			return nil, errors.New("each value in metadata." + field + " must be a string")
+		}
+	}
+	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+		err = foldStringData(doc.Object)
+	}
+	return doc, err
+}
+
+// Decode copies v through JSON, so that a Go int becomes an int64.
+func Decode[T any](v T) (*unstructured.Unstructured, error) {
+	raw, err := json.Marshal(v)
+	if err != nil {
+		return nil, err
+	}
+	doc := &unstructured.Unstructured{}
+	return doc, utiljson.Unmarshal(raw, &doc.Object)
+}
+
+// foldStringData does what the server would. Applied as it is, stringData hides
+// edits to the data, and a key that is dropped from it stays.
+func foldStringData(secret map[string]any) error {
+	text, _, err := unstructured.NestedStringMap(secret, "stringData")
+	if err != nil {
+		return errors.New("each value in stringData must be a string") // err would show the value
+	}
+	delete(secret, "stringData")
+	for key, value := range text {
+		if unstructured.SetNestedField(secret, base64.StdEncoding.EncodeToString([]byte(value)), "data", key) != nil {
+			return errors.New("data must be a map")
+		}
+	}
+	return nil
+}
+
+// Hash returns 128 bits of the SHA-256 of the JSON of doc. Hashes are stored in
+// clusters: with another formula, an upgrade would rewrite every child and
+// restart Pods.
+func Hash(doc map[string]any) (string, error) {
+	h := sha256.New()
+	err := json.NewEncoder(h).Encode(doc)
+	return hex.EncodeToString(h.Sum(nil)[:16]), err
+}
+
+// DataHash hashes the data of a ConfigMap or Secret, salted with its name.
+func DataHash(doc *unstructured.Unstructured) (string, error) {
+	data := map[string]any{"name": doc.GetName()}
+	for _, field := range []string{"data", "binaryData"} {
+		if values, _ := doc.Object[field].(map[string]any); len(values) > 0 {
+			data[field] = values
+		}
+	}
+	return Hash(data)
+}
+
+// AnnotatePods sets an annotation in the Pod template of a workload.
+func AnnotatePods(doc *unstructured.Unstructured, key, value string) error {
+	for _, path := range [][]string{{"spec", "template"}, {"spec", "jobTemplate", "spec", "template"}} {
+		field, _, _ := unstructured.NestedFieldNoCopy(doc.Object, path...)
+		if template, ok := field.(map[string]any); ok {
+			return unstructured.SetNestedField(template, value, "metadata", "annotations", key)
+		}
+	}
+	return errors.New("it has no Pod template")
+}
+
+// Remove deletes a field, and each map that this leaves empty.
+func Remove(doc map[string]any, path []string) {
+	if len(path) > 1 {
+		inner, _ := doc[path[0]].(map[string]any)
+		if len(inner) == 0 {
+			return
+		}
+		if Remove(inner, path[1:]); len(inner) > 0 {
+			return
+		}
+	}
+	delete(doc, path[0])
+}

@@ -1,0 +1,80 @@
+package intent
+
+import (
+	"cmp"
+	"encoding/json"
+	"reflect"
+	"strings"
+)
+
+// dropUnset removes from doc, the JSON of v, what a Go struct only seems to
+// set: a nil, and an optional struct that is zero. A pointer to a zero stays, as
+// does a zero in a field that is not optional.
+func dropUnset(v reflect.Value, doc any) {
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		v = v.Elem()
+	}
+	if !v.IsValid() {
+		return
+	}
+	switch doc := doc.(type) {
+	case []any:
+		if v.Kind() == reflect.Slice && v.Len() == len(doc) {
+			for i, item := range doc {
+				dropUnset(v.Index(i), item)
+			}
+		}
+	case map[string]any:
+		switch {
+		case reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()): // its JSON is its own
+		case v.Kind() == reflect.Struct:
+			dropUnsetFields(v, doc)
+		case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
+			for key, item := range v.Seq2() {
+				if item.Kind() == reflect.Slice && item.Type().Elem().Kind() == reflect.Uint8 && doc[key.String()] == nil {
+					doc[key.String()] = "" // a key of a Secret, with no bytes
+				}
+				dropUnset(item, doc[key.String()])
+			}
+		}
+	}
+}
+
+func dropUnsetFields(v reflect.Value, doc map[string]any) {
+	for i := range v.NumField() {
+		field := v.Type().Field(i)
+		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
+		if name == "" && field.Anonymous {
+			dropUnset(v.Field(i), doc)
+			continue
+		}
+		name = cmp.Or(name, field.Name)
+		value, present := doc[name]
+		if !present {
+			continue
+		}
+		dropUnset(v.Field(i), value)
+		inner, isMap := value.(map[string]any)
+		optionalStruct := field.Type.Kind() == reflect.Struct && strings.Contains(options, "omitempty")
+		if value == nil || optionalStruct && (isMap && len(inner) == 0 || v.Field(i).IsZero()) {
+			delete(doc, name)
+		}
+	}
+}
+
+// dropNulls removes the nulls that a rendered template leaves.
+func dropNulls(doc any) {
+	switch doc := doc.(type) {
+	case []any:
+		for _, item := range doc {
+			dropNulls(item)
+		}
+	case map[string]any:
+		for name, value := range doc {
+			if value == nil {
+				delete(doc, name)
+			}
+			dropNulls(value)
+		}
+	}
+}

@@ -1,0 +1,70 @@
+// Package readiness judges an object's status, with kstatus.
+package readiness
+
+import (
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Result is the readiness of one version of an object.
+type Result struct {
+	Ready, Stalled bool
+	Message        string
+}
+
+// Of judges obj, with check if there is one. A status that describes an earlier
+// generation is never ready.
+func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Object) Result) Result {
+	if obj.GetDeletionTimestamp() != nil {
+		return Result{Message: "it is being deleted"}
+	}
+	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if err != nil {
+		return Result{Message: "its status cannot be read: " + err.Error()}
+	}
+	u := &unstructured.Unstructured{Object: content}
+	if u.GetKind() == "" { // a typed object, of which content is a copy
+		u.SetGroupVersionKind(kind)
+	}
+	if behind(u) {
+		return Result{Message: fmt.Sprintf("its controller has yet to see generation %d", u.GetGeneration())}
+	}
+	if check != nil {
+		return check(obj)
+	}
+	computed, err := status.Compute(u)
+	switch {
+	case err != nil:
+		return Result{Message: "its status cannot be read: " + err.Error()}
+	case computed.Status != status.CurrentStatus:
+		return Result{Stalled: computed.Status == status.FailedStatus, Message: computed.Message}
+	case kind.GroupKind() == schema.GroupKind{Group: "batch", Kind: "Job"} && condition(u, "Complete")["status"] != "True":
+		// For kstatus it is enough that a Job has started. A later stage needs its result.
+		return Result{Message: computed.Message}
+	}
+	return Result{Ready: true}
+}
+
+func behind(u *unstructured.Unstructured) bool {
+	observed, _, _ := unstructured.NestedInt64(u.Object, "status", "observedGeneration")
+	if observed == 0 {
+		observed, _ = condition(u, "Ready")["observedGeneration"].(int64)
+	}
+	return observed != 0 && observed < u.GetGeneration()
+}
+
+func condition(u *unstructured.Unstructured, conditionType string) map[string]any {
+	field, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
+	conditions, _ := field.([]any)
+	for _, item := range conditions {
+		if c, _ := item.(map[string]any); c["type"] == conditionType {
+			return c
+		}
+	}
+	return nil
+}

@@ -1,0 +1,250 @@
+// Package store holds the newest known version of each child, whether a watch or
+// the reply to a request brought it, and decides when an owner is requeued.
+package store
+
+import (
+	"sync"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
+)
+
+// Key names a child.
+type Key struct {
+	Kind schema.GroupKind
+	types.NamespacedName
+}
+
+// Version is one version of a child. It is never modified.
+type Version struct {
+	client.Object
+	// OwnerID is what [Store.Owned] finds it by, and Owner is whom it requeues.
+	OwnerID string
+	Owner   types.NamespacedName
+	// Watched says that it has the labels that the watches select.
+	Watched bool
+	// Digest changes with anything that may call for a write.
+	Digest    uint64
+	Readiness readiness.Result
+}
+
+// Known is what the store knows of a child.
+type Known struct {
+	// Version is nil if the child is not known to exist.
+	Version *Version
+	// Unsure says that the watch may never correct Version. Only a read can.
+	Unsure bool
+	// Checked is the last value given to [Store.Check].
+	Checked uint64
+}
+
+type entry struct {
+	watched *Version  // from the last event
+	eventRV string    // of the last event, even a deletion
+	reply   *Version  // newer than any event
+	deleted types.UID // gone or going, though the watch has yet to say so
+	unsure  bool
+	checked uint64
+	// requests counts those under way. Their events may come before their replies.
+	requests int
+}
+
+func (e *entry) current() *Version {
+	switch {
+	case e.reply != nil:
+		return e.reply
+	case e.watched != nil && e.watched.GetUID() != e.deleted:
+		return e.watched
+	}
+	return nil
+}
+
+// Store is safe for concurrent use.
+type Store struct {
+	requeue func(owner types.NamespacedName)
+
+	mu      sync.RWMutex
+	entries map[Key]*entry
+	owned   map[string]sets.Set[Key]
+	watches int // how many have begun
+}
+
+// New returns a store that calls requeue when a child changes in a way that its
+// owner has not seen. Requeue must not call the store.
+func New(requeue func(owner types.NamespacedName)) *Store {
+	return &Store{requeue: requeue, entries: map[Key]*entry{}, owned: map[string]sets.Set[Key]{}}
+}
+
+// Get returns what is known of a child.
+func (s *Store) Get(key Key) Known {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	if e := s.entries[key]; e != nil {
+		return Known{e.current(), e.unsure, e.checked}
+	}
+	return Known{}
+}
+
+// Owned returns the children that have one of ids as their OwnerID.
+func (s *Store) Owned(ids ...string) map[Key]*Version {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	found := map[Key]*Version{}
+	for _, id := range ids {
+		for key := range s.owned[id] {
+			found[key] = s.entries[key].current()
+		}
+	}
+	return found
+}
+
+// Check remembers a hash of an intent and of a version that was found to match it.
+func (s *Store) Check(key Key, hash uint64) {
+	s.edit(key, func(e *entry) { e.checked = hash })
+}
+
+// Event is what a watch says about a child.
+type Event struct {
+	Version *Version
+	Deleted bool
+	// Missed marks a deletion that was inferred from a new list, so that Version is old.
+	Missed bool
+	// Initial marks the first list, which requeues nobody: each owner is reconciled after it.
+	Initial bool
+}
+
+// Observe takes in an event.
+func (s *Store) Observe(key Key, event Event) {
+	s.edit(key, func(e *entry) {
+		before := e.current()
+		e.watched, e.eventRV = event.Version, event.Version.GetResourceVersion()
+		if event.Deleted {
+			e.watched = nil
+			if e.deleted == event.Version.GetUID() {
+				e.deleted = ""
+			}
+		}
+		if e.reply != nil && (event.Missed || !newer(e.reply.GetResourceVersion(), e.eventRV)) {
+			e.reply, e.unsure = nil, false
+		}
+		if e.requests == 0 && !event.Initial {
+			s.requeueIfChanged(before, e.current())
+		}
+	})
+}
+
+// Request calls send, which reads or writes the child, and takes in the version
+// that it returns: nil if the child is gone or was deleted. The event that a
+// write causes then requeues nobody.
+func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error) {
+	var seen *Version
+	var watches int
+	s.edit(key, func(e *entry) {
+		e.requests++
+		seen, watches = e.current(), s.watches
+	})
+	v, err := send()
+	s.edit(key, func(e *entry) {
+		e.requests--
+		switch {
+		case err != nil:
+			e.unsure = e.unsure || apierror.Transient(err) // it may have been carried out
+		case v == nil:
+			if now := e.current(); now != nil && seen != nil && now.GetUID() == seen.GetUID() {
+				e.reply, e.deleted = nil, seen.GetUID()
+			}
+			seen, e.unsure = nil, false
+		case !v.Watched: // no event would ever replace it
+			e.reply, e.unsure = nil, false
+			seen = e.current()
+		default:
+			seen, e.reply, e.deleted, e.unsure = v, nil, "", false
+			if e.eventRV == "" || newer(v.GetResourceVersion(), e.eventRV) {
+				e.reply = v
+			}
+			if watches != s.watches {
+				s.doubt(e)
+			}
+		}
+		s.requeueIfChanged(seen, e.current())
+	})
+	return v, err
+}
+
+// WatchBegan must be called whenever a watch has been opened. It may follow a
+// new list, and a child that came and went before that list gets no event at all.
+func (s *Store) WatchBegan() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.watches++
+	for key, e := range s.entries {
+		s.doubt(e)
+		if e.watched == nil && e.reply == nil && e.requests == 0 {
+			delete(s.entries, key)
+		}
+	}
+}
+
+func (s *Store) doubt(e *entry) {
+	if e.reply != nil {
+		e.unsure = true
+		s.requeueIfChanged(e.reply, nil)
+	}
+}
+
+// edit changes an entry under the lock, and keeps the index in step.
+func (s *Store) edit(key Key, change func(*entry)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entries[key]
+	if e == nil {
+		e = &entry{}
+		s.entries[key] = e
+	}
+	before := ownerID(e.current())
+	change(e)
+	if after := ownerID(e.current()); after != before {
+		if s.owned[before].Delete(key).Len() == 0 {
+			delete(s.owned, before)
+		}
+		if after != "" {
+			if s.owned[after] == nil {
+				s.owned[after] = sets.New[Key]()
+			}
+			s.owned[after].Insert(key)
+		}
+	}
+	if e.watched == nil && e.reply == nil && e.deleted == "" && !e.unsure && e.requests == 0 {
+		delete(s.entries, key)
+	}
+}
+
+func (s *Store) requeueIfChanged(before, after *Version) {
+	if before != nil && after != nil && before.Digest == after.Digest && before.Readiness == after.Readiness {
+		return
+	}
+	for _, v := range []*Version{before, after} {
+		if v != nil && v.Owner.Name != "" {
+			s.requeue(v.Owner)
+		}
+	}
+}
+
+func ownerID(v *Version) string {
+	if v == nil {
+		return ""
+	}
+	return v.OwnerID
+}
+
+// newer is false for resourceVersions that cannot be compared, so the watch wins.
+func newer(a, b string) bool {
+	order, err := resourceversion.CompareResourceVersion(a, b)
+	return err == nil && order > 0
+}

@@ -1,0 +1,57 @@
+package children
+
+import (
+	"errors"
+	"reflect"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
+)
+
+// kind is one of Options.Kinds.
+type kind struct {
+	gvk        schema.GroupVersionKind
+	namespaced bool
+	empty      client.Object // of the type that is cached
+	check      func(client.Object) readiness.Result
+}
+
+func newKind(c client.Client, obj client.Object) (*kind, error) {
+	gvk, err := gvkOf(c, obj)
+	if err != nil {
+		return nil, err
+	}
+	k := &kind{gvk: gvk, empty: emptyLike(obj, gvk)}
+	if holdsData(gvk) {
+		k.empty = emptyLike(&metav1.PartialObjectMetadata{}, gvk)
+	}
+	k.namespaced, err = c.IsObjectNamespaced(obj)
+	return k, err
+}
+
+func (k *kind) newObject(key client.ObjectKey) client.Object {
+	obj := k.empty.DeepCopyObject().(client.Object)
+	obj.SetNamespace(key.Namespace)
+	obj.SetName(key.Name)
+	return obj
+}
+
+func holdsData(gvk schema.GroupVersionKind) bool {
+	return gvk.Group == "" && (gvk.Kind == "Secret" || gvk.Kind == "ConfigMap")
+}
+
+func gvkOf(c client.Client, obj client.Object) (schema.GroupVersionKind, error) {
+	if v := reflect.ValueOf(obj); v.Kind() != reflect.Pointer || v.IsNil() {
+		return schema.GroupVersionKind{}, errors.New("the object is nil")
+	}
+	return c.GroupVersionKindFor(obj)
+}
+
+func emptyLike(obj client.Object, gvk schema.GroupVersionKind) client.Object {
+	empty := reflect.New(reflect.TypeOf(obj).Elem()).Interface().(client.Object)
+	empty.GetObjectKind().SetGroupVersionKind(gvk)
+	return empty
+}

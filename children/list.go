@@ -1,0 +1,204 @@
+package children
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/validate/content"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
+)
+
+// item is a checked child. It holds no document, since those of a long list
+// would not fit in memory together.
+type item struct {
+	Child
+	target
+	index    int        // in the list
+	handOver [][]string // HandOver, split
+	configs  map[string]config
+}
+
+// target is where a child is stored.
+type target struct {
+	kind *kind
+	key  store.Key
+}
+
+// config is a value of RestartOn.
+type config struct {
+	listed *item  // nil if it is no child
+	hash   string // empty if it is listed with Once
+}
+
+// items are the children of a list, by key.
+type items map[store.Key]*item
+
+// inOrder puts lower stages first, and configuration before its workloads.
+func (is items) inOrder() []*item {
+	sorted := make([]*item, len(is))
+	for _, it := range is {
+		sorted[it.index] = it
+	}
+	slices.SortStableFunc(sorted, func(a, b *item) int {
+		return cmp.Or(cmp.Compare(a.Stage, b.Stage), cmp.Compare(min(len(a.RestartOn), 1), min(len(b.RestartOn), 1)))
+	})
+	return sorted
+}
+
+// check finds the mistakes in a list, before anything is written.
+func (p *pass) check(list []Child) (items, error) {
+	all := make(items, len(list))
+	for i, child := range list {
+		it, err := p.newItem(child)
+		if err != nil {
+			return nil, fmt.Errorf("%w at index %d: %w", ErrInvalid, i, err)
+		}
+		if all[it.key] != nil {
+			return nil, fmt.Errorf("%w: %s is in the list twice", ErrInvalid, it.result().name())
+		}
+		it.index, all[it.key] = i, it
+	}
+	for _, it := range all {
+		if err := cmp.Or(p.checkOptions(it), p.findConfigs(it, all), checkContents(it)); err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, it.result().name(), err)
+		}
+	}
+	return all, nil
+}
+
+func (p *pass) newItem(child Child) (it *item, err error) {
+	if (child.Object == nil) == (child.Config == nil) {
+		return nil, errors.New("set either Object or Config")
+	}
+	if child.Config != nil {
+		if child.Object, err = intent.Decode(child.Config); err != nil {
+			return nil, err
+		}
+	}
+	it = &item{Child: child}
+	it.target, err = p.locate(child.Object)
+	return it, err
+}
+
+func (p *pass) locate(obj client.Object) (target, error) {
+	k, err := p.kindOf(obj)
+	if err != nil {
+		return target{}, err
+	}
+	key := store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKey{Name: obj.GetName()}}
+	if k.namespaced {
+		key.Namespace = cmp.Or(obj.GetNamespace(), p.owner.GetNamespace())
+	}
+	switch {
+	case key.Name == "" || len(content.IsPathSegmentName(key.Name)) > 0:
+		err = fmt.Errorf("a %s needs a valid name, and has %q", k.gvk.Kind, key.Name)
+	case k.namespaced && key.Namespace == "":
+		err = fmt.Errorf("%s %s needs a namespace, since its owner has none", k.gvk.Kind, key.Name)
+	case k.namespaced && len(p.namespaces) > 0 && !slices.Contains(p.namespaces, key.Namespace):
+		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces", k.gvk.Kind, key.NamespacedName)
+	}
+	return target{k, key}, err
+}
+
+func (p *pass) checkOptions(it *item) error {
+	controller := metav1.GetControllerOfNoCopy(it.Object)
+	switch {
+	case controller != nil && controller.UID != p.owner.GetUID():
+		return errors.New("it names another controller")
+	case it.Once && (it.Recreate || len(it.RestartOn) > 0):
+		return errors.New("with Once it never changes, so it cannot have Recreate or RestartOn")
+	case it.KeepPods && !it.Recreate:
+		return errors.New("KeepPods needs Recreate")
+	case it.Prune != "" && it.Prune != PruneAlways && it.Prune != PruneNever:
+		return fmt.Errorf("there is no PrunePolicy %q", it.Prune)
+	}
+	for _, field := range it.HandOver {
+		path := strings.Split(field, ".")
+		if slices.Contains(path, "") || strings.ContainsAny(field, "[]/") || slices.Contains([]string{"apiVersion", "kind", "metadata"}, path[0]) {
+			return fmt.Errorf("HandOver has %q; it takes paths like spec.replicas, outside lists and metadata", field)
+		}
+		it.handOver = append(it.handOver, path)
+	}
+	return nil
+}
+
+func (p *pass) findConfigs(it *item, all items) error {
+	if len(it.RestartOn) > 0 {
+		it.configs = map[string]config{}
+	}
+	for annotation, obj := range it.RestartOn {
+		c, err := p.findConfig(it, obj, all)
+		if err == nil && len(validation.IsQualifiedName(annotation)) > 0 {
+			err = errors.New("that is no valid name for an annotation")
+		}
+		if err != nil {
+			return fmt.Errorf("RestartOn[%q]: %w", annotation, err)
+		}
+		it.configs[annotation] = c
+	}
+	return nil
+}
+
+func (p *pass) findConfig(workload *item, obj client.Object, all items) (config, error) {
+	gvk, err := gvkOf(p.client, obj)
+	if err != nil {
+		return config{}, err
+	}
+	if !holdsData(gvk) {
+		return config{}, errors.New("it must be a ConfigMap or a Secret")
+	}
+	name := client.ObjectKey{Namespace: cmp.Or(obj.GetNamespace(), workload.key.Namespace), Name: obj.GetName()}
+	c := config{listed: all[store.Key{Kind: gvk.GroupKind(), NamespacedName: name}]}
+	if c.listed != nil {
+		if c.listed.Stage > workload.Stage {
+			return c, errors.New("it is in a later stage than the workload")
+		}
+		if c.listed.Once {
+			return c, nil
+		}
+		obj = c.listed.Object
+	}
+	doc, err := intent.Of(obj, gvk)
+	if err == nil {
+		c.hash, err = intent.DataHash(doc)
+	}
+	return c, err
+}
+
+// checkContents builds the document only where it can show a mistake.
+func checkContents(it *item) error {
+	isJob := it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"}
+	if !isJob && len(it.handOver) == 0 && len(it.configs) == 0 {
+		return nil
+	}
+	doc, err := intent.Of(it.Object, it.kind.gvk)
+	if err != nil {
+		return err
+	}
+	if _, set, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "ttlSecondsAfterFinished"); set && isJob {
+		return errors.New("with ttlSecondsAfterFinished the Job would be deleted and run again; take it off the list instead")
+	}
+	for i, path := range it.handOver {
+		if _, _, err := unstructured.NestedFieldNoCopy(doc.Object, path...); err != nil {
+			return fmt.Errorf("HandOver has %q, which passes through a list or a value", it.HandOver[i])
+		}
+	}
+	for annotation := range it.configs {
+		if err := intent.AnnotatePods(doc, annotation, ""); err != nil {
+			return fmt.Errorf("RestartOn: %w", err)
+		}
+	}
+	return nil
+}
+
+func (t target) result() Result { return Result{Kind: t.key.Kind, Key: t.key.NamespacedName} }

@@ -1,0 +1,66 @@
+package children
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
+)
+
+// One intent may be written to a child this often in a row, and then once in each interval.
+const (
+	repeatBurst    = 10
+	repeatInterval = 30 * time.Second
+)
+
+// repeats slows down a fight with another writer. A new intent is never held up.
+type repeats struct {
+	mu     sync.Mutex
+	writes map[repeatKey]repeat
+}
+
+type repeatKey struct {
+	child store.Key
+	owner types.UID
+}
+
+type repeat struct {
+	fingerprint string
+	limiter     *rate.Limiter
+}
+
+// delay says how long it is until fingerprint may be written again.
+func (r *repeats) delay(key repeatKey, fingerprint string, now time.Time) time.Duration {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if last := r.writes[key]; last.fingerprint == fingerprint {
+		return time.Duration(max(0, 1-last.limiter.TokensAt(now)) * float64(repeatInterval))
+	}
+	return 0
+}
+
+func (r *repeats) wrote(key repeatKey, fingerprint string, now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.writes[key].fingerprint != fingerprint {
+		r.writes[key] = repeat{fingerprint, rate.NewLimiter(rate.Every(repeatInterval), repeatBurst)}
+	}
+	r.writes[key].limiter.AllowN(now, 1)
+}
+
+func (r *repeats) forget(key repeatKey) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.writes, key)
+}
+
+// expire frees the records of children that have been left in peace.
+func (r *repeats) expire(now time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	maps.DeleteFunc(r.writes, func(_ repeatKey, last repeat) bool { return last.limiter.TokensAt(now) >= repeatBurst })
+}

@@ -1,0 +1,106 @@
+package children
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Action is what was done to a child or, in a plan, what would be.
+type Action string
+
+const (
+	// Unchanged means that the child was as it should be.
+	Unchanged Action = "Unchanged"
+	// Created means that the child was missing.
+	Created Action = "Created"
+	// Updated means that the list asked for something new.
+	Updated Action = "Updated"
+	// Repaired means that another writer's edit was undone.
+	Repaired Action = "Repaired"
+	// Adopted means that an existing object became the owner's.
+	Adopted Action = "Adopted"
+	// Recreated means that the child was deleted to change an immutable field. If
+	// its deletion takes time, a later call creates the replacement.
+	Recreated Action = "Recreated"
+	// Waiting means that the child was not written, because it waits for another
+	// child or is being deleted.
+	Waiting Action = "Waiting"
+	// Failed means that [Result.Err] is set.
+	Failed Action = "Failed"
+	// Pruned means that the child has left the list, and was deleted.
+	Pruned Action = "Pruned"
+	// Kept means that the child has left the list, and stays by its [PrunePolicy].
+	Kept Action = "Kept"
+)
+
+// Readiness says whether a child does its job yet.
+type Readiness struct {
+	Ready bool
+	// Stalled means that waiting will not help, as with a Job that has failed.
+	Stalled bool
+	// Message says why the child is not ready.
+	Message string
+}
+
+// Result is the state of one child.
+type Result struct {
+	Kind   schema.GroupKind
+	Key    client.ObjectKey
+	Action Action
+	Readiness
+	// Object is the child as stored, or nil if that is unknown. It has the type
+	// given in [Options.Kinds], but a Secret or ConfigMap is a
+	// PartialObjectMetadata. It is shared with the cache: do not modify it.
+	Object client.Object
+	// Err says why the Action is Failed.
+	Err error
+}
+
+func (r Result) name() string { return r.Kind.Kind + " " + path.Join(r.Key.Namespace, r.Key.Name) }
+
+func (r Result) pending() bool { return !r.Ready && r.Action != Pruned && r.Action != Kept }
+
+// State has a result for each child, in the order of the list, and then for
+// each child that has left the list.
+type State []Result
+
+// Ready reports whether every child in the list is ready, and nothing failed.
+func (s State) Ready() bool {
+	for _, r := range s {
+		if r.pending() {
+			return false
+		}
+	}
+	return true
+}
+
+// Message says which children are not ready and why, for a condition. It names
+// the first five, and is empty if all are ready.
+func (s State) Message() string {
+	const most = 5
+	var lines []string
+	for _, r := range s {
+		if r.pending() {
+			lines = append(lines, r.name()+": "+r.Message)
+		}
+	}
+	if len(lines) > most {
+		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
+	}
+	return strings.Join(lines, "; ")
+}
+
+func (s State) err() error {
+	var errs []error
+	for _, r := range s {
+		if r.Err != nil {
+			errs = append(errs, fmt.Errorf("%s: %w", r.name(), r.Err))
+		}
+	}
+	return errors.Join(errs...)
+}

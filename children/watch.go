@@ -1,0 +1,163 @@
+package children
+
+import (
+	"context"
+	"errors"
+	"hash/maphash"
+	"maps"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/fields"
+	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Source returns the watches of the children. Pass it to WatchesRawSource of the
+// owner's controller, in place of Owns. It requeues an owner when a child is
+// edited or deleted, or its readiness changes, but not for the Applier's own
+// writes. The other methods work once that controller has started.
+func (a *Applier) Source() source.SyncingSource { return a.watches }
+
+// watches has a cache of its own, so that its selector hides nothing from the
+// manager's client.
+type watches struct {
+	cache  cache.Cache
+	kinds  []source.SyncingSource
+	queue  atomic.Pointer[queue]
+	synced atomic.Bool
+}
+
+func (a *Applier) setUpWatches(mgr cluster.Cluster) (err error) {
+	w := &watches{}
+	a.watches, a.store = w, store.New(func(owner types.NamespacedName) { w.requeue(owner, 0) })
+	opts := cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+		DefaultLabelSelector: a.selector,
+		DefaultTransform:     func(obj any) (any, error) { a.trim(obj); return obj, nil },
+		NewInformer:          a.newInformer,
+	}
+	if len(a.namespaces) > 0 {
+		opts.DefaultNamespaces = map[string]cache.Config{}
+		for _, namespace := range a.namespaces {
+			opts.DefaultNamespaces[namespace] = cache.Config{}
+		}
+	}
+	if w.cache, err = cache.New(mgr.GetConfig(), opts); err != nil {
+		return err
+	}
+	for _, k := range a.kinds {
+		w.kinds = append(w.kinds, source.Kind(w.cache, k.newObject(client.ObjectKey{}), a.events(k)))
+	}
+	return nil
+}
+
+func (w *watches) Start(ctx context.Context, q queue) error {
+	if !w.queue.CompareAndSwap(nil, &q) {
+		return errors.New("the source of a children.Applier can serve only one controller")
+	}
+	go func() {
+		if err := w.cache.Start(ctx); err != nil {
+			log.FromContext(ctx).Error(err, "The watches of the children have stopped")
+		}
+	}()
+	for _, kind := range w.kinds {
+		if err := kind.Start(ctx, q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *watches) WaitForSync(ctx context.Context) error {
+	for _, kind := range w.kinds {
+		if err := kind.WaitForSync(ctx); err != nil {
+			return err
+		}
+	}
+	w.synced.Store(ctx.Err() == nil)
+	return nil
+}
+
+func (w *watches) String() string { return "children" }
+
+func (w *watches) requeue(owner types.NamespacedName, after time.Duration) {
+	(*w.queue.Load()).AddAfter(reconcile.Request{NamespacedName: owner}, after)
+}
+
+// newInformer tells the store of each new watch, which an informer does not.
+func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	inner := toolscache.ToListerWatcherWithContext(lw)
+	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+		ListWithContextFunc: inner.ListWithContext,
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			w, err := inner.WatchWithContext(ctx, opts)
+			if err == nil {
+				a.store.WatchBegan()
+				a.repeats.expire(time.Now())
+			}
+			return w, err
+		},
+	}, obj, resync, indexers)
+}
+
+func (a *Applier) events(k *kind) handler.EventHandler {
+	observe := func(obj client.Object, e store.Event) {
+		e.Version = a.version(k, obj)
+		a.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
+	}
+	return handler.Funcs{
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
+			observe(e.Object, store.Event{Initial: e.IsInInitialList})
+		},
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { observe(e.ObjectNew, store.Event{}) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) {
+			observe(e.Object, store.Event{Deleted: true, Missed: e.DeleteStateUnknown})
+		},
+	}
+}
+
+// trim drops others' annotations where only metadata is cached: kubectl apply
+// stores a whole Secret in one.
+func (a *Applier) trim(obj any) {
+	if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
+		maps.DeleteFunc(partial.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, a.marks.Domain+"/") })
+	}
+}
+
+func (a *Applier) version(k *kind, obj client.Object) *store.Version {
+	v := &store.Version{Object: obj, Watched: a.selector.Matches(labels.Set(obj.GetLabels())), Readiness: readiness.Of(obj, k.gvk, k.check)}
+	v.OwnerID, v.Owner = a.marks.Owner(obj)
+	var applied string
+	if set := fields.Entries(obj.GetManagedFields()).Applied(a.manager); set != nil {
+		applied = set.GetRawString()
+	}
+	annotations := obj.GetAnnotations()
+	v.Digest = maphash.Comparable(a.seed, struct {
+		text           [7]string
+		watched, going bool
+	}{[...]string{
+		string(obj.GetUID()), v.OwnerID, applied, obj.GetLabels()[a.marks.OwnerKey()],
+		annotations[a.marks.OwnerKey()], annotations[a.marks.FingerprintKey()], annotations[a.marks.PruneKey()],
+	}, v.Watched, obj.GetDeletionTimestamp() != nil})
+	return v
+}
