@@ -26,7 +26,7 @@ func selector() *metav1.LabelSelector {
 func deployment(namespace, name string) *appsv1.Deployment {
 	return &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
-		Spec:       appsv1.DeploymentSpec{Replicas: new(int32(1)), Selector: selector(), Template: podTemplate()},
+		Spec:       appsv1.DeploymentSpec{Selector: selector(), Template: podTemplate()},
 	}
 }
 

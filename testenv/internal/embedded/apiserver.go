@@ -20,11 +20,13 @@ import (
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/rest"
 	basecompatibility "k8s.io/component-base/compatibility"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/builtin"
 )
 
 // newAPIServer assembles the server that admin will talk to.
 func newAPIServer(admin *rest.Config, address, etcd string, opts Options) (*extserver.CustomResourceDefinitions, error) {
-	kinds := builtinKinds()
+	kinds := builtin.Kinds()
 	scheme, err := newScheme(kinds)
 	if err != nil {
 		return nil, err
@@ -45,9 +47,13 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options) (*exts
 	// Start waits for the informer itself. This hook would end the process if
 	// the server were stopped while it polls.
 	cfg.DisabledPostStartHooks.Insert("crd-informer-synced")
+	definitions, err := openAPIDefinitions(kinds)
+	if err != nil {
+		return nil, err
+	}
 	namer := openapinamer.NewDefinitionNamer(extserver.Scheme, scheme)
-	cfg.OpenAPIConfig = server.DefaultOpenAPIConfig(openAPIDefinitions(kinds), namer)
-	cfg.OpenAPIV3Config = server.DefaultOpenAPIV3Config(openAPIDefinitions(kinds), namer)
+	cfg.OpenAPIConfig = server.DefaultOpenAPIConfig(definitions, namer)
+	cfg.OpenAPIV3Config = server.DefaultOpenAPIV3Config(definitions, namer)
 
 	// Custom resources get a watch cache, as in a cluster. The other kinds do
 	// without, since every start would wait for theirs to fill.

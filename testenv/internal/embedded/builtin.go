@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -18,20 +19,23 @@ import (
 	"k8s.io/apiserver/pkg/storage"
 	"k8s.io/apiserver/pkg/storage/names"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/builtin"
 )
 
 // newScheme registers each kind as its own internal version, which is what
 // spares us k8s.io/kubernetes.
-func newScheme(kinds []kind) (*runtime.Scheme, error) {
+func newScheme(kinds []builtin.Kind) (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
 	for _, k := range kinds {
-		if !scheme.IsVersionRegistered(k.gv) {
-			metav1.AddToGroupVersion(scheme, k.gv)
+		if !scheme.IsVersionRegistered(k.GroupVersion) {
+			metav1.AddToGroupVersion(scheme, k.GroupVersion)
 		}
-		scheme.AddKnownTypes(k.gv, k.object, k.list)
-		scheme.AddKnownTypes(schema.GroupVersion{Group: k.gv.Group, Version: runtime.APIVersionInternal}, k.object, k.list)
-		extra := selectable(k.object)
-		err := scheme.AddFieldLabelConversionFunc(k.gv.WithKind(k.name()), func(label, value string) (string, string, error) {
+		scheme.AddKnownTypes(k.GroupVersion, k.Object, k.List)
+		scheme.AddKnownTypes(schema.GroupVersion{Group: k.GroupVersion.Group, Version: runtime.APIVersionInternal}, k.Object, k.List)
+		scheme.AddTypeDefaultingFunc(k.Object, builtin.Default)
+		extra := builtin.Selectable(k.Object)
+		err := scheme.AddFieldLabelConversionFunc(k.GroupVersion.WithKind(k.Name()), func(label, value string) (string, string, error) {
 			if extra.Has(label) {
 				return label, value, nil
 			}
@@ -41,41 +45,47 @@ func newScheme(kinds []kind) (*runtime.Scheme, error) {
 			return nil, err
 		}
 	}
+	metav1.AddToGroupVersion(scheme, autoscalingv1.SchemeGroupVersion)
+	scheme.AddKnownTypes(autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
+	scheme.AddKnownTypes(schema.GroupVersion{Group: autoscalingv1.GroupName, Version: runtime.APIVersionInternal}, &autoscalingv1.Scale{})
 	return scheme, nil
 }
 
 // installBuiltins serves kinds from api, and returns the store of namespaces.
-func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, opts Options) (rest.Getter, error) {
+func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, opts Options) (rest.Getter, error) {
 	codecs := serializer.NewCodecFactory(scheme)
+	allocator := builtin.NewAllocator()
 	var core *server.APIGroupInfo
 	var named []*server.APIGroupInfo
 	groups := map[schema.GroupVersion]map[string]rest.Storage{}
 	for _, k := range kinds {
-		if groups[k.gv] == nil {
-			groups[k.gv] = map[string]rest.Storage{}
-			info := server.NewDefaultAPIGroupInfo(k.gv.Group, scheme, metav1.ParameterCodec, codecs)
-			info.PrioritizedVersions = []schema.GroupVersion{k.gv}
-			info.VersionedResourcesStorageMap[k.gv.Version] = groups[k.gv]
-			if k.gv.Group == "" {
+		if groups[k.GroupVersion] == nil {
+			groups[k.GroupVersion] = map[string]rest.Storage{}
+			info := server.NewDefaultAPIGroupInfo(k.GroupVersion.Group, scheme, metav1.ParameterCodec, codecs)
+			info.PrioritizedVersions = []schema.GroupVersion{k.GroupVersion}
+			info.VersionedResourcesStorageMap[k.GroupVersion.Version] = groups[k.GroupVersion]
+			if k.GroupVersion.Group == "" {
 				core = &info
 			} else {
 				named = append(named, &info)
 			}
 		}
-		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, opts: opts}
-		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.gv)))
+		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, allocator: allocator, opts: opts}
+		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.GroupVersion)))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", k.resource, err)
+			return nil, fmt.Errorf("%s: %w", k.Resource, err)
 		}
-		groups[k.gv][k.resource] = mainStore{store, strings.Fields(k.shortName)}
-		if k.resource == "namespaces" && opts.NamespaceController {
-			groups[k.gv][k.resource], groups[k.gv]["namespaces/finalize"] = newNamespaceStores(mainStore{store, strings.Fields(k.shortName)}, main)
+		groups[k.GroupVersion][k.Resource] = mainStore{store, strings.Fields(k.ShortName)}
+		if k.Resource == "namespaces" && opts.NamespaceController {
+			groups[k.GroupVersion][k.Resource], groups[k.GroupVersion]["namespaces/finalize"] = newNamespaceStores(mainStore{store, strings.Fields(k.ShortName)}, main)
 		}
-		if member(k.object, "Status").IsValid() {
-			status, copied := main, *store
-			status.status = true
+		if k.Has(builtin.Scale) {
+			groups[k.GroupVersion][k.Resource+"/scale"] = scaleStore{store}
+		}
+		if k.HasStatus() {
+			status, copied := statusStrategy{main}, *store
 			copied.UpdateStrategy, copied.ResetFieldsStrategy = status, status
-			groups[k.gv][k.resource+"/status"] = statusStore{&copied}
+			groups[k.GroupVersion][k.Resource+"/status"] = statusStore{&copied}
 		}
 	}
 	if err := api.InstallLegacyAPIGroup(server.DefaultLegacyAPIPrefix, core); err != nil {
@@ -86,20 +96,21 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 
 func newStore(s strategy, options generic.RESTOptionsGetter) (*registry.Store, error) {
 	k := s.kind
-	resource := k.gv.WithResource(k.resource).GroupResource()
+	resource := k.GroupVersion.WithResource(k.Resource).GroupResource()
 	attrs := func(obj runtime.Object) (labels.Set, fields.Set, error) {
-		meta, set := obj.(metav1.Object), selectable(obj)
+		meta, set := obj.(metav1.Object), builtin.Selectable(obj)
 		set["metadata.name"], set["metadata.namespace"] = meta.GetName(), meta.GetNamespace()
 		return meta.GetLabels(), set, nil
 	}
 	store := &registry.Store{
-		NewFunc:                   k.object.DeepCopyObject,
-		NewListFunc:               k.list.DeepCopyObject,
+		NewFunc:                   k.Object.DeepCopyObject,
+		NewListFunc:               k.List.DeepCopyObject,
 		DefaultQualifiedResource:  resource,
-		SingularQualifiedResource: schema.GroupResource{Group: k.gv.Group, Resource: strings.ToLower(k.name())},
+		SingularQualifiedResource: schema.GroupResource{Group: k.GroupVersion.Group, Resource: strings.ToLower(k.Name())},
 		PredicateFunc: func(l labels.Selector, f fields.Selector) storage.SelectionPredicate {
 			return storage.SelectionPredicate{Label: l, Field: f, GetAttrs: attrs}
 		},
+		ReturnDeletedObject: k.Has(builtin.ReturnsDeleted),
 		CreateStrategy:      s,
 		UpdateStrategy:      s,
 		DeleteStrategy:      s,

@@ -1,0 +1,96 @@
+package builtin
+
+import (
+	"reflect"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// PrepareCreate sets what the server decides about a new object.
+func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
+	if _, node := obj.(*corev1.Node); k.HasStatus() && !node {
+		fieldOf(obj, "Status").SetZero()
+	}
+	if k.Has(Generation) {
+		obj.(metav1.Object).SetGeneration(1)
+	}
+	switch o := obj.(type) {
+	case *corev1.Service:
+		a.allocate(&o.Spec, &corev1.ServiceSpec{})
+	case *corev1.Pod:
+		admitPod(&o.Spec)
+		o.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(&o.Spec)}
+	case *appsv1.DaemonSet:
+		put(&o.Annotations, appsv1.DeprecatedTemplateGeneration, "1")
+	case *batchv1.Job:
+		if !*o.Spec.ManualSelector {
+			generateSelector(o)
+		}
+	}
+	Default(obj) // for the status, and for a name that was generated
+}
+
+func generateSelector(job *batchv1.Job) {
+	labels := &job.Spec.Template.Labels
+	put(labels, "job-name", job.Name)
+	put(labels, batchv1.JobNameLabel, job.Name)
+	put(labels, "controller-uid", string(job.UID))
+	put(labels, batchv1.ControllerUidLabel, string(job.UID))
+	orNew(&job.Spec.Selector, metav1.LabelSelector{})
+	put(&job.Spec.Selector.MatchLabels, batchv1.ControllerUidLabel, string(job.UID))
+}
+
+// PrepareUpdate keeps what an update of the main resource cannot change, and
+// counts the generation.
+func (k Kind) PrepareUpdate(obj, old runtime.Object, a *Allocator) {
+	if k.HasStatus() {
+		fieldOf(obj, "Status").Set(fieldOf(old, "Status"))
+	}
+	changed := false
+	switch o := obj.(type) {
+	case *corev1.Namespace:
+		o.Spec = old.(*corev1.Namespace).Spec
+	case *corev1.Service:
+		a.allocate(&o.Spec, &old.(*corev1.Service).Spec)
+	case *corev1.Pod:
+		or(&o.Spec.Priority, old.(*corev1.Pod).Spec.Priority)
+		admitPod(&o.Spec)
+	case *appsv1.Deployment:
+		changed = differ(o.Annotations, old.(*appsv1.Deployment).Annotations)
+	case *discoveryv1.EndpointSlice:
+		changed = differ(o.Labels, old.(*discoveryv1.EndpointSlice).Labels)
+	case *appsv1.DaemonSet:
+		before := old.(*appsv1.DaemonSet)
+		n, _ := strconv.Atoi(before.Annotations[appsv1.DeprecatedTemplateGeneration]) // anything else counts as 0
+		if differ(o.Spec.Template, before.Spec.Template) {
+			n++
+		}
+		delete(o.Annotations, appsv1.DeprecatedTemplateGeneration)
+		put(&o.Annotations, appsv1.DeprecatedTemplateGeneration, strconv.Itoa(n))
+	}
+	if k.Has(Generation) && (changed || specChanged(obj, old)) {
+		obj.(metav1.Object).SetGeneration(old.(metav1.Object).GetGeneration() + 1)
+	}
+}
+
+// PrepareStatusUpdate keeps what an update of the status cannot change.
+func PrepareStatusUpdate(obj, old runtime.Object) {
+	fieldOf(obj, "Spec").Set(fieldOf(old, "Spec"))
+}
+
+// specChanged looks at every field but the metadata, since some kinds have no spec.
+func specChanged(obj, old runtime.Object) bool {
+	return slices.ContainsFunc(slices.Collect(reflect.TypeOf(obj).Elem().Fields()), func(f reflect.StructField) bool {
+		return !f.Anonymous && differ(fieldOf(obj, f.Name).Interface(), fieldOf(old, f.Name).Interface())
+	})
+}
+
+func differ[T any](a, b T) bool { return !equality.Semantic.DeepEqual(a, b) }
