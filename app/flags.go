@@ -1,0 +1,98 @@
+package app
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+)
+
+// Flags are the settings that most operators take on their command line. The zero
+// value opens no port and holds no Lease, as suits a test.
+type Flags struct {
+	// LeaderElect reconciles only while holding a Lease. Off by default.
+	LeaderElect bool
+	// LeaderElectionNamespace is where the Lease is. The default is the Pod's
+	// namespace or, after [Flags.Config], the kubeconfig's.
+	LeaderElectionNamespace string
+	// MetricsBindAddress serves /metrics. By default, or if "0", it is not served.
+	MetricsBindAddress string
+	// HealthProbeBindAddress serves /healthz and /readyz. By default, or if "0",
+	// they are not served.
+	HealthProbeBindAddress string
+	// WatchLabelSelector makes the replica a [Shard]. By default it sees all objects.
+	WatchLabelSelector string
+
+	kubeconfig flag.Value
+}
+
+// Bind adds --leader-elect, --metrics-bind-address, --health-probe-bind-address and
+// --watch-label-selector to fs. It adds --kubeconfig too, unless controller-runtime
+// has, as it does for flag.CommandLine.
+func (f *Flags) Bind(fs *flag.FlagSet) {
+	fs.BoolVar(&f.LeaderElect, "leader-elect", false, "reconcile only while holding a Lease in the Pod's or the kubeconfig's namespace")
+	fs.StringVar(&f.MetricsBindAddress, "metrics-bind-address", "0", "address of /metrics; 0 turns it off")
+	fs.StringVar(&f.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
+	fs.Func("watch-label-selector", "reconcile only the objects that match this `selector`, with a Lease of its own", func(selector string) error {
+		f.WatchLabelSelector = selector
+		_, err := labels.Parse(selector)
+		return err
+	})
+	if fs.Lookup(clientcmd.RecommendedConfigPathFlag) == nil {
+		fs.String(clientcmd.RecommendedConfigPathFlag, "", "path of a kubeconfig")
+	}
+	f.kubeconfig = fs.Lookup(clientcmd.RecommendedConfigPathFlag).Value
+}
+
+// Config finds the cluster as kubectl does: through --kubeconfig, KUBECONFIG,
+// ~/.kube/config, and last the Pod's ServiceAccount. Unlike controller-runtime's
+// GetConfig it also fills in an empty LeaderElectionNamespace, so that leader
+// election works outside a Pod. Like it, it leaves rate limits to the server.
+func (f *Flags) Config() (*rest.Config, error) {
+	rules := clientcmd.NewDefaultClientConfigLoadingRules()
+	if f.kubeconfig != nil {
+		rules.ExplicitPath = f.kubeconfig.String()
+	}
+	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{})
+	cfg, err := loader.ClientConfig()
+	if err != nil {
+		return nil, fmt.Errorf("find a cluster through --kubeconfig or KUBECONFIG: %w", err)
+	}
+	namespace, _, err := loader.Namespace()
+	if err != nil {
+		return nil, fmt.Errorf("find the operator's namespace: %w", err)
+	}
+	cfg.QPS, f.LeaderElectionNamespace = -1, cmp.Or(f.LeaderElectionNamespace, namespace)
+	return cfg, nil
+}
+
+// NewManager is manager.New with the flags in place of the same settings of opts.
+// The selector divides the objects of the given kinds, which must be installed.
+//
+// The manager has a liveness check, and the readiness check of [MonitorWatches]
+// under the name "watches". Add each App's [App.Synced] beside it.
+func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...client.Object) (manager.Manager, error) {
+	if cfg == nil {
+		return nil, errors.New("create the manager: the config is nil")
+	}
+	opts.LeaderElection, opts.LeaderElectionNamespace = flags.LeaderElect, flags.LeaderElectionNamespace
+	opts.Metrics.BindAddress, opts.HealthProbeBindAddress = cmp.Or(flags.MetricsBindAddress, "0"), flags.HealthProbeBindAddress
+	if flags.WatchLabelSelector != "" {
+		if err := Shard(&opts, flags.WatchLabelSelector, kinds...); err != nil {
+			return nil, err
+		}
+	}
+	cfg, watches := MonitorWatches(cfg)
+	mgr, err := manager.New(cfg, opts)
+	if err != nil {
+		return nil, fmt.Errorf("create the manager: %w", err)
+	}
+	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("watches", watches))
+}
