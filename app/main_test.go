@@ -62,6 +62,7 @@ type fixture struct {
 	applies, cleanups atomic.Int32
 	logs              list[string]
 	refused           atomic.Pointer[string]
+	denial            atomic.Pointer[testfixture.Transport]
 	loseReplies       atomic.Bool
 	// watches is write-locked to hold back every watch event.
 	watches sync.RWMutex
@@ -236,4 +237,11 @@ func receive[E comparable](t *testing.T, c <-chan E) (e E) {
 		t.Fatal("the hook did not get there")
 	}
 	return e
+}
+
+// awaitWorkers returns once the initial list is over.
+func (f *fixture) awaitWorkers() {
+	f.T.Helper()
+	<-f.mgr.Elected()
+	f.eventually(func(t *assert.CollectT) { require.NoError(t, check(f.app.Synced)) })
 }

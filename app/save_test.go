@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -15,6 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/status"
 )
 
 // creating returns a hook that creates an external thing if the status has no ID.
@@ -227,4 +230,72 @@ func TestTheLastProgressIsSavedWhileTheHookIsBlocked(t *testing.T) {
 	f.Create("w")
 	w := f.await(func(w *Widget) bool { return w.Status.Count == 9 })
 	require.Equal(t, map[string]string{"Ready": "Unknown/Running", "Reconciling": "True/Running"}, conditions(w))
+}
+
+func TestACheckpointSucceedsOnlyIfAllOfTheStatusIsStored(t *testing.T) {
+	f := newFixture(t)
+	var late func() error
+	f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		for w.Status.Count = 1; w.Status.Count <= 2; w.Status.Count++ {
+			require.NoError(t, app.SaveProgress(ctx, w)) // the second is put off
+			require.NoError(t, app.Checkpoint(ctx, w))
+			require.Equal(t, w.Status.Count, f.Get("w").Status.Count)
+		}
+		f.RequireCost(2, 0)
+
+		allow := f.refusePatches("/status")
+		require.Error(t, app.Checkpoint(ctx, w))
+		allow()
+		require.NoError(t, app.Checkpoint(ctx, w))
+		require.Equal(t, 3, f.Get("w").Status.Count)
+
+		w.Status.Undeclared = "id"
+		for range 2 {
+			require.ErrorIs(t, app.Checkpoint(ctx, w), status.ErrPruned)
+		}
+		w.Status.Undeclared = ""
+
+		canceled, cancel := context.WithCancel(ctx)
+		cancel()
+		require.ErrorIs(t, app.Checkpoint(canceled, w), context.Canceled)
+		late = func() error { return app.Checkpoint(context.WithoutCancel(ctx), w) }
+		return app.Result{}, nil
+	}}, app.Options{ProgressInterval: time.Hour})
+	f.Create("w")
+	require.Zero(t, f.pass())
+	require.ErrorContains(t, late(), "the hook has returned")
+	require.ErrorContains(t, app.Checkpoint(t.Context(), &Widget{}), "not that of a hook")
+}
+
+func TestAHookThatPatchesACopyKeepsItsStatus(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "external"
+		return app.Result{}, label(ctx, f.mgr.GetClient(), w)
+	}}, app.Options{})
+	f.Create("w")
+	f.pass()
+	w := f.Get("w")
+	require.Equal(t, []string{"external", "external"}, []string{w.Status.ID, w.Labels["example.com/id"]})
+}
+
+func TestShutdownGivesAStatusItsFullDeadlineAfterASlowHook(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.GracefulShutdownTimeout = new(patience) }
+	started := make(chan bool, 1)
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "external"
+		started <- true
+		<-ctx.Done()
+		time.Sleep(10 * time.Second) // the whole deadline of a save
+		return app.Result{}, ctx.Err()
+	}}, app.Options{})
+	f.Create("w")
+	receive(t, started)
+	f.denial.Store(new(testfixture.Transport(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
+		f.denial.Store(nil) // only the pass's own save fails
+		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
+	})))
+	f.stop()
+	require.Equal(t, "external", f.Get("w").Status.ID)
 }

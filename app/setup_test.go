@@ -36,6 +36,10 @@ func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
 		`json:"status"`:         newError(f, app.Hooks[*corev1.Secret]{}, app.Options{}),
 		"set Options.For":       newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{}),
 		"must be a pointer":     newError(f, app.Hooks[client.Object]{}, app.Options{}),
+		"For is a nil":          newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{For: (*unstructured.Unstructured)(nil)}),
+		"[0] has no Object":     newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: (*corev1.Secret)(nil)}}}),
+		"has Secret twice":      newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}, {Object: &corev1.Secret{}}}}),
+		"neither HandOver":      newError(f, hooks{}, app.Options{OnLeave: 7}),
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -27,6 +27,7 @@ import (
 )
 
 func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
+	t.Parallel()
 	scheme, gv := runtime.NewScheme(), schema.GroupVersion{Group: "sweep.example.com", Version: "v1"}
 	scheme.AddKnownTypes(gv, &SweptDisk{}, &SweptDiskList{})
 	metav1.AddToGroupVersion(scheme, gv)
@@ -47,13 +48,17 @@ func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
 				{Name: "resize", Do: c.Patch(disk, `{"spec":{"size":2}}`), Check: store.matches(c.Client, 1)},
 			},
 		}
-	}, faults.Options{Scheme: scheme, Setup: func(ctx context.Context, cfg *rest.Config) error {
-		c, err := client.New(cfg, client.Options{Scheme: scheme})
-		if err != nil {
-			return err
-		}
-		return c.Create(ctx, sweptDiskCRD(gv))
-	}})
+	}, faults.Options{
+		Scheme: scheme,
+		Extra:  []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
+		Setup: func(ctx context.Context, cfg *rest.Config) error {
+			c, err := client.New(cfg, client.Options{Scheme: scheme})
+			if err != nil {
+				return err
+			}
+			return c.Create(ctx, sweptDiskCRD(gv))
+		},
+	})
 }
 
 // sweptStore is an external service. It picks the ID of a volume, and makes one

@@ -12,6 +12,9 @@ func (f *fixture) roundTrip(r *http.Request, next http.RoundTripper) (*http.Resp
 	if suffix := f.refused.Load(); suffix != nil && r.Method == http.MethodPatch && strings.HasSuffix(r.URL.Path, *suffix) {
 		return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody, Request: r}, nil
 	}
+	if deny := f.denial.Load(); deny != nil && r.Method == http.MethodPatch {
+		return (*deny)(r, next)
+	}
 	resp, err := next.RoundTrip(r)
 	if err == nil && f.loseReplies.Load() {
 		return nil, errors.Join(io.ErrUnexpectedEOF, resp.Body.Close())

@@ -3,6 +3,7 @@ package app_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -13,6 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
@@ -95,7 +99,7 @@ func TestAReferenceWakesItsReferrerWhateverTheFilterOrDue(t *testing.T) {
 	f.Patch("w", `{"spec":{"secret":"s"}}`)
 	f.build(hooks{
 		Refs: secretRef,
-		Due:  func(*Widget) time.Time { return time.Now().Truncate(24*time.Hour).AddDate(1, 0, 0) },
+		Due:  nextYear,
 		Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
 			var s corev1.Secret
 			err := f.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: w.Spec.Secret}, &s)
@@ -286,4 +290,93 @@ func TestAPanicInAControlFunctionIsReported(t *testing.T) {
 	f.Delete("w")
 	f.awaitGone()
 	require.EqualValues(t, 1, f.cleanups.Load())
+}
+
+func TestASpecChangeWakesAKindThatHasNoGeneration(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	mgr, ports := f.newManager(), make(chan int32, 10)
+	services, err := app.New(mgr, app.Hooks[*corev1.Service]{
+		Report: func(*corev1.Service, app.Outcome) {},
+		Apply: func(_ context.Context, s *corev1.Service) (app.Result, error) {
+			ports <- s.Spec.Ports[0].Port
+			return app.Result{}, nil
+		},
+	}, app.Options{Registerer: f.registry})
+	require.NoError(t, err)
+	require.NoError(t, services.Builder().Complete(services))
+	testenv.Run(t, mgr.Start)
+
+	s := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "s"}}
+	s.Spec.Ports = []corev1.ServicePort{{Port: 80}}
+	require.NoError(t, f.Other.Create(ctx, s))
+	require.EqualValues(t, 80, receive(t, ports))
+	s.Spec.Ports[0].Port = 81
+	require.NoError(t, f.Other.Update(ctx, s))
+	require.EqualValues(t, 81, receive(t, ports))
+}
+
+func nextYear(*Widget) time.Time { return time.Now().Truncate(24*time.Hour).AddDate(1, 0, 0) }
+
+func TestAStatusThatAnotherWriterRemovesIsRestored(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Due: nextYear, Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "id"
+		return app.Result{}, nil
+	}}, app.Options{})
+	f.Create("w")
+	f.await(isReady)
+	for i, patch := range []string{`{"status":null}`, `{"status":{"id":null}}`, `{"status":{"conditions":[]}}`} {
+		f.Patch("w", patch)
+		f.await(func(w *Widget) bool { return isReady(w) && w.Status.ID == "id" })
+		f.requireApplies(i+2, patch)
+	}
+}
+
+func TestOnlyWithTheUrgentQueueDoesADeletedChildPassDue(t *testing.T) {
+	for _, urgent := range []bool{false, true} {
+		t.Run(fmt.Sprint(urgent), func(t *testing.T) {
+			f := newFixture(t)
+			h := hooks{Apply: succeed, Due: nextYear}
+			child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "child"}}
+			require.NoError(t, controllerutil.SetControllerReference(f.Create("w"), child, f.Other.Scheme()))
+			require.NoError(t, f.Other.Create(t.Context(), child))
+			f.start(h, app.Options{})
+			f.await(isReady)
+			f.stop()
+
+			f.build(h, app.Options{})
+			var opts controller.Options
+			if urgent {
+				opts.NewQueue = f.app.UrgentQueue
+			}
+			passes := make(chan bool, 10)
+			require.NoError(t, f.app.Builder().Owns(&corev1.ConfigMap{}).WithOptions(opts).Complete(
+				reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+					defer func() { passes <- true }()
+					return f.app.Reconcile(ctx, req)
+				})))
+			testenv.Run(t, f.mgr.Start)
+			receive(t, passes)
+			require.EqualValues(t, 1, f.applies.Load(), "a restart does not pass Due")
+			require.NoError(t, f.Other.Delete(t.Context(), child))
+			receive(t, passes)
+			require.Equal(t, urgent, f.applies.Load() == 2)
+		})
+	}
+}
+
+func TestTheManagersSyncPeriodAndAnEventFilterReachOnlyAddedWatches(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.Cache.SyncPeriod = new(time.Second) }
+	f.Create("w")
+	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "child"}}
+	require.NoError(t, controllerutil.SetControllerReference(f.Create("owner"), child, f.Other.Scheme()))
+	require.NoError(t, f.Other.Create(t.Context(), child))
+	var runs list[string]
+	f.build(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) { runs.add(w.Name); return app.Result{}, nil }}, app.Options{})
+	onlyTheChild := predicate.NewPredicateFuncs(func(obj client.Object) bool { return obj.GetName() == "child" })
+	require.NoError(t, f.app.Builder().Owns(&corev1.ConfigMap{}).WithEventFilter(onlyTheChild).Complete(f.app))
+	testenv.Run(t, f.mgr.Start)
+	f.eventually(func(t *assert.CollectT) { require.GreaterOrEqual(t, len(runs.all()), 4) })
+	require.Len(t, slices.DeleteFunc(runs.all(), func(name string) bool { return name != "w" }), 1)
 }

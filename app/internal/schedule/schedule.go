@@ -28,6 +28,9 @@ const (
 	backoffJitter = 0.5
 	overdueDelay  = time.Second // keeps an object that is always due from spinning
 
+	// Later retries take turns with routine runs, which a long outage must not starve.
+	promptRetries = 3
+
 	// maxCacheWaits is about half a minute's worth.
 	maxCacheWaits = 36
 
@@ -75,8 +78,9 @@ type Schedule struct {
 	request    string    // the last run request that was handled
 	askedFor   time.Time // when the last Apply asked to run again
 
-	failing, waitingForCache bool
-	timer                    time.Time // when the queue is to bring the object back
+	failures        int // in a row
+	waitingForCache bool
+	timer           time.Time // when the queue is to bring the object back
 
 	loop   *rate.Limiter // nil until a pass may have been part of a loop
 	slowed bool
@@ -101,7 +105,7 @@ func (s *Schedule) Cause() wake.Reason {
 	switch {
 	case s.timer.IsZero() || time.Now().Before(s.timer):
 		return wake.Watch
-	case s.failing:
+	case s.Failing():
 		return wake.Retry
 	}
 	return wake.Timer
@@ -184,8 +188,7 @@ func Asked(delay time.Duration) reconcile.Result { return after(delay, normalPri
 // Failed schedules a retry, behind fresh changes. A positive retryAfter is the
 // least delay. Otherwise it is the back-off, which a positive period caps.
 func (s *Schedule) Failed(retryAfter, period time.Duration) reconcile.Result {
-	if !s.failing {
-		s.failing = true
+	if s.failures++; s.failures == 1 {
 		s.policy.failing.Add(1)
 	}
 	delay := max(s.policy.backoff.When(s.key), time.Millisecond)
@@ -197,16 +200,19 @@ func (s *Schedule) Failed(retryAfter, period time.Duration) reconcile.Result {
 	default:
 		delay = wait.Jitter(soonest(delay, time.Duration(float64(period)/(1+backoffJitter))), backoffJitter)
 	}
+	if s.failures > promptRetries {
+		return after(delay, routinePriority)
+	}
 	return after(delay, retryPriority)
 }
 
 // Failing reports whether the last pass failed.
-func (s *Schedule) Failing() bool { return s.failing }
+func (s *Schedule) Failing() bool { return s.failures > 0 }
 
 // Recovered resets the back-off.
 func (s *Schedule) Recovered() {
-	if s.failing {
-		s.failing = false
+	if s.Failing() {
+		s.failures = 0
 		s.policy.failing.Add(-1)
 		s.policy.backoff.Forget(s.key)
 	}
@@ -251,7 +257,7 @@ func (s *Schedule) Looping() bool { return s.loop != nil && s.loop.Tokens() < 1 
 func (s *Schedule) SlowDown() (next reconcile.Result, first bool) {
 	first, s.slowed = !s.slowed, true
 	remaining := time.Duration((1 - s.loop.Tokens()) * float64(loopInterval))
-	return after(max(remaining, time.Millisecond), retryPriority), first
+	return after(max(remaining, time.Millisecond), routinePriority), first
 }
 
 // Sooner returns the result that runs the object first, and a on a tie.

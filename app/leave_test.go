@@ -1,0 +1,154 @@
+package app_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/app"
+)
+
+const moveAway, moveBack = `{"metadata":{"labels":{"elsewhere":"true"}}}`, `{"metadata":{"labels":null}}`
+
+func isHere(w *Widget) bool { return w.Labels["elsewhere"] == "" }
+
+func noFinalizer(w *Widget) bool { return len(w.Finalizers) == 0 }
+
+func TestAnotherControllersObjectGetsNoHookFinalizerOrStatus(t *testing.T) {
+	f := newFixture(t)
+	f.Create("w", theirs)
+	f.Patch("w", moveAway)
+	f.startByHand(hooks{
+		Manages:  isHere,
+		Validate: func(*Widget) error { return errors.New("not for us to say") },
+		Apply:    succeed, Cleanup: succeed,
+	}, app.Options{OnLeave: app.CleanUp})
+	require.Zero(t, f.pass())
+	f.Delete("w")
+	require.Zero(t, f.pass())
+	f.RequireCost(0, 0)
+	require.Zero(t, f.applies.Load()+f.cleanups.Load())
+}
+
+func TestAPanicInManagesWritesNothingAndIsRetried(t *testing.T) {
+	f := newFixture(t)
+	f.Create("w", ours)
+	f.startByHand(hooks{Manages: func(*Widget) bool { panic("oops") }, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.CleanUp})
+	require.Positive(t, f.pass())
+	f.RequireCost(0, 0)
+	require.Contains(t, fmt.Sprint(f.logs.all()), "oops")
+}
+
+func TestAnObjectThatLeavesIsHandedOverOrCleanedUp(t *testing.T) {
+	for _, tc := range []struct {
+		name     string
+		selector bool
+		policy   app.LeavePolicy
+		cause    error
+	}{
+		{"Manages, hand over", false, app.HandOver, app.ErrNotManaged},
+		{"Manages, clean up", false, app.CleanUp, app.ErrNotManaged},
+		{"selector, hand over", true, app.HandOver, app.ErrDeleted},
+		{"selector, clean up", true, app.CleanUp, app.ErrDeleted},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			f := newFixture(t)
+			started, cause := make(chan bool, 1), make(chan error, 1)
+			var cleaned list[string]
+			h := hooks{
+				Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+					if f.applies.Load() > 1 {
+						return app.Result{}, nil
+					}
+					w.Status.ID = "external"
+					started <- true
+					<-ctx.Done()
+					cause <- context.Cause(ctx)
+					return app.Result{}, ctx.Err()
+				},
+				Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
+					switch cleaned.add(w.Status.ID); f.cleanups.Load() {
+					case 1:
+						return app.Result{}, errors.New("the cloud is down")
+					case 2:
+						return app.Result{Waiting: true, RequeueAfter: tick}, nil
+					}
+					return app.Result{}, nil
+				},
+			}
+			if tc.selector {
+				f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "!elsewhere", &Widget{})) }
+			} else {
+				h.Manages = isHere
+			}
+			f.start(h, app.Options{OnLeave: tc.policy})
+			f.Create("w")
+			receive(t, started)
+			f.Patch("w", moveAway)
+			require.ErrorIs(t, receive(t, cause), tc.cause)
+			f.await(func(w *Widget) bool { return w.Status.ID == "external" })
+
+			if tc.policy == app.CleanUp {
+				f.await(noFinalizer)
+				require.Equal(t, []string{"external", "external", "external"}, cleaned.all())
+			}
+			if tc.selector {
+				f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
+			}
+			f.settle()
+			require.Empty(t, f.Get("w").Status.Conditions, "no outcome is written to another's object")
+			if tc.policy == app.HandOver {
+				require.Equal(t, []string{ours}, f.Get("w").Finalizers)
+				require.Empty(t, cleaned.all())
+			}
+
+			f.Patch("w", moveBack)
+			require.Equal(t, []string{ours}, f.await(isReady).Finalizers)
+		})
+	}
+}
+
+func TestAnObjectThatLeftWhileTheOperatorWasDownIsCleanedUp(t *testing.T) {
+	f := newFixture(t)
+	f.Create("w", ours)
+	f.Patch("w", moveAway)
+	f.start(hooks{Manages: isHere, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.CleanUp})
+	f.await(noFinalizer)
+	require.EqualValues(t, 1, f.cleanups.Load())
+}
+
+func TestALateStatusFromTheOldShardIsCorrectedByTheNewOne(t *testing.T) {
+	f := newFixture(t)
+	var firstRun atomic.Bool
+	started, finish := make(chan bool, 1), make(chan bool)
+	f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "!elsewhere", &Widget{})) }
+	f.start(hooks{Cleanup: succeed, Apply: func(context.Context, *Widget) (app.Result, error) {
+		if firstRun.CompareAndSwap(false, true) {
+			started <- true
+			<-finish // it ignores its context
+		}
+		return app.Result{Waiting: true}, nil
+	}}, app.Options{})
+	f.Create("w")
+	receive(t, started)
+
+	f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "elsewhere", &Widget{})) }
+	f.start(hooks{Apply: succeed, Cleanup: succeed}, app.Options{})
+	f.Patch("w", moveAway)
+	f.await(isReady)
+	close(finish)
+	f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 3, f.applies.Load()) })
+	f.await(func(w *Widget) bool { return isReady(w) && len(w.Status.Conditions) == 1 })
+
+	f.Delete("w")
+	f.awaitGone()
+	require.EqualValues(t, 1, f.cleanups.Load())
+	require.NotContains(t, strings.Join(f.logs.all(), "\n"), "Reconciliation failed")
+}

@@ -1,0 +1,145 @@
+package app_test
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/handler"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+)
+
+func refTo(kind schema.GroupKind) func(*Widget) []handler.Ref {
+	return func(w *Widget) []handler.Ref {
+		return []handler.Ref{{Kind: kind, Namespace: w.Namespace, Name: w.Spec.Secret}}
+	}
+}
+
+func hasID(id string) func(*Widget) bool { return func(w *Widget) bool { return w.Status.ID == id } }
+
+func TestAReferenceThatTheCachesSelectorHidesStillWakesItsReferrer(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	var extraWatches atomic.Int32
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if q := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/configmaps") && q.Has("watch") && !q.Has("labelSelector") {
+			extraWatches.Add(1)
+			context.AfterFunc(r.Context(), func() { extraWatches.Add(-1) })
+		}
+		return next.RoundTrip(r)
+	})
+	f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("!hidden") }
+	cm := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "c"}, Data: map[string]string{"k": "visible"}}
+	require.NoError(t, f.Other.Create(ctx, cm))
+	f.Create("w")
+	f.Patch("w", `{"spec":{"secret":"c"}}`)
+	f.start(hooks{Refs: refTo(schema.GroupKind{Kind: "ConfigMap"}), Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		var read corev1.ConfigMap
+		err := f.mgr.GetAPIReader().Get(ctx, client.ObjectKey{Namespace: w.Namespace, Name: "c"}, &read)
+		w.Status.ID = read.Data["k"]
+		return app.Result{}, client.IgnoreNotFound(err)
+	}}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.ConfigMap{}}}})
+	f.await(hasID("visible"))
+	require.Zero(t, extraWatches.Load(), "a cached reference needs no other watch")
+
+	cm.Labels = map[string]string{"hidden": "true"}
+	for _, value := range []string{"1", "2"} {
+		cm.Data["k"] = value
+		require.NoError(t, f.Other.Update(ctx, cm))
+		f.await(hasID(value))
+	}
+	require.NoError(t, f.Other.Delete(ctx, cm))
+	f.await(hasID(""))
+	cm.ResourceVersion = ""
+	require.NoError(t, f.Other.Create(ctx, cm))
+	f.await(hasID("2"))
+	require.Positive(t, extraWatches.Load())
+
+	f.Delete("w")
+	f.eventually(func(t *assert.CollectT) { require.Zero(t, extraWatches.Load()) })
+}
+
+func TestAReferenceThatMayNotBeWatchedDoesNotBlockApply(t *testing.T) {
+	f := newFixture(t)
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.Contains(r.URL.Path, "/namespaces/forbidden/") {
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
+		}
+		return next.RoundTrip(r)
+	})
+	f.start(hooks{Apply: succeed, Refs: func(*Widget) []handler.Ref {
+		secret := schema.GroupKind{Kind: "Secret"}
+		return []handler.Ref{{Kind: secret, Namespace: "forbidden", Name: "s"}, {Kind: secret, Name: "s"}, {Kind: secret, Namespace: "a/b", Name: "s"}}
+	}}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}}})
+	f.Create("w")
+	f.await(isReady)
+}
+
+func TestAnOptionalKindMayBeInstalledAfterTheStart(t *testing.T) {
+	f := newFixture(t)
+	issuer := &unstructured.Unstructured{}
+	issuer.SetGroupVersionKind(schema.GroupVersionKind{Group: f.Namespace + ".example.com", Version: "v1", Kind: "Issuer"})
+	f.Create("w")
+	f.Patch("w", `{"spec":{"secret":"i"}}`)
+	f.start(hooks{Apply: succeed, Refs: refTo(issuer.GroupVersionKind().GroupKind())}, app.Options{RefKinds: []app.RefKind{{Object: issuer, Optional: true}}})
+	f.await(isReady)
+
+	crd := fmt.Sprintf(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: issuers.%[1]s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: Issuer, plural: issuers}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]
+`, issuer.GroupVersionKind().Group)
+	require.NoError(t, testfixture.Install(t.Context(), srv.Config(), fstest.MapFS{"crd.yaml": {Data: []byte(crd)}}))
+	issuer.SetNamespace(f.Namespace)
+	issuer.SetName("i")
+	require.NoError(t, f.Other.Create(t.Context(), issuer))
+	f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 2, f.applies.Load()) })
+}
+
+func TestReferrersInACycleAreSlowedDownAndReported(t *testing.T) {
+	f := newFixture(t)
+	var events recorder
+	for name, other := range map[string]string{"w": "v", "v": "w"} {
+		f.Create(name)
+		f.Patch(name, fmt.Sprintf(`{"spec":{"secret":%q}}`, other))
+	}
+	started := time.Now()
+	f.start(hooks{
+		Refs: refTo(testfixture.GroupVersion().WithKind("Widget").GroupKind()),
+		Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+			if w.Spec.Size == 1 {
+				w.Status.Count++
+			}
+			return app.Result{}, nil
+		},
+	}, app.Options{RefKinds: []app.RefKind{{Object: &Widget{}}}, Recorder: &events})
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, fmt.Sprint(events.all()), "Warning ReconcileLoop") })
+	require.Contains(t, fmt.Sprint(f.logs.all()), "does not come to rest")
+
+	// It goes on, at one run a second for each. No load on the machine can break this bound.
+	slowed := f.applies.Load()
+	f.eventually(func(t *assert.CollectT) { require.Greater(t, f.applies.Load(), slowed+3) })
+	require.LessOrEqual(t, float64(f.applies.Load()), 2*(12+time.Since(started).Seconds()))
+	f.Patch("w", `{"spec":{"size":2}}`)
+	f.await(func(w *Widget) bool { return w.Status.ObservedGeneration == w.Generation })
+}

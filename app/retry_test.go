@@ -1,0 +1,173 @@
+package app_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"runtime"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+func TestAThousandFailuresAreSpreadOutAndAFreshChangeGoesFirst(t *testing.T) {
+	const objects = 1000
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.Logger = logr.Discard().WithName("quiet") }
+	f.build(hooks{
+		Report: func(*Widget, app.Outcome) {},
+		Apply:  func(context.Context, *Widget) (app.Result, error) { return app.Result{}, errors.New("down") },
+	}, app.Options{Backoff: workqueue.NewTypedItemFastSlowRateLimiter[reconcile.Request](time.Second, time.Hour, 1)})
+
+	// The one worker stands still until all objects are queued, and again once all have failed.
+	var q workqueue.TypedRateLimitingInterface[reconcile.Request]
+	var order list[string]
+	var delays list[time.Duration]
+	created, fresh := make(chan bool), make(chan bool)
+	wait := func(ctx context.Context, c chan bool) {
+		select {
+		case <-c:
+		case <-ctx.Done():
+		}
+	}
+	passes := 0
+	require.NoError(t, f.app.Builder().WithOptions(controller.Options{
+		NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+			q = f.app.UrgentQueue(name, limiter)
+			return q
+		},
+	}).Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+		if req.Name == "" {
+			return f.app.Reconcile(ctx, req)
+		}
+		wait(ctx, created)
+		result, err := f.app.Reconcile(ctx, req)
+		order.add(req.Name)
+		delays.add(result.RequeueAfter)
+		if passes++; passes == objects {
+			wait(ctx, fresh)
+		}
+		return result, err
+	})))
+	testenv.Run(t, f.mgr.Start)
+	f.awaitWorkers()
+	var wg sync.WaitGroup
+	for first := range 10 {
+		wg.Go(func() {
+			for i := first; i < objects; i += 10 {
+				assert.NoError(t, f.Other.Create(t.Context(), f.Unstructured("Widget", fmt.Sprint("old", i))))
+			}
+		})
+	}
+	wg.Wait()
+	awaitQueue := func(n int) { f.eventually(func(t *assert.CollectT) { require.Equal(t, n, q.Len()) }) }
+	awaitQueue(objects - 1)
+	close(created)
+	f.eventually(func(t *assert.CollectT) { require.Equal(t, objects, len(delays.all())) })
+
+	var tenths [10]int // of the half second of jitter
+	for _, delay := range delays.all() {
+		require.True(t, time.Second <= delay && delay < 1500*time.Millisecond, delay)
+		tenths[(delay-time.Second)/(50*time.Millisecond)]++
+	}
+	require.Less(t, slices.Max(tenths[:]), objects/5, "%v", tenths)
+
+	awaitQueue(objects - 1) // every retry is due
+	f.Create("w")
+	awaitQueue(objects)
+	close(fresh)
+	f.eventually(func(t *assert.CollectT) { require.Greater(t, len(order.all()), objects) })
+	require.Equal(t, "w", order.all()[objects])
+}
+
+func TestAnErrorsOwnDelayIsHonoured(t *testing.T) {
+	f, throttled := newFixture(t), errors.New("throttled")
+	f.startByHand(hooks{
+		SyncPeriod: func(*Widget) time.Duration { return time.Minute },
+		Apply: func(context.Context, *Widget) (app.Result, error) {
+			return app.Result{}, fmt.Errorf("create: %w", app.RetryAfter(throttled, time.Hour))
+		},
+	}, app.Options{})
+	f.Create("w")
+	delay := f.pass()
+	require.True(t, time.Hour <= delay && delay <= 90*time.Minute, delay)
+	require.Equal(t, "create: throttled", message(f.Get("w")))
+	require.ErrorIs(t, app.RetryAfter(throttled, time.Hour), throttled)
+	require.NoError(t, app.RetryAfter(nil, time.Hour))
+}
+
+func TestAWebhooksRefusalIsReportedInItsWordsAndRetried(t *testing.T) {
+	for _, code := range []int32{http.StatusNotFound, http.StatusConflict} {
+		t.Run(fmt.Sprint(code), func(t *testing.T) {
+			f := newFixture(t)
+			var created list[string]
+			f.startByHand(hooks{Apply: creating(&created, nil), Cleanup: succeed}, app.Options{})
+			deniedOnce := func(write string) {
+				words := "no ConfigMap for " + write
+				f.denial.Store(new(testfixture.Deny(code, words)))
+				require.Positive(t, f.pass(), write)
+				require.Contains(t, fmt.Sprint(f.logs.all()), words)
+				f.denial.Store(nil)
+				require.Zero(t, f.pass(), write)
+			}
+			f.Create("w")
+			deniedOnce("the finalizer")
+			require.True(t, isReady(f.Get("w")))
+			f.Patch("w", `{"spec":{"size":2}}`)
+			deniedOnce("the status")
+			require.EqualValues(t, 2, f.Get("w").Status.ObservedGeneration)
+			f.Delete("w")
+			deniedOnce("the release")
+			f.awaitGone()
+			require.Len(t, created.all(), 1)
+		})
+	}
+}
+
+func TestAHookThatEndsItsGoroutineIsAFailedRun(t *testing.T) {
+	for _, culprit := range []string{"Apply", "Validate", "Report", "Paused"} {
+		t.Run(culprit, func(t *testing.T) {
+			f := newFixture(t)
+			exit := func(hook string, w *Widget) {
+				if hook == culprit && w.Spec.Size == 2 {
+					runtime.Goexit()
+				}
+			}
+			f.start(hooks{
+				Validate: func(w *Widget) error { exit("Validate", w); return nil },
+				Paused:   func(w *Widget) bool { exit("Paused", w); return false },
+				Report:   func(w *Widget, o app.Outcome) { app.ReportConditions(w, o); exit("Report", w) },
+				Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+					w.Status.Count = w.Spec.Size
+					exit("Apply", w)
+					return app.Result{}, nil
+				},
+			}, app.Options{})
+			f.Create("w")
+			f.await(isReady)
+			f.Patch("w", `{"spec":{"size":2}}`)
+			w := f.await(hasReason("Panicked"))
+			require.Contains(t, message(w), "Goexit")
+			if culprit == "Apply" {
+				require.Equal(t, 2, w.Status.Count)
+				require.Positive(t, f.outcomeMetrics()["failed"])
+			}
+			f.Patch("w", `{"spec":{"size":3}}`)
+			f.await(isReady) // the one worker and the informer are alive
+		})
+	}
+}
