@@ -113,6 +113,7 @@ func TestAServerWithEverythingOn(t *testing.T) {
 			require.Equal(t, want, job.Status.Conditions[1].Type)
 		})
 	}
+	run("a test puts up small webhooks", func(t *testing.T, in metav1.ObjectMeta) { testAdmit(t, srv, in) })
 	run("only a workload has a roll-out", func(t *testing.T, in metav1.ObjectMeta) {
 		require.ErrorContains(t, srv.SetRollout(ctx, &corev1.Secret{ObjectMeta: in}, testenv.RolloutHeld), "is no Deployment")
 	})

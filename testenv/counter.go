@@ -7,9 +7,11 @@ import (
 	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/rbac"
 )
 
 // Request is one call to the API server. For discovery only Verb and Code are set.
@@ -61,13 +63,15 @@ func (rs Requests) keep(want func(Request) bool) Requests {
 type Counter struct {
 	mu       sync.Mutex
 	requests []*Request
+	// rights outlives a Reset.
+	rights sets.Set[rbac.Access]
 }
 
 // Count returns a copy of cfg, and a counter of every request that is made
 // through the copy. Give the copy to the code under test, and keep cfg for the
 // test's own requests.
 func Count(cfg *rest.Config) (*rest.Config, *Counter) {
-	c := &Counter{}
+	c := &Counter{rights: sets.New[rbac.Access]()}
 	cfg = rest.CopyConfig(cfg)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return countingTransport{c, next} })
 	return cfg, c
@@ -91,6 +95,12 @@ func (c *Counter) Reset() {
 	c.requests = nil
 }
 
+func (c *Counter) needed() []rbac.Access {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.rights.UnsortedList()
+}
+
 type countingTransport struct {
 	counter *Counter
 	next    http.RoundTripper
@@ -106,12 +116,14 @@ func (t countingTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 	}
 	t.counter.mu.Lock()
 	t.counter.requests = append(t.counter.requests, r)
+	t.counter.rights.Insert(rbac.Needs(req, 0)...)
 	t.counter.mu.Unlock()
 
 	resp, err := t.next.RoundTrip(req)
 	if err == nil {
 		t.counter.mu.Lock()
 		r.Code = resp.StatusCode
+		t.counter.rights.Insert(rbac.Needs(req, r.Code)...)
 		t.counter.mu.Unlock()
 	}
 	return resp, err

@@ -1,7 +1,9 @@
 package testenv
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -11,6 +13,7 @@ import (
 	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/wait"
 	clientretry "k8s.io/client-go/util/retry"
 
@@ -18,26 +21,63 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
-func loadCRDs(m *Manifests) (*crdinstall.Set, error) {
-	var sets []*crdinstall.Set
+func (s *Server) loadCRDs() (*crdinstall.Set, error) {
+	m := s.opts.CRDs
+	var parts []*crdinstall.Set
 	if len(m.paths) > 0 {
 		set, err := crdinstall.LoadPaths(m.paths...)
 		if err != nil {
 			return nil, err
 		}
-		sets = append(sets, set)
+		parts = append(parts, set)
 	}
 	for _, fsys := range m.fsys {
 		set, err := crdinstall.Load(fsys)
 		if err != nil {
 			return nil, err
 		}
-		sets = append(sets, set)
+		parts = append(parts, set)
 	}
-	if len(sets) == 0 {
+	if len(parts) == 0 {
 		return nil, errors.New("no file is named")
 	}
-	return crdinstall.Merge(sets...)
+	set, err := crdinstall.Merge(parts...)
+	if err != nil {
+		return nil, err
+	}
+	return s.redirectConversions(set)
+}
+
+// redirectConversions returns set with its conversion webhooks pointed at the
+// gateway. This cannot wait until the CRDs are installed: nothing shows when a
+// server has taken up a change of the conversion.
+func (s *Server) redirectConversions(set *crdinstall.Set) (*crdinstall.Set, error) {
+	docs, _ := s.opts.CRDs.read() // crdinstall has judged the files
+	var changed bytes.Buffer
+	unchanged := sets.New(set.Names()...)
+	for _, doc := range docs {
+		var crd apiextensionsv1.CustomResourceDefinition
+		if doc.Kind != "CustomResourceDefinition" || json.Unmarshal(doc.json, &crd) != nil || !unchanged.Has(crd.Name) {
+			continue
+		}
+		redirected, err := s.gateway.RedirectConversion(&crd, s.opts.Scheme)
+		if redirected {
+			unchanged.Delete(crd.Name)
+			changed.WriteString("---\n")
+			err = json.NewEncoder(&changed).Encode(crd)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("%s: the conversion of %s: %w", doc.origin, crd.Name, err)
+		}
+	}
+	if changed.Len() == 0 {
+		return set, nil
+	}
+	converted, err := crdinstall.LoadReader("the CRDs with a conversion webhook", &changed)
+	if err != nil || unchanged.Len() == 0 {
+		return converted, err
+	}
+	return crdinstall.Merge(converted, set.Only(unchanged.UnsortedList()...))
 }
 
 // installCRDs returns once objects of each CRD can be created and watched without delay.
@@ -56,7 +96,7 @@ func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
 	for _, name := range set.Names() {
 		var crd *apiextensionsv1.CustomResourceDefinition
 		err := retry.OnError(ctx, clientretry.DefaultRetry, apierrors.IsConflict, func() (err error) {
-			crd, err = s.prepareCRD(ctx, api.CustomResourceDefinitions(), name)
+			crd, err = backdate(ctx, api.CustomResourceDefinitions(), name)
 			return err
 		})
 		if err == nil {
@@ -69,7 +109,7 @@ func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
 	return nil
 }
 
-func (s *Server) prepareCRD(ctx context.Context, crds crdclient.CustomResourceDefinitionInterface, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
+func backdate(ctx context.Context, crds crdclient.CustomResourceDefinitionInterface, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
 	crd, err := crds.Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
 		return nil, err

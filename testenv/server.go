@@ -10,19 +10,16 @@ import (
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/controllers"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/embedded"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/webhooks"
 )
 
 // Options configures a server. The zero value gives an empty one.
@@ -31,13 +28,19 @@ type Options struct {
 	// By default that variable decides.
 	Embedded bool
 	// CRDs are installed, and ready for use, before the start returns. Other
-	// kinds in the same files are skipped. By default there are none.
+	// kinds in the same files are skipped. A CRD that has a conversion webhook,
+	// or whose types in Scheme are a hub and its spokes, calls the operator at
+	// [Server.WebhookOptions]. By default there are none.
 	CRDs *Manifests
 	// Scheme is that of [Server.Client], and is not changed. The default has
 	// the built-in kinds and CustomResourceDefinition.
 	Scheme *runtime.Scheme
 	// Controllers are run beside the server. By default there are none.
 	Controllers Controllers
+	// Webhooks holds the operator's admission webhook configurations, such as
+	// kubebuilder's config/webhook. They are installed, and call the operator
+	// at [Server.WebhookOptions]. By default there are none.
+	Webhooks *Manifests
 }
 
 // Server is a running API server.
@@ -47,6 +50,8 @@ type Server struct {
 	kubeconfig  []byte
 	real        bool
 	client      client.WithWatch
+	builtin     client.Client // Options.Scheme may lack the built-in kinds
+	gateway     *webhooks.Gateway
 	controllers *controllers.Manager // nil if there are none
 	stop        func() error
 }
@@ -101,75 +106,6 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 	return s, nil
 }
 
-func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
-	if err := ctx.Err(); err != nil {
-		return err
-	}
-	if s.opts.Controllers&^AllControllers != 0 {
-		return fmt.Errorf("Options.Controllers: %d is no set of the Controllers constants", s.opts.Controllers)
-	}
-	var crds *crdinstall.Set
-	if s.opts.CRDs != nil {
-		if crds, err = loadCRDs(s.opts.CRDs); err != nil {
-			return fmt.Errorf("Options.CRDs: %w", err)
-		}
-	}
-
-	on := controllers.Options{
-		GarbageCollection: s.opts.Controllers&GarbageCollection != 0,
-		NamespaceDeletion: s.opts.Controllers&NamespaceDeletion != 0,
-		Rollouts:          s.opts.Controllers&Rollouts != 0,
-	}
-	var stop func() error
-	assets := os.Getenv("KUBEBUILDER_ASSETS")
-	if s.real = assets != "" && !s.opts.Embedded; s.real {
-		s.config, stop, err = startBinaries(ctx, assets)
-	} else {
-		s.config, stop, err = embedded.Start(ctx, embedded.Options{GarbageCollector: on.GarbageCollection, NamespaceController: on.NamespaceDeletion})
-	}
-	if err != nil {
-		return err
-	}
-	undo.Push(stop)
-	if err := s.connect(); err != nil {
-		return err
-	}
-
-	if s.opts.Controllers != 0 {
-		if s.controllers, err = controllers.New(ctx, s.config, on); err != nil {
-			return fmt.Errorf("Options.Controllers: %w", err)
-		}
-	}
-	if crds != nil {
-		if err := s.installCRDs(ctx, crds); err != nil {
-			return fmt.Errorf("Options.CRDs: %w", err)
-		}
-	}
-	if s.controllers != nil {
-		undo.Push(s.controllers.Start())
-	}
-	return nil
-}
-
-// connect makes the administrator's kubeconfig and client.
-func (s *Server) connect() (err error) {
-	s.config.QPS = -1
-	if s.kubeconfig, err = kubeconfig(s.config); err != nil {
-		return err
-	}
-	scheme := s.opts.Scheme
-	if scheme == nil {
-		scheme = runtime.NewScheme()
-		if err := errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
-			return err
-		}
-	}
-	cfg := s.Config()
-	cfg.WarningHandler = rest.NoWarnings{}
-	s.client, err = client.NewWithWatch(cfg, client.Options{Scheme: scheme})
-	return err
-}
-
 // Client returns an administrator's client with Options.Scheme and no cache, for
 // the test's own requests.
 func (s *Server) Client() client.WithWatch { return s.client }
@@ -178,13 +114,11 @@ func (s *Server) Client() client.WithWatch { return s.client }
 // that each keep to their own can share a server.
 func (s *Server) Namespace(tb testing.TB) string {
 	tb.Helper()
-	ns := &unstructured.Unstructured{} // Options.Scheme may lack the type
-	ns.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind("Namespace"))
-	ns.SetGenerateName("test-")
-	if err := s.client.Create(tb.Context(), ns); err != nil {
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
+	if err := s.builtin.Create(tb.Context(), ns); err != nil {
 		tb.Fatalf("create a namespace: %v", err)
 	}
-	return ns.GetName()
+	return ns.Name
 }
 
 // Config returns a new administrator's configuration, with client-go's rate

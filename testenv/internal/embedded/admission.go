@@ -2,11 +2,39 @@ package embedded
 
 import (
 	"fmt"
+	"io"
 	"net/url"
+
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	"k8s.io/apiserver/pkg/admission/plugin/namespace/lifecycle"
+	webhookinitializer "k8s.io/apiserver/pkg/admission/plugin/webhook/initializer"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/mutating"
+	"k8s.io/apiserver/pkg/admission/plugin/webhook/validating"
+	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 )
 
-// noServices fails a conversion webhook that is given as a Service, rather
-// than sending a cluster-internal name to the machine's resolver.
+// newAdmission returns the check of the namespace, then upstream's plugins for webhooks.
+func newAdmission(namespaces *namespaceAdmission, client kubernetes.Interface, caches informers.SharedInformerFactory) (admission.Interface, error) {
+	plugins, names := admission.NewPlugins(), []string{lifecycle.PluginName, mutating.PluginName, validating.PluginName}
+	plugins.Register(lifecycle.PluginName, func(io.Reader) (admission.Interface, error) { return namespaces, nil })
+	mutating.Register(plugins)
+	validating.Register(plugins)
+	noFile, err := admission.ReadAdmissionConfiguration(names, "", nil)
+	if err != nil {
+		return nil, err
+	}
+	return plugins.NewFromPlugins(names, noFile, admission.PluginInitializers{
+		initializer.New(client, nil, caches, authorizerfactory.NewAlwaysAllowAuthorizer(), feature.DefaultFeatureGate, nil, nil, nil),
+		webhookinitializer.NewPluginInitializer(nil, noServices{}),
+	}, nil)
+}
+
+// noServices fails a webhook that is given as a Service, rather than sending a
+// cluster-internal name to the machine's resolver.
 type noServices struct{}
 
 func (noServices) ResolveEndpoint(namespace, name string, _ int32) (*url.URL, error) {

@@ -18,6 +18,8 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/apiserver/pkg/util/webhook"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	basecompatibility "k8s.io/component-base/compatibility"
 
@@ -25,7 +27,7 @@ import (
 )
 
 // newAPIServer assembles the server that admin will talk to.
-func newAPIServer(admin *rest.Config, address, etcd string, opts Options) (*extserver.CustomResourceDefinitions, error) {
+func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (*extserver.CustomResourceDefinitions, error) {
 	kinds := builtin.Kinds()
 	scheme, err := newScheme(kinds)
 	if err != nil {
@@ -43,7 +45,9 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options) (*exts
 		admin.BearerToken: {Name: "admin", Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
 	}, nil)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
-	cfg.AdmissionControl = namespaces
+	if cfg.AdmissionControl, err = newAdmission(namespaces, client, caches); err != nil {
+		return nil, err
+	}
 	// Start waits for the informer itself. This hook would end the process if
 	// the server were stopped while it polls.
 	cfg.DisabledPostStartHooks.Insert("crd-informer-synced")

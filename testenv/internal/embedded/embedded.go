@@ -19,9 +19,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/informers"
+	"k8s.io/client-go/kubernetes"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/testenv/internal/certificate"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 )
 
@@ -59,7 +62,7 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 	}
 	undo.Push(stopEtcd)
 
-	cert, ca, err := newCertificate()
+	cert, ca, err := certificate.New()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -73,7 +76,12 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 		TLSClientConfig: rest.TLSClientConfig{CAData: ca},
 		QPS:             -1,
 	}
-	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint, opts)
+	client, err := kubernetes.NewForConfig(cfg)
+	if err != nil {
+		return nil, nil, errors.Join(err, listener.Close())
+	}
+	caches := informers.NewSharedInformerFactory(client, 0)
+	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint, opts, client, caches)
 	if err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
@@ -82,16 +90,20 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 	undo.Push(func() error { api.Destroy(); return nil }, serve(listener, cert, api.Handler))
 
 	running, stopControllers := context.WithCancel(context.Background())
-	undo.Push(func() error { stopControllers(); crds.Informers.Shutdown(); return nil })
+	undo.Push(func() error { stopControllers(); crds.Informers.Shutdown(); caches.Shutdown(); return nil })
 	// The controllers poll slowly for their cache, so fill it before they start.
 	crds.Informers.Start(running.Done())
+	caches.Start(running.Done())
 	select {
 	case <-crds.Informers.Apiextensions().V1().CustomResourceDefinitions().Informer().HasSyncedChecker().Done():
 	case <-ctx.Done():
 		return nil, nil, fmt.Errorf("wait for the CRD cache: %w", ctx.Err())
 	}
+	if err := caches.WaitForCacheSyncWithContext(ctx).AsError(); err != nil {
+		return nil, nil, fmt.Errorf("wait for the caches of admission: %w", err)
+	}
 	api.RunPostStartHooks(running)
-	if err := bootstrap(ctx, cfg); err != nil {
+	if err := bootstrap(ctx, client.CoreV1()); err != nil {
 		return nil, nil, err
 	}
 	return rest.CopyConfig(cfg), undo.Run, nil
@@ -127,11 +139,7 @@ func serve(listener net.Listener, cert tls.Certificate, handler http.Handler) (s
 }
 
 // bootstrap creates the namespaces that every cluster has, and waits for readiness.
-func bootstrap(ctx context.Context, cfg *rest.Config) error {
-	core, err := corev1client.NewForConfig(cfg)
-	if err != nil {
-		return err
-	}
+func bootstrap(ctx context.Context, core corev1client.CoreV1Interface) error {
 	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
 		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 		if _, err := core.Namespaces().Create(ctx, ns, metav1.CreateOptions{}); err != nil {
@@ -139,7 +147,7 @@ func bootstrap(ctx context.Context, cfg *rest.Config) error {
 		}
 	}
 	var last error
-	err = wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		last = core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
 		return last == nil, nil
 	})

@@ -1,4 +1,5 @@
-package embedded
+// Package certificate makes the certificate of a server on loopback.
+package certificate
 
 import (
 	"crypto/ecdsa"
@@ -12,9 +13,9 @@ import (
 	"time"
 )
 
-// newCertificate returns a self-signed certificate for loopback, also as PEM.
+// New returns a self-signed certificate for loopback, also as PEM.
 // Upstream's generator makes RSA keys, which would double the start-up time.
-func newCertificate() (tls.Certificate, []byte, error) {
+func New() (tls.Certificate, []byte, error) {
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return tls.Certificate{}, nil, err
