@@ -1,168 +1,176 @@
 package crdinstall
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
 // Apply brings the cluster's CRDs to the manifests of set, and returns once
 // each served version is in discovery. It checks the whole set first, and if
-// one CRD is refused it writes none.
+// one CRD fails its checks it writes none.
 //
 // There is a result for each CRD, in the order of [Set.Names], also beside an
 // error, which joins theirs. After any failure it is safe to call Apply again.
 func (in *Installer) Apply(ctx context.Context, set *Set) ([]Result, error) {
-	if err := set.usable(); err != nil {
-		return nil, err
-	}
-	r := in.newRun(set)
-	plans := make([]*plan, len(set.crds))
-	check := func(i int) (Result, error) {
-		err := untilCurrent(ctx, func() (err error) {
-			plans[i], err = r.prepare(ctx, set.crds[i])
-			return err
-		})
-		if plans[i] == nil {
-			return Result{}, err
-		}
-		return plans[i].result(), err
-	}
-	return r.twoPhases(ctx, check, func(i int, _ Result) (Result, error) { return r.converge(ctx, plans[i]) })
-}
-
-// prepare reads the live CRD, makes a plan and checks it, without a write.
-func (r *run) prepare(ctx context.Context, m *manifest) (*plan, error) {
-	live, err := r.client.getCRD(ctx, m.name)
-	if err != nil {
-		return nil, err
-	}
-	p := newPlan(m, live, r.opts)
-	if p.action == Unchanged || p.action == Yielded {
-		return p, nil
-	}
-	if p.action == Created || !equal(live.Spec["names"], p.spec["names"]) {
-		if err := r.checkNames(ctx, m); err != nil {
-			return p, err
-		}
-	}
-	if err := r.dryRun(ctx, p); err != nil || p.action == Created || p.action == Unchanged {
-		return p, err
-	}
-	err = r.inspect(ctx, p)
-	if p.action == Migrated && !r.opts.Migrate {
-		err = errors.Join(fmt.Errorf("%w: %s lacks %s, which is in status.storedVersions; keep the version, or rewrite the objects as %s with Migrate (--migrate)",
-			ErrStoredVersion, m.origin, strings.Join(p.dropped, " and "), p.spec.storage()), err)
-	}
-	return p, err
-}
-
-// dryRun has the server judge the plan. Of a migration it can judge only the
-// bridge, which holds all that the last step does.
-func (r *run) dryRun(ctx context.Context, p *plan) error {
-	sent := p.spec
-	if p.action == Migrated {
-		sent = p.bridge()
-	}
-	req := p.write(sent)
-	req.params["dryRun"] = metav1.DryRunAll
-	got, err := send[liveCRD](ctx, r.client, req)
-	switch {
-	case p.live.terminating() && apierrors.IsAlreadyExists(err):
-		return nil // validation comes first, and has passed
-	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
-		return p.manifest.origin.errorf("the API server rejects it: %w; correct the manifest", err)
-	case err != nil:
-		return fmt.Errorf("dry run: %w", staleIfRaced(err))
-	}
-	// Strict validation does not look inside items and additionalProperties.
-	differences("spec", object(sent), object(got.Spec), func(path string, _, kept any) bool {
-		if kept == nil {
-			err = p.manifest.origin.errorf("the API server would drop %s; correct its spelling, or use a server that knows it", path)
-		}
-		return err == nil
+	discovery := in.client.Discovery()
+	return in.run(ctx, set, func(m *manifest.Manifest) task {
+		return &upgrade{Installer: in, set: set, discovery: discovery, writer: in.client.Writer(m.Name), manifest: m}
 	})
-	// Admission may turn the manifest into just what is there.
-	if live := p.live; p.action == Updated &&
-		equal(outline(got.Labels, got.Annotations, got.Finalizers, got.Spec), outline(live.Labels, live.Annotations, live.Finalizers, live.Spec)) {
-		p.action, p.changes = Unchanged, nil
+}
+
+// maxSteps bounds the steps of one upgrade, as another writer may undo each.
+const maxSteps = 15
+
+// upgrade takes one CRD to its manifest: plan, check, write, wait.
+type upgrade struct {
+	*Installer
+	set       *Set
+	discovery *cluster.Discovery
+	writer    *cluster.Writer
+	manifest  *manifest.Manifest
+
+	// What the last check found. plan is nil once a step has used it up.
+	plan *plan.Plan
+	// interim is a spec that must be live before the objects can be inspected.
+	interim crd.Spec
+	outcome outcome
+}
+
+// check plans from the live CRD, and tests the plan without a write.
+func (u *upgrade) check(ctx context.Context) (outcome, error) {
+	live, err := u.client.Get(ctx, u.manifest.Name)
+	if err != nil {
+		return u.outcome, err
+	}
+	p := u.newPlan(u.manifest, live)
+	u.plan, u.interim = p, nil
+	if p.Writes() {
+		err = u.test(ctx, p)
+	}
+	// The steps that follow a write of ours are part of the same change.
+	if !u.writer.Wrote() || p.Action == plan.Yield {
+		u.outcome.Result = Result{Action: actionOf(p), Release: live.Release(), Changes: p.Changes}
+	}
+	return u.outcome, err
+}
+
+func (u *upgrade) test(ctx context.Context, p *plan.Plan) (err error) {
+	if err := u.checkNames(ctx, p); err != nil {
+		return err
+	}
+	if err := u.dryRun(ctx, p); err != nil || p.Action == plan.Create || p.Action == plan.Keep {
+		return err
+	}
+	u.interim, err = u.inspect(ctx, p)
+	if p.Action == plan.Migrate && !u.opts.Migrate {
+		err = errors.Join(fmt.Errorf("%w: %s lacks %s, which is in status.storedVersions; keep the version, or rewrite the objects as %s with Migrate (--migrate)",
+			ErrStoredVersion, u.manifest.Origin, strings.Join(p.Dropped, " and "), p.Target.Spec.Storage()), err)
 	}
 	return err
 }
 
-// write is the request that gives the CRD the plan's metadata and the spec s.
-// It replaces the spec whole, as server-side apply would leave the fields that
-// only another manager has set.
-func (p *plan) write(s spec) *request {
-	req := &request{method: http.MethodPost, path: crdPath, body: p.body(s), params: map[string]string{"fieldValidation": metav1.FieldValidationStrict}}
-	if p.action != Created {
-		req.method, req.path = http.MethodPut, crdPath+"/"+p.manifest.name
+// checkNames holds new names against the rest of the group, which a dry run
+// does not do. A name may move within the set.
+func (u *upgrade) checkNames(ctx context.Context, p *plan.Plan) error {
+	spec := p.Target.Spec
+	if p.Action != plan.Create && jsonvalue.Equal(p.Live.Spec["names"], spec["names"]) {
+		return nil
 	}
-	return req
-}
-
-// converge carries out p, and plans again from the live CRD after each step
-// that is not the last, and after each lost race. So a call that follows a
-// crash takes the same path.
-func (r *run) converge(ctx context.Context, p *plan) (Result, error) {
-	m, result, wrote := p.manifest, p.result(), false
-	err := untilCurrent(ctx, func() (err error) {
-		defer func() { p = nil }()
-		if p == nil {
-			if p, err = r.prepare(ctx, m); err != nil {
-				return err
-			}
-			if !wrote || p.action == Yielded {
-				result = p.result()
-			}
+	holders, err := u.discovery.Holders(ctx, spec.Group())
+	for _, claim := range spec.Names().Claims() {
+		if holder, held := holders[claim]; held && len(u.set.Only(holder).crds) == 0 {
+			return fmt.Errorf("%w: %q belongs to %s; change the name in %s, or remove that CRD", ErrNameConflict, claim.Name, holder, u.manifest.Origin)
 		}
-		return r.step(ctx, p, func(req *request) (*liveCRD, error) {
-			live, err := send[liveCRD](ctx, r.client, req)
-			wrote = wrote || err == nil || req.unsure
-			if err != nil {
-				return nil, fmt.Errorf("write: %w", staleIfRaced(err))
-			}
-			return live, nil
-		})
-	})
-	return result, err
+	}
+	return err
 }
 
-// step makes the plan's next move. It returns errStale if more are to come.
-func (r *run) step(ctx context.Context, p *plan, write func(*request) (*liveCRD, error)) error {
+// dryRun has the server judge the plan's next write. For a migration, that
+// holds all that the last one does.
+func (u *upgrade) dryRun(ctx context.Context, p *plan.Plan) error {
+	got, size, err := u.writer.DryRun(ctx, p.Replaces(), p.Body(), p.Live.Terminating())
+	u.outcome.size = size
 	switch {
-	case p.action == Unchanged || p.action == Yielded:
-		return r.awaitServed(ctx, p.live)
-	case p.live.terminating():
-		return cmp.Or(r.awaitGone(ctx, p.live, false), errStale)
-	case len(p.serveFirst) > 0:
-		live, err := write(&request{method: http.MethodPut, path: crdPath + "/" + p.manifest.name, body: object{
-			"apiVersion": crdAPIVersion, "kind": crdKind, "metadata": p.live.ObjectMeta, "spec": p.live.Spec.serving(p.serveFirst...),
-		}})
-		if err != nil {
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err), apierrors.IsRequestEntityTooLargeError(err):
+		return manifestErrorf(u.manifest.Origin, "the API server rejects it: %w; correct the manifest", err)
+	case err != nil:
+		return fmt.Errorf("dry run: %w", err)
+	case got == nil:
+		return nil
+	}
+	// Strict validation does not look inside items and additionalProperties.
+	jsonvalue.Differences("spec", jsonvalue.Object(p.Next().Spec), jsonvalue.Object(got.Spec), func(path string, _, kept any) bool {
+		if kept == nil {
+			err = manifestErrorf(u.manifest.Origin, "the API server would drop %s; correct its spelling, or use a server that knows it", path)
+		}
+		return err == nil
+	})
+	// Admission may turn the manifest into just what is there.
+	if p.Action == plan.Update && len(got.Content().Diff(p.Live.Content())) == 0 {
+		p.Action, p.Changes = plan.Keep, nil
+	}
+	return err
+}
+
+// act carries out the checked plan. It checks again after each step that is not
+// the last, and after each lost race. So a call after a crash takes the same path.
+func (u *upgrade) act(ctx context.Context) (Result, error) {
+	for range maxSteps {
+		var done bool
+		err := cluster.UntilCurrent(ctx, func() (err error) {
+			defer func() { u.plan = nil }()
+			if u.plan == nil {
+				_, err = u.check(ctx)
+			}
+			if err == nil {
+				done, err = u.step(ctx, u.plan)
+			}
 			return err
+		})
+		if done || err != nil {
+			return u.outcome.Result, err
 		}
-		return cmp.Or(r.awaitServed(ctx, live), errStale)
-	case p.action == Migrated:
-		return cmp.Or(r.migrate(ctx, p, write), errStale)
 	}
-	live, err := write(p.write(p.spec))
+	return u.outcome.Result, cluster.ErrChanged
+}
+
+// step makes the plan's next move, and reports whether that was the last.
+func (u *upgrade) step(ctx context.Context, p *plan.Plan) (done bool, err error) {
+	switch {
+	case !p.Writes():
+		return true, u.discovery.AwaitServed(ctx, p.Live)
+	case p.Live.Terminating():
+		return false, u.client.AwaitGone(ctx, p.Live, false)
+	case u.interim != nil:
+		_, err = u.write(ctx, p.Live, p.Live.Body(u.interim))
+		return false, err
+	case p.Action == plan.Migrate:
+		return false, u.migrate(ctx, p)
+	case len(p.Removed) > 0:
+		return true, u.removeVersions(ctx, p)
+	}
+	_, err = u.write(ctx, p.Replaces(), p.Body())
+	return true, err
+}
+
+// write replaces basis, and waits until the server serves the result.
+func (u *upgrade) write(ctx context.Context, basis *crd.Live, body jsonvalue.Object) (*crd.Live, error) {
+	live, err := u.writer.Put(ctx, basis, body)
+	if err == nil && basis != nil && !live.HasSpecOf(basis) {
+		err = u.client.AwaitSchema(ctx, live)
+	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if p.action == Updated && live.Generation != p.live.Generation {
-		// Discovery does not show a schema. The server's cache, which feeds its
-		// request handler, is the nearest thing that can be waited for.
-		_, err := send[struct{}](ctx, r.client, &request{path: crdPath + "/" + live.Name, params: map[string]string{"resourceVersion": live.ResourceVersion}})
-		if err != nil {
-			return fmt.Errorf("read back: %w", staleIfRaced(err))
-		}
-	}
-	return r.awaitServed(ctx, live)
+	return live, u.discovery.AwaitServed(ctx, live)
 }

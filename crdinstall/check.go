@@ -4,6 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
 // State is how a live CRD stands to its manifest.
@@ -38,31 +45,43 @@ func (in *Installer) Check(ctx context.Context, set *Set) ([]Skew, error) {
 		return nil, err
 	}
 	skews, errs := make([]Skew, len(set.crds)), make([]error, len(set.crds))
-	inParallel(len(set.crds), maxInFlight, func(i int) {
+	each(len(set.crds), cluster.MaxInFlight, func(i int) {
 		m := set.crds[i]
-		live, err := in.client.getCRD(ctx, m.name)
+		live, err := in.client.Get(ctx, m.Name)
 		if err != nil {
-			skews[i], errs[i] = Skew{Name: m.name, State: Unknown}, fmt.Errorf("CRD %s: %w", m.name, err)
+			skews[i], errs[i] = Skew{Name: m.Name, State: Unknown}, fmt.Errorf("CRD %s: %w", m.Name, err)
 			return
 		}
-		p := newPlan(m, live, in.opts)
-		skews[i] = Skew{Name: m.name, State: p.state(), Release: live.release(), Changes: p.changes}
+		p := in.newPlan(m, live)
+		skews[i] = Skew{Name: m.Name, State: stateOf(p), Release: live.Release(), Changes: p.Changes}
 	})
 	return skews, errors.Join(errs...)
 }
 
-func (p *plan) state() State {
+func stateOf(p *plan.Plan) State {
 	switch {
-	case p.live == nil:
+	case p.Live == nil:
 		return Missing
-	case p.live.terminating():
+	case p.Live.Terminating():
 		return Terminating
-	case len(p.changes) > 0 && p.action == Yielded:
+	case len(p.Changes) > 0 && p.Action == plan.Yield:
 		return Newer
-	case len(p.changes) > 0:
+	case len(p.Changes) > 0:
 		return Drifted
-	case p.live.problem() != "":
+	case p.Live.Problem() != "":
 		return NotEstablished
 	}
 	return InSync
+}
+
+// Exists reports whether the server serves a kind in a group and version or,
+// if gvk.Kind is empty, anything in them. It asks discovery, and so needs no
+// rights on CRDs. False with a nil error is a definite no; an error means that
+// it cannot tell.
+func (in *Installer) Exists(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
+	if len(validation.IsDNS1035Label(gvk.Version)) > 0 || gvk.Group != "" && len(validation.IsDNS1123Subdomain(gvk.Group)) > 0 {
+		return false, fmt.Errorf("%q is not a group and version such as cert-manager.io/v1", gvk.GroupVersion())
+	}
+	kinds, err := in.client.Discovery().Kinds(ctx, gvk.Group, gvk.Version)
+	return gvk.Kind == "" && len(kinds) > 0 || slices.Contains(kinds, gvk.Kind), err
 }

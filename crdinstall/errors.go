@@ -4,6 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
 )
 
 var (
@@ -12,12 +16,12 @@ var (
 	ErrStoredVersion = errors.New("a stored version would be dropped")
 	// ErrUninspectable means that a change depends on the live objects, and
 	// they are forbidden to the caller or not served.
-	ErrUninspectable = errors.New("cannot inspect the live objects")
+	ErrUninspectable = cluster.ErrUninspectable
 	// ErrNameConflict means that another resource of the group holds a kind,
 	// plural, singular or short name that a manifest asks for.
-	ErrNameConflict = errors.New("name conflict")
+	ErrNameConflict = cluster.ErrNameConflict
 	// ErrTerminating means that a CRD's deletion did not finish in time.
-	ErrTerminating = errors.New("still terminating")
+	ErrTerminating = cluster.ErrTerminating
 	// ErrHasInstances means that deleting a CRD would delete objects.
 	ErrHasInstances = errors.New("instances exist")
 )
@@ -35,26 +39,13 @@ type ManifestError struct {
 }
 
 func (e *ManifestError) Error() string {
-	return fmt.Sprintf("%s: %v", origin{e.File, e.Document, e.Line}, e.Err)
+	return fmt.Sprintf("%s: %v", manifest.Origin{File: e.File, Document: e.Document, Line: e.Line}, e.Err)
 }
 
 func (e *ManifestError) Unwrap() error { return e.Err }
 
-// origin is the place of a document in the input.
-type origin struct {
-	file           string
-	document, line int
-}
-
-func (o origin) String() string {
-	if o.document == 0 {
-		return o.file
-	}
-	return fmt.Sprintf("%s, document %d (line %d)", o.file, o.document, o.line)
-}
-
-func (o origin) errorf(format string, args ...any) error {
-	return &ManifestError{File: o.file, Document: o.document, Line: o.line, Err: fmt.Errorf(format, args...)}
+func manifestErrorf(at manifest.Origin, format string, args ...any) error {
+	return &ManifestError{File: at.File, Document: at.Document, Line: at.Line, Err: fmt.Errorf(format, args...)}
 }
 
 // DataLossError means that a new schema would prune, or change the type of,
@@ -82,16 +73,8 @@ func (e *DataLossError) Error() string {
 		if f.Retyped {
 			fate = "would change type"
 		}
-		uses[i] = fmt.Sprintf("%s %s and is used by %s", f.Path, fate, sample(f.Objects, f.Count))
+		uses[i] = fmt.Sprintf("%s %s and is used by %s", f.Path, fate, crd.Sample(f.Objects, f.Count))
 	}
 	return "stored data would be lost: " + strings.Join(uses, "; ") +
 		"; change those objects or keep the field, or accept the loss with Force (--force)"
-}
-
-// sample lists names, which are the first of total.
-func sample(names []string, total int) string {
-	if more := total - len(names); more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), more)
-	}
-	return strings.Join(names, ", ")
 }

@@ -2,133 +2,145 @@ package crdinstall
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/schemadiff"
 )
 
-// risk is a stored version whose objects might not fit the new schemas.
-type risk struct {
-	version string
-	targets []shape
-}
-
-// risks decides which objects must be looked at. It finds none unless a schema
-// narrows or objects are headed for another version.
-func (p *plan) risks() []risk {
-	live, storage := p.live.Spec, p.spec.storage()
-	versions := p.live.Status.StoredVersions
-	if p.borrowsWebhook() {
-		// The migration converts every object, and leaves it in this version.
-		versions = []string{storage}
-	}
-	var risks []risk
-	for _, v := range versions {
-		var targets []shape
-		if p.spec.version(v) != nil {
-			targets = append(targets, p.spec.shape(v))
-		}
-		// Without a webhook, a write relabels an object and prunes it.
-		moves := storage != live.storage() || len(p.dropped) > 0 || live.hasWebhook()
-		if v != storage && moves && !p.spec.hasWebhook() {
-			targets = append(targets, p.spec.shape(storage))
-		}
-		targets = slices.DeleteFunc(targets, func(to shape) bool { return !narrows(live.shape(v), to) })
-		if len(targets) > 0 {
-			risks = append(risks, risk{v, targets})
-		}
-	}
-	return risks
-}
-
-// window returns a served version that shows all that is stored in version, or "".
-func window(live spec, version string) string {
-	if live.version(version).served() {
-		return version
-	}
-	for _, other := range live.served() {
-		if !live.hasWebhook() && !narrows(live.shape(version), live.shape(other)) {
-			return other
-		}
-	}
-	return ""
-}
-
 // inspect refuses a plan that would lose stored data. If that cannot be told
-// until a version is served, it sets p.serveFirst.
-func (r *run) inspect(ctx context.Context, p *plan) error {
-	if r.opts.Force || !p.live.everServed() {
-		return nil
+// under the live spec, it returns an interim spec under which it can.
+func (in *Installer) inspect(ctx context.Context, p *plan.Plan) (interim crd.Spec, err error) {
+	if in.opts.Force || !p.Live.EverServed() {
+		return nil, nil
 	}
-	live := p.live.Spec
-	uses := map[loss]FieldUse{}
-	for _, risk := range p.risks() {
-		through := window(live, risk.version)
-		if through == "" {
-			if err := r.inspectUnserved(ctx, p, risk.version); err != nil {
-				return err
-			}
+	interim, err = in.inspectSchemas(ctx, p)
+	if interim == nil && err == nil && in.opts.Migrate {
+		interim, err = in.inspectConversion(ctx, p)
+	}
+	if interim == nil && err == nil && p.Action == plan.Update && len(p.Removed) > 0 && len(p.Live.Spec.Served()) > 0 {
+		_, _, err = in.client.SomeInstances(ctx, p.Live) // removeVersions will list them
+	}
+	if errors.Is(err, cluster.ErrWebhook) && p.WithoutBrokenWebhook() != nil {
+		return p.WithoutBrokenWebhook(), nil
+	}
+	return interim, err
+}
+
+// inspectSchemas holds the objects against each narrower schema.
+func (in *Installer) inspectSchemas(ctx context.Context, p *plan.Plan) (crd.Spec, error) {
+	var lost tally
+	var unserved []string
+	for _, risk := range p.Risks() {
+		version := plan.ServedAs(p.Live.Spec, risk.Version)
+		if version == "" {
+			unserved = append(unserved, risk.Version)
 			continue
 		}
-		found := tally{}
-		from := live.shape(risk.version)
-		err := eachPage(ctx, r.client, live, through, "", func(objects []object) error {
-			for _, o := range objects {
-				found.add(o, from, risk.targets)
+		err := lost.count(ctx, in.client.Objects(p.Live.Spec, version), func(o *unstructured.Unstructured) (losses []schemadiff.Loss, _ error) {
+			for _, change := range risk.Changes {
+				losses = append(losses, change.Losses(o.Object)...)
 			}
-			return nil
+			return losses, nil
 		})
 		if err != nil {
-			return err
+			return nil, err
 		}
-		// Each version lists the same objects, so the counts do not add up.
-		for l, use := range found {
-			if use.Count > uses[l].Count {
-				uses[l] = use
+	}
+	if err := lost.err(); err != nil {
+		return nil, err
+	}
+	return in.serve(ctx, p, unserved)
+}
+
+// serve returns the live spec with versions served, if objects may be stored in
+// them and the upgrade would serve them anyway, or drop them.
+func (in *Installer) serve(ctx context.Context, p *plan.Plan, versions []string) (crd.Spec, error) {
+	if len(versions) == 0 {
+		return nil, nil
+	}
+	if len(p.Live.Spec.Served()) > 0 {
+		if _, total, err := in.client.SomeInstances(ctx, p.Live); total == 0 {
+			return nil, err
+		}
+	}
+	for _, version := range versions {
+		if !p.Target.Spec.Version(version).Served() && (p.Action != plan.Migrate || !in.opts.Migrate) {
+			return nil, fmt.Errorf("%w: they may be stored as %s, which is not served; serve it, or go on unchecked with Force (--force)", ErrUninspectable, version)
+		}
+	}
+	return p.Live.Spec.Serving(versions...), nil
+}
+
+// inspectConversion holds what a webhook makes of the objects against the
+// originals, before a migration stores them so.
+func (in *Installer) inspectConversion(ctx context.Context, p *plan.Plan) (crd.Spec, error) {
+	live := p.Live.Spec
+	var lost tally
+	for _, version := range p.Converted() {
+		if !live.Version(version).Served() {
+			if interim, err := in.serve(ctx, p, []string{version}); interim != nil || err != nil {
+				return interim, err
 			}
-		}
-	}
-	if len(uses) == 0 {
-		return nil
-	}
-	fields := slices.SortedFunc(maps.Values(uses), func(a, b FieldUse) int { return strings.Compare(a.Path, b.Path) })
-	return &DataLossError{Fields: fields[:min(len(fields), maxFields)]}
-}
-
-func (r *run) inspectUnserved(ctx context.Context, p *plan, version string) error {
-	if len(p.live.Spec.served()) > 0 {
-		if _, total, err := r.someInstances(ctx, p.live); total == 0 {
-			return err
-		}
-	}
-	if p.spec.version(version).served() || p.action == Migrated && r.opts.Migrate {
-		p.serveFirst = append(p.serveFirst, version)
-		return nil
-	}
-	return fmt.Errorf("%w: they may be stored as %s, which is not served; serve it, or go on unchecked with Force (--force)", ErrUninspectable, version)
-}
-
-const maxFields = 100
-
-// tally counts the objects that use each endangered field, in bounded memory.
-type tally map[loss]FieldUse
-
-func (t tally) add(o object, from shape, targets []shape) {
-	lost := map[loss]bool{}
-	for _, to := range targets {
-		losses("", o, from, to, func(l loss) { lost[l] = true })
-	}
-	for l := range lost {
-		use, known := t[l]
-		if !known && len(t) == maxFields {
 			continue
 		}
-		use.Path, use.Retyped = l.path, l.retyped
-		if use.Count++; use.Count <= sampleSize {
-			meta := dig(o, "metadata")
-			use.Objects = append(use.Objects, objectName(asString(meta["namespace"]), asString(meta["name"])))
+		judge := in.byRoundTrip(ctx, live, version)
+		switch {
+		case live.Storage() != p.Target.Spec.Storage():
+			judge = in.byValues(ctx, p, version)
+		case !live.HasWebhook():
+			continue // the look that follows the next write sees the webhook at work
 		}
-		t[l] = use
+		err := lost.count(ctx, in.client.Objects(live, version), judge)
+		if errors.Is(err, errNoPreview) {
+			return p.Preview(), nil
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	if err := lost.err(); err != nil {
+		return nil, fmt.Errorf("the conversion webhook is not seen to keep each value in %s: %w", p.Target.Spec.Storage(), err)
+	}
+	return nil, nil
+}
+
+// byRoundTrip is exact, but works only once storage has moved.
+func (in *Installer) byRoundTrip(ctx context.Context, live crd.Spec, version string) judge {
+	schema := schemadiff.Of(live, version)
+	return func(o *unstructured.Unstructured) ([]schemadiff.Loss, error) {
+		returned, err := in.client.Objects(live, version).RoundTrip(ctx, o)
+		if returned == nil {
+			return nil, err
+		}
+		return schema.Missing(o.Object, returned.Object), nil
+	}
+}
+
+var errNoPreview = errors.New("the live CRD does not show the converted objects")
+
+// byValues looks in the converted object for each value whose field the new
+// storage version lacks. Once storage has moved, any write would lose those.
+func (in *Installer) byValues(ctx context.Context, p *plan.Plan, version string) judge {
+	storage, shown := p.Target.Spec.Storage(), p.Preview() == nil
+	change := schemadiff.Change{From: schemadiff.Of(p.Live.Spec, version), To: schemadiff.Of(p.Target.Spec, storage)}
+	return func(o *unstructured.Unstructured) ([]schemadiff.Loss, error) {
+		losses := change.Losses(o.Object)
+		if len(losses) == 0 {
+			return nil, nil
+		}
+		if !shown {
+			return nil, errNoPreview
+		}
+		converted, err := in.client.Objects(p.Live.Spec, storage).Get(ctx, o)
+		if converted == nil || converted.GetGeneration() != o.GetGeneration() {
+			return nil, err // it is gone or edited; the round trip comes later
+		}
+		return schemadiff.NotMoved(losses, o.Object, converted.Object), nil
 	}
 }

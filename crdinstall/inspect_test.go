@@ -68,7 +68,7 @@ func TestObjectsAreListedOnlyWhenASchemaNarrowsOrStorageMoves(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.install(c.widgets(size))
-	c.install(c.define("Widget", ver("v1", "size: {type: number, description: wider}, color: {type: string}"), ver("v2", "")))
+	c.install(c.define("Widget", ver("v1", "size: {type: number, description: wider}, color: {type: string}"), ver("v2", size)))
 	assert.Empty(t, c.counter.Requests().For("widgets"))
 	c.install(c.widgets("size: {type: number}"))
 	assert.NotEmpty(t, c.counter.Requests().For("widgets"))

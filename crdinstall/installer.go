@@ -6,15 +6,20 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"sync"
 	"time"
 
 	semver "k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/rest"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
-// ReleaseAnnotation holds, on a CRD, the [Options.Release] that wrote it last.
-const ReleaseAnnotation = "reconcilekit.dev/release"
+// ReleaseAnnotation, "reconcilekit.dev/release", holds on a CRD the
+// [Options.Release] that wrote it last.
+const ReleaseAnnotation = crd.ReleaseAnnotation
 
 // Options configures an [Installer].
 type Options struct {
@@ -53,7 +58,7 @@ type Options struct {
 // Installer applies, checks and deletes CRDs. It is safe for concurrent use.
 type Installer struct {
 	opts   Options
-	client *client
+	client *cluster.Client
 }
 
 // New returns an Installer with its own uncached client, so it works before a
@@ -72,7 +77,7 @@ func New(cfg *rest.Config, opts Options) (*Installer, error) {
 	opts.FieldManager = cmp.Or(opts.FieldManager, "crdinstall")
 	opts.WaitTimeout = cmp.Or(opts.WaitTimeout, 2*time.Minute)
 	opts.SettleTime = cmp.Or(opts.SettleTime, 5*time.Second)
-	c, err := newClient(cfg, opts.FieldManager)
+	c, err := cluster.New(cfg, opts.FieldManager, opts.WaitTimeout)
 	if err != nil {
 		return nil, fmt.Errorf("new installer: %w", err)
 	}
@@ -95,17 +100,7 @@ func Install(ctx context.Context, cfg *rest.Config, fsys fs.FS, opts Options) (*
 	return set, err
 }
 
-// run is the state of one call of Apply or Delete.
-type run struct {
-	*Installer
-	set       *Set
-	started   time.Time
-	discovery *discovery
-
-	mu      sync.Mutex
-	results []Result
-}
-
-func (in *Installer) newRun(set *Set) *run {
-	return &run{Installer: in, set: set, started: time.Now(), discovery: newDiscovery(in.client), results: make([]Result, len(set.crds))}
+func (in *Installer) newPlan(m *manifest.Manifest, live *crd.Live) *plan.Plan {
+	o := in.opts
+	return plan.New(m, live, plan.Options{Release: o.Release, FieldManager: o.FieldManager, Downgrade: o.Downgrade, KeepConversion: o.KeepConversion})
 }

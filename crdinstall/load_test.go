@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"sigs.k8s.io/yaml"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
 func cleanManifest(tb testing.TB) string {
@@ -27,10 +29,9 @@ func loadText(text string) (*Set, error) { return LoadReader("in.yaml", strings.
 
 // bodies is what Apply would send to an empty cluster.
 func bodies(tb testing.TB, set *Set) string {
-	var all []object
+	var all []map[string]any
 	for _, m := range set.crds {
-		p := newPlan(m, nil, Options{})
-		all = append(all, p.body(p.spec))
+		all = append(all, plan.New(m, nil, plan.Options{}).Body())
 	}
 	data, err := json.Marshal(all)
 	require.NoError(tb, err)
@@ -224,6 +225,36 @@ func TestASetThatContradictsItselfIsRefused(t *testing.T) {
 
 	_, err = loadText(clean + "---\n" + strings.ReplaceAll(clean, "widgets", "gadgets"))
 	assert.ErrorIs(t, err, ErrNameConflict)
+}
+
+func TestAFlawInADocumentOfAnotherKindDoesNotStopTheCRDs(t *testing.T) {
+	clean := cleanManifest(t)
+	for name, flawed := range map[string]string{
+		"duplicate key":      "apiVersion: v1\nkind: ConfigMap\ndata: {a: x, a: z}\n",
+		"duplicate JSON key": `{"kind": "ConfigMap", "data": {"a": "x", "a": "z"}}` + "\n",
+		"bad syntax":         "kind: 'ConfigMap'\ndata:\n\ta: [\n",
+		"infinity":           "kind: ConfigMap\ndata: {a: .inf}\n",
+		"holds a CRD's text": "kind: ConfigMap\nkind: ConfigMap\ndata: |\n  kind: CustomResourceDefinition\n",
+	} {
+		set, err := loadText(flawed + "---\n" + clean)
+		require.NoError(t, err, name)
+		assert.Equal(t, []string{"widgets.example.com"}, set.Names(), name)
+		assert.Equal(t, []string{"in.yaml, document 1 (line 1): kind ConfigMap"}, set.Skipped(), name)
+	}
+	for _, hidesACRD := range []string{"kind: ConfigMap\n" + clean, clean + "kind: ConfigMap\n", "kind: List\nitems: [{a: 1, a: 2}]"} {
+		_, err := loadText(clean + "---\n" + hidesACRD)
+		assert.ErrorContains(t, err, "duplicate key")
+	}
+}
+
+func TestAFloodOfValuesIsRefusedBeforeItIsParsed(t *testing.T) {
+	_, err := loadText(strings.Repeat("- a\n", 2_000_001))
+	require.ErrorAs(t, err, new(*ManifestError))
+	assert.ErrorContains(t, err, "more than 2000000 values")
+
+	set, err := loadText(strings.Repeat("- a\n", 1000) + "---\n" + cleanManifest(t))
+	require.NoError(t, err)
+	assert.Len(t, set.Skipped(), 1)
 }
 
 type endless struct{}

@@ -4,141 +4,92 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
-	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
 const maxPasses = 10
 
 // migrate empties the dropped versions, and takes them off storedVersions. It
 // keeps no record of its progress: each step is harmless when done again.
-func (r *run) migrate(ctx context.Context, p *plan, write func(*request) (*liveCRD, error)) error {
-	live, bridge := p.live, p.bridge()
-	if !equal(outline(live.Labels, live.Annotations, live.Finalizers, live.Spec), outline(p.labels, p.annotations, p.finalizers, bridge)) {
-		var err error
-		if live, err = write(p.write(bridge)); err != nil {
+func (u *upgrade) migrate(ctx context.Context, p *plan.Plan) (err error) {
+	live := p.Live
+	if len(live.Content().Diff(p.Next())) > 0 {
+		if live, err = u.writer.Put(ctx, live, p.Body()); err != nil {
 			return err
 		}
 	}
-	if err := r.awaitServed(ctx, live); err != nil {
+	if err := u.discovery.AwaitServed(ctx, live); err != nil {
 		return err
 	}
 	// A server goes on writing the old version for a while after its discovery
 	// shows the new one.
-	if err := sleep(ctx, r.opts.SettleTime); err != nil {
-		return fmt.Errorf("migration interrupted; apply again to finish it: %w", err)
+	select {
+	case <-time.After(u.opts.SettleTime):
+	case <-ctx.Done():
+		return fmt.Errorf("migration interrupted; apply again to finish it: %w", ctx.Err())
 	}
 	// A field may have come into use between the first look and the move.
-	moved := newPlan(p.manifest, live, r.opts)
-	if err := r.inspect(ctx, moved); err != nil {
+	if interim, err := u.inspect(ctx, u.newPlan(p.Manifest, live)); err != nil || interim != nil {
 		return err
 	}
-	if len(moved.serveFirst) > 0 {
-		return errStale
+	if err := u.rewriteAll(ctx, live, p.Target.Spec); err != nil {
+		return fmt.Errorf("migration stopped with %s still in status.storedVersions; apply again to finish it: %w", p.Dropped[0], err)
 	}
-	if err := r.rewriteAll(ctx, live, p.spec); err != nil {
-		return fmt.Errorf("migration stopped with %s still in status.storedVersions; apply again to finish it: %w", p.dropped[0], err)
-	}
-
-	latest, err := r.client.getCRD(ctx, live.Name)
-	if err != nil {
-		return err
-	}
-	// If the spec changed, storage may have moved back and forth meanwhile.
-	if latest == nil || latest.UID != live.UID || latest.Generation != live.Generation {
-		return errStale
-	}
-	_, err = write(&request{method: http.MethodPatch, path: crdPath + "/" + live.Name + "/status", body: object{
-		"metadata": object{"resourceVersion": latest.ResourceVersion},
-		"status":   object{"storedVersions": []string{live.Spec.storage()}},
-	}})
-	return err
+	return u.writer.TrimStoredVersions(ctx, live)
 }
 
 // rewriteAll rewrites every object until a whole pass changes none. The first
 // pass does not count as that one: a lagging server changes none either.
-func (r *run) rewriteAll(ctx context.Context, live *liveCRD, final spec) error {
+func (in *Installer) rewriteAll(ctx context.Context, live *crd.Live, final crd.Spec) error {
 	for pass := 1; pass <= maxPasses; pass++ {
-		var changed atomic.Int64
-		err := eachPage(ctx, r.client, live.Spec, live.Spec.storage(), acceptMetadataList, func(objects []metav1.PartialObjectMetadata) error {
-			errs := make([]error, len(objects))
-			var failed atomic.Bool
-			inParallel(len(objects), maxInFlight, func(i int) {
-				if failed.Load() {
-					return
-				}
-				wrote, err := r.rewrite(ctx, final, &objects[i])
-				if wrote {
-					changed.Add(1)
-				}
-				if err != nil {
-					errs[i] = fmt.Errorf("rewrite %s: %w", objectName(objects[i].Namespace, objects[i].Name), err)
-					failed.Store(true)
-				}
-			})
-			return errors.Join(errs...)
-		})
+		changed, err := in.client.Objects(live.Spec, live.Spec.Storage()).Rewrite(ctx, final)
 		if err != nil {
 			return err
 		}
-		logr.FromContextOrDiscard(ctx).Info("Migration pass done", "crd", live.Name, "pass", pass, "rewritten", changed.Load())
-		if pass > 1 && changed.Load() == 0 {
+		logr.FromContextOrDiscard(ctx).Info("Migration pass done", "crd", live.Name, "pass", pass, "rewritten", changed)
+		if pass > 1 && changed == 0 {
 			return nil
 		}
 	}
 	return fmt.Errorf("objects still change after %d passes; look for an admission webhook that alters them on every write", maxPasses)
 }
 
-// rewrite sends a patch that changes nothing. The server stores the object
-// only if its encoding differs, so a new resourceVersion means that it was in
-// an old version. The precondition keeps another's write from looking like that.
-//
-// Correcting managedFields does change the object, but is not reported: it is
-// stored anew either way, and a client that still writes a dropped version
-// would keep the passes from ending.
-func (r *run) rewrite(ctx context.Context, s spec, o *metav1.PartialObjectMetadata) (changed bool, err error) {
-	path := objectPath(s, s.storage(), o.Namespace, o.Name)
-	for range 3 {
-		meta := object{"resourceVersion": o.ResourceVersion}
-		relabeled := relabel(o.ManagedFields, s)
-		if relabeled {
-			meta["managedFields"] = o.ManagedFields
-		}
-		req := &request{method: http.MethodPatch, path: path, accept: acceptMetadata, body: object{"metadata": meta}}
-		var got *metav1.PartialObjectMetadata
-		got, err = send[metav1.PartialObjectMetadata](ctx, r.client, req)
-		if err == nil {
-			return changed || !relabeled && got.ResourceVersion != o.ResourceVersion, nil
-		}
-		if !apierrors.IsConflict(err) {
-			break
-		}
-		changed = changed || req.unsure
-		if o, err = send[metav1.PartialObjectMetadata](ctx, r.client, &request{path: path, accept: acceptMetadata}); err != nil {
-			break
-		}
+// removeVersions writes a spec that lacks versions in which nothing is stored.
+// Their managedFields entries go before the write, where a later call takes
+// over from an interrupted one, and again after it, when no client can add more.
+func (u *upgrade) removeVersions(ctx context.Context, p *plan.Plan) error {
+	if err := u.relabel(ctx, p.Live, p.Target.Spec); err != nil {
+		return fmt.Errorf("%s stays until no managedFields entry names it: %w", p.Removed[0], err)
 	}
-	// No error is left if others wrote the object three times, which stored it anew.
-	if apirequest.ObjectGone(err) {
-		return changed, nil
+	live, err := u.write(ctx, p.Live, p.Body())
+	if err != nil {
+		return err
 	}
-	return changed, staleIfRaced(err)
+	if err := u.discovery.AwaitWithdrawn(ctx, live, p.Removed); err != nil {
+		return err
+	}
+	if err := u.relabel(ctx, live, live.Spec); err != nil {
+		return fmt.Errorf("%s is removed, but managedFields entries may still name it: %w", p.Removed[0], err)
+	}
+	return nil
 }
 
-// relabel moves the entries that name a version which s lacks to its storage
-// version. One such entry makes every server-side apply to the object fail.
-func relabel(entries []metav1.ManagedFieldsEntry, s spec) (moved bool) {
-	for i, entry := range entries {
-		if s.version(strings.TrimPrefix(entry.APIVersion, s.group()+"/")) == nil {
-			entries[i].APIVersion, moved = s.group()+"/"+s.storage(), true
-		}
+func (in *Installer) relabel(ctx context.Context, live *crd.Live, final crd.Spec) error {
+	// A write through a version that hides a field would prune it.
+	version := plan.ServedAs(live.Spec, live.Spec.Storage())
+	if version == "" || !live.EverServed() {
+		return nil
 	}
-	return moved
+	err := in.client.Objects(live.Spec, version).Relabel(ctx, final)
+	if in.opts.Force && (apierrors.IsForbidden(err) || errors.Is(err, cluster.ErrWebhook)) {
+		return nil
+	}
+	return err
 }

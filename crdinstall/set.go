@@ -4,11 +4,14 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
 )
 
 // Set is a group of parsed CRDs. It never changes, and is safe for concurrent use.
 type Set struct {
-	crds    []*manifest // sorted by name
+	crds    []*manifest.Manifest // sorted by name
 	skipped []string
 }
 
@@ -16,7 +19,7 @@ type Set struct {
 func (s *Set) Names() []string {
 	names := make([]string, len(s.crds))
 	for i, m := range s.crds {
-		names[i] = m.name
+		names[i] = m.Name
 	}
 	return names
 }
@@ -26,14 +29,14 @@ func (s *Set) Skipped() []string { return slices.Clone(s.skipped) }
 
 // Only returns the part of s that has one of the given names.
 func (s *Set) Only(names ...string) *Set {
-	other := func(m *manifest) bool { return !slices.Contains(names, m.name) }
+	other := func(m *manifest.Manifest) bool { return !slices.Contains(names, m.Name) }
 	return &Set{crds: slices.DeleteFunc(slices.Clone(s.crds), other)}
 }
 
 // Merge joins sets. As within one set, equal CRDs count once, and two
 // different CRDs of one name are an error.
 func Merge(sets ...*Set) (*Set, error) {
-	var crds []*manifest
+	var crds []*manifest.Manifest
 	var skipped []string
 	for _, s := range sets {
 		if err := s.usable(); err != nil {
@@ -44,15 +47,15 @@ func Merge(sets ...*Set) (*Set, error) {
 	return newSet(crds, skipped)
 }
 
-func newSet(crds []*manifest, skipped []string) (*Set, error) {
+func newSet(crds []*manifest.Manifest, skipped []string) (*Set, error) {
 	var errs []error
-	byName := map[string]*manifest{}
+	byName := map[string]*manifest.Manifest{}
 	for _, m := range crds {
-		first, seen := byName[m.name]
+		first, seen := byName[m.Name]
 		if !seen {
-			byName[m.name] = m
-		} else if paths := diff(first.outline(), m.outline()); len(paths) > 0 {
-			errs = append(errs, m.origin.errorf("%s is also in %s, and differs at %s; keep only one of them", m.name, first.origin, paths[0]))
+			byName[m.Name] = m
+		} else if paths := first.Diff(m.Content); len(paths) > 0 {
+			errs = append(errs, manifestErrorf(m.Origin, "%s is also in %s, and differs at %s; keep only one of them", m.Name, first.Origin, paths[0]))
 		}
 	}
 	s := &Set{skipped: skipped}
@@ -63,6 +66,26 @@ func newSet(crds []*manifest, skipped []string) (*Set, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+func clashesWithin(crds []*manifest.Manifest) error {
+	type groupClaim struct {
+		group string
+		crd.Claim
+	}
+	var errs []error
+	holders := map[groupClaim]*manifest.Manifest{}
+	for _, m := range crds {
+		for _, claim := range m.Spec.Names().Claims() {
+			key := groupClaim{m.Spec.Group(), claim}
+			if other := holders[key]; other != nil && other != m {
+				errs = append(errs, manifestErrorf(m.Origin, "%w: %s and %s in %s both claim %q; rename one", ErrNameConflict, m.Name, other.Name, other.Origin, claim.Name))
+				break
+			}
+			holders[key] = m
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func (s *Set) usable() error {

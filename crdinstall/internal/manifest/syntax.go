@@ -1,4 +1,4 @@
-package crdinstall
+package manifest
 
 import (
 	"bytes"
@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
 
 // syntaxError gives the YAML parser's error a remedy and the line in the file.
@@ -35,6 +37,7 @@ func syntaxError(c chunk, err error) error {
 	for _, cause := range []struct{ pattern, remedy string }{
 		{`(?m)^ *\t`, "indent with spaces, not tabs"},
 		{`\x{a0}`, "replace the no-break space with a plain one"},
+		{`\x00`, "save the file as UTF-8"},
 		{`(?m)^\s*//`, "remove the // comment"},
 		{"(?m)^```", "remove the Markdown fence"},
 	} {
@@ -43,4 +46,18 @@ func syntaxError(c chunk, err error) error {
 		}
 	}
 	return fmt.Errorf("not valid YAML or JSON: %s; %s", problem, remedy)
+}
+
+// typeOf returns the kind and apiVersion of a YAML document that does not parse.
+// It returns nothing if there are two kinds, as where a marker is missing.
+func typeOf(text []byte) jsonvalue.Object {
+	found := jsonvalue.Object{}
+	for _, m := range regexp.MustCompile(`(?m)^(kind|apiVersion): +["']?([\w./-]+)`).FindAllSubmatch(text, -1) {
+		key, value := string(m[1]), string(m[2])
+		if other, seen := found[key]; seen && other != value {
+			return nil
+		}
+		found[key] = value
+	}
+	return found
 }

@@ -1,110 +1,19 @@
-package crdinstall
+package manifest
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
-	kjson "sigs.k8s.io/json"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
 
-var (
-	errTemplate = errors.New("this is a template, not a manifest; render it first, as with helm template")
-	errTooDeep  = fmt.Errorf("nested more than %d levels deep; flatten it, or remove the alias that refers to itself", maxDepth)
-	errAliases  = fmt.Errorf("YAML aliases expand to more than %d MiB; remove them", maxAliasCost>>20)
-)
-
-// document is one JSON value of the input, or the reason why there is none.
-type document struct {
-	line  int
-	value any
-	err   error
-}
-
-func parse(c chunk, aliasCost *atomic.Int64) []document {
-	if docs, ok := parseJSON(c); ok {
-		return docs
-	}
-	value, err := parseYAML(c, aliasCost)
-	if err == nil && value == nil {
-		return nil
-	}
-	return []document{{c.line, value, err}}
-}
-
-// parseJSON reads a stream of JSON values. YAML will not do for that: it has
-// neither streams without markers nor surrogate pairs.
-func parseJSON(c chunk) (docs []document, ok bool) {
-	if first := bytes.TrimSpace(c.text)[0]; first != '{' && first != '[' {
-		return nil, false
-	}
-	decoder := json.NewDecoder(bytes.NewReader(c.text))
-	line, counted := c.line, 0
-	for {
-		var raw json.RawMessage
-		if err := decoder.Decode(&raw); err != nil {
-			return docs, errors.Is(err, io.EOF)
-		}
-		start := int(decoder.InputOffset()) - len(raw)
-		line += bytes.Count(c.text[counted:start], []byte("\n"))
-		counted = start
-
-		doc := document{line: line}
-		duplicates, err := kjson.UnmarshalStrict(raw, &doc.value, kjson.DisallowDuplicateFields)
-		switch {
-		case err != nil:
-			doc.err = fmt.Errorf("%w; correct the JSON", err)
-		case len(duplicates) > 0:
-			doc.err = fmt.Errorf("%w; remove the duplicate key", duplicates[0])
-		case deeperThan(doc.value, maxDepth):
-			doc.err = errTooDeep
-		}
-		docs = append(docs, doc)
-	}
-}
-
-func deeperThan(value any, depth int) bool {
-	if depth < 0 {
-		return true
-	}
-	for _, v := range asObject(value) {
-		if deeperThan(v, depth-1) {
-			return true
-		}
-	}
-	for _, v := range asList(value) {
-		if deeperThan(v, depth-1) {
-			return true
-		}
-	}
-	return false
-}
-
-func parseYAML(c chunk, aliasCost *atomic.Int64) (any, error) {
-	var root, rest yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(c.text))
-	err := decoder.Decode(&root)
-	if err == nil {
-		// The decoder stops silently at the end of the first value.
-		if err = decoder.Decode(&rest); err == nil {
-			err = errors.New("text follows the end of the document")
-		}
-	}
-	if !errors.Is(err, io.EOF) {
-		return nil, syntaxError(c, err)
-	}
-	if len(root.Content) == 0 {
-		return nil, nil
-	}
-	return converter{c.line - 1, aliasCost}.value(root.Content[0], 0, false)
-}
-
-// converter turns YAML nodes into JSON values.
+// converter turns YAML nodes into JSON values. Node.Decode will not do: its time
+// is quadratic in the size of a map, its limit on aliases does not count their
+// text, and it reads yes and no unlike kubectl.
 type converter struct {
 	lineOffset int
 	aliasCost  *atomic.Int64
@@ -144,8 +53,8 @@ func (c converter) charge(n *yaml.Node, aliased bool) error {
 	return nil
 }
 
-func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (object, error) {
-	out := make(object, len(n.Content)/2)
+func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (jsonvalue.Object, error) {
+	out := make(jsonvalue.Object, len(n.Content)/2)
 	var merged []any
 	for i := 0; i < len(n.Content); i += 2 {
 		key, line := n.Content[i], n.Content[i].Line+c.lineOffset
@@ -178,10 +87,10 @@ func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (object, error
 		out[key.Value] = value
 	}
 	for _, source := range merged {
-		if asObject(source) == nil {
+		if jsonvalue.AsObject(source) == nil {
 			return nil, fmt.Errorf("line %d: << merges something that is not a map; correct the alias", n.Line+c.lineOffset)
 		}
-		for key, value := range asObject(source) {
+		for key, value := range jsonvalue.AsObject(source) {
 			if _, set := out[key]; !set {
 				out[key] = value
 			}

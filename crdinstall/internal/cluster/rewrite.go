@@ -1,0 +1,135 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
+)
+
+// Rewrite has the server store every object anew, and says how many were in an
+// old version. It also does what [Objects.Relabel] does.
+func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
+	var moved atomic.Int64
+	err := each(ctx, s, acceptMetadataList, func(o *metav1.PartialObjectMetadata) error {
+		wasOld, err := s.rewrite(ctx, o, final)
+		if wasOld {
+			moved.Add(1)
+		}
+		return err
+	})
+	return moved.Load(), err
+}
+
+// Relabel moves the managedFields entries that name a version which final lacks
+// to the storage version. One such entry makes every server-side apply to its
+// object fail. Other objects are not written.
+func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
+	return each(ctx, s, acceptMetadataList, func(o *metav1.PartialObjectMetadata) (err error) {
+		if s.relabeled(o, final) != nil {
+			_, err = s.rewrite(ctx, o, final)
+		}
+		return err
+	})
+}
+
+// relabeled returns o's corrected managedFields, or nil if they are correct.
+func (s Objects) relabeled(o metav1.Object, final crd.Spec) (entries []metav1.ManagedFieldsEntry) {
+	group := s.spec.Group() + "/"
+	for i, entry := range o.GetManagedFields() {
+		if final.Version(strings.TrimPrefix(entry.APIVersion, group)) != nil {
+			continue
+		}
+		if entries == nil {
+			entries = append(entries, o.GetManagedFields()...)
+		}
+		entries[i].APIVersion = group + s.spec.Storage()
+	}
+	return entries
+}
+
+// rewrite sends a patch that changes nothing. The server stores the object
+// only if its encoding differs, so a new resourceVersion means that it was in
+// an old version. The precondition keeps another's write from looking like that.
+//
+// Correcting managedFields does change the object, but is not reported: it is
+// stored anew either way, and a client that still writes a dropped version
+// would keep the passes from ending.
+func (s Objects) rewrite(ctx context.Context, o metav1.Object, final crd.Spec) (wasOld bool, err error) {
+	for attempt := 1; ; attempt++ {
+		entries := s.relabeled(o, final)
+		req := s.touch(o, entries)
+		req.accept = acceptMetadata
+		got, writeErr := send[metav1.PartialObjectMetadata](ctx, s.client, req)
+		if writeErr == nil {
+			return wasOld || entries == nil && got.ResourceVersion != o.GetResourceVersion(), nil
+		}
+		wasOld = wasOld || req.unsure
+		latest, err := s.explain(ctx, o, writeErr)
+		switch {
+		case errors.Is(err, apierror.ErrGone):
+			return wasOld, nil
+		case !overtaken(err):
+			return wasOld, err
+		case attempt >= 3 && s.relabeled(latest, final) == nil:
+			return wasOld, nil // each of the others' writes stored it anew
+		case attempt == 10:
+			return wasOld, fmt.Errorf("rewrite %s: %w; pause its writer", NameOf(o), err)
+		}
+		o = latest
+	}
+}
+
+// RoundTrip returns what o would read as once it is stored in the storage
+// version, by a dry run. It returns nil if another writer has come first.
+func (s Objects) RoundTrip(ctx context.Context, o metav1.Object) (*unstructured.Unstructured, error) {
+	req := s.touch(o, nil)
+	req.params = map[string]string{"dryRun": metav1.DryRunAll}
+	got, err := send[unstructured.Unstructured](ctx, s.client, req)
+	if err == nil {
+		return got, nil
+	}
+	if _, err = s.explain(ctx, o, err); overtaken(err) {
+		return nil, nil
+	}
+	return nil, err
+}
+
+// touch is a patch of nothing but entries, if there are any.
+func (s Objects) touch(o metav1.Object, entries []metav1.ManagedFieldsEntry) *request {
+	meta := jsonvalue.Object{"resourceVersion": o.GetResourceVersion()}
+	if entries != nil {
+		meta["managedFields"] = entries
+	}
+	return &request{method: http.MethodPatch, path: s.path(o.GetNamespace(), o.GetName()), body: jsonvalue.Object{"metadata": meta}}
+}
+
+// explain is [apierror.Explain], with the object's name and a remedy.
+func (s Objects) explain(ctx context.Context, o metav1.Object, writeErr error) (*metav1.PartialObjectMetadata, error) {
+	latest, err := apierror.Explain(writeErr, o, func() (*metav1.PartialObjectMetadata, error) {
+		return send[metav1.PartialObjectMetadata](ctx, s.client, &request{path: s.path(o.GetNamespace(), o.GetName()), accept: acceptMetadata})
+	})
+	status, _ := errors.AsType[*apierrors.StatusError](writeErr)
+	remedy := "let the write through, or delete the object"
+	switch {
+	case overtaken(err):
+		return latest, err
+	case status == nil || apierror.Transient(err) || errors.Is(err, ErrNotServed):
+		return nil, fmt.Errorf("rewrite %s: %w", NameOf(o), err)
+	case status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces":
+		remedy = "create its namespace again, or delete the object"
+	case len(apierror.Causes(err)) > 0:
+		remedy = "correct the object, or delete it"
+	}
+	return nil, fmt.Errorf("rewrite %s: %w; %s", NameOf(o), err, remedy)
+}

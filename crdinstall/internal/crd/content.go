@@ -1,0 +1,40 @@
+package crd
+
+import (
+	"strings"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+)
+
+// The type of a CRD, and the annotation that holds the release which wrote it.
+const (
+	Kind              = "CustomResourceDefinition"
+	APIVersion        = apiextensionsv1.GroupName + "/v1"
+	ReleaseAnnotation = "reconcilekit.dev/release"
+)
+
+// Content is the part of a CRD that a manifest decides.
+type Content struct {
+	Labels, Annotations map[string]string
+	Finalizers          []string
+	Spec                Spec
+}
+
+// Diff returns the first few paths at which c and other differ.
+func (c Content) Diff(other Content) []string { return jsonvalue.Diff(c.object(), other.object()) }
+
+func (c Content) object() jsonvalue.Object {
+	values := func(in map[string]string) jsonvalue.Object {
+		out := make(jsonvalue.Object, len(in))
+		for key, value := range in {
+			out[key] = value
+		}
+		return out
+	}
+	return jsonvalue.Object{
+		"metadata": jsonvalue.Object{"labels": values(c.Labels), "annotations": values(c.Annotations), "finalizers": strings.Join(c.Finalizers, " ")},
+		"spec":     jsonvalue.Object(c.Spec),
+	}
+}

@@ -1,0 +1,202 @@
+// Package plan decides what it takes to bring a live CRD to its manifest, and
+// which stored objects that puts at risk. It makes no request.
+package plan
+
+import (
+	"maps"
+	"slices"
+
+	semver "k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
+)
+
+// Action is what a plan does to its CRD.
+type Action int
+
+// The actions.
+const (
+	Create  Action = iota
+	Update         // replace the spec
+	Migrate        // update, once the objects have left the versions that go
+	Keep           // nothing differs
+	Yield          // leave it to a newer release
+)
+
+// Options are those of crdinstall.Options that bear on a plan.
+type Options struct {
+	Release, FieldManager     string
+	Downgrade, KeepConversion bool
+}
+
+// Plan is what it takes to bring one live CRD to its manifest.
+type Plan struct {
+	Manifest *manifest.Manifest
+	Live     *crd.Live // nil if there is none
+	// Target is what the CRD should end up with.
+	Target  crd.Content
+	Action  Action
+	Changes []string
+	// Removed lists the live versions that Target lacks, and Dropped those of
+	// them in which objects may be stored.
+	Removed, Dropped []string
+
+	opts   Options
+	owners map[string][]string
+}
+
+// New makes the plan for m.
+func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
+	p := &Plan{Manifest: m, Live: live, Action: Create, opts: opts}
+	if live == nil || live.Terminating() {
+		live = &crd.Live{}
+	}
+	p.owners = fieldowner.Of(live.ManagedFields)
+	p.Target = p.merge(live.Content())
+
+	order := compareReleases(live.Release(), opts.Release)
+	yield := order > 0 && !opts.Downgrade
+	release := opts.Release
+	if yield || order == 0 {
+		release = live.Release()
+	}
+	delete(p.Target.Annotations, crd.ReleaseAnnotation)
+	if release != "" {
+		p.Target.Annotations[crd.ReleaseAnnotation] = release
+	}
+	if live.Spec == nil {
+		return p
+	}
+
+	p.Changes = live.Content().Diff(p.Target)
+	for _, v := range live.Spec.Versions() {
+		if p.Target.Spec.Version(v.Name()) == nil {
+			p.Removed = append(p.Removed, v.Name())
+		}
+	}
+	p.Dropped = slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(v string) bool { return p.Target.Spec.Version(v) != nil })
+	switch {
+	case yield:
+		p.Action = Yield
+	case len(p.Changes) == 0:
+		p.Action = Keep
+	case len(p.Dropped) > 0:
+		p.Action = Migrate
+	default:
+		p.Action = Update
+	}
+	return p
+}
+
+// Writes reports whether the plan changes the CRD.
+func (p *Plan) Writes() bool { return p.Action != Keep && p.Action != Yield }
+
+// merge returns the manifest's content with the parts of live that others own.
+func (p *Plan) merge(live crd.Content) crd.Content {
+	shipped := p.Manifest.Content
+	c := crd.Content{
+		Labels:      p.overlay("labels", live.Labels, shipped.Labels),
+		Annotations: p.overlay("annotations", live.Annotations, shipped.Annotations),
+		Finalizers:  slices.Clone(live.Finalizers),
+		Spec:        shipped.Spec,
+	}
+	for _, f := range shipped.Finalizers {
+		if !slices.Contains(c.Finalizers, f) {
+			c.Finalizers = append(c.Finalizers, f)
+		}
+	}
+	switch {
+	case p.opts.KeepConversion && live.Spec == nil:
+		c.Spec = jsonvalue.With(c.Spec, jsonvalue.Object{"strategy": "None"}, "conversion")
+	case p.opts.KeepConversion:
+		c.Spec = c.Spec.WithConversionOf(live.Spec)
+	case c.Spec.ClientConfig() != nil && live.Spec.CABundle() != "" && (c.Spec.CABundle() == "" || asksForInjection(c.Annotations)):
+		c.Spec = jsonvalue.With(c.Spec, live.Spec.CABundle(), "conversion", "webhook", "clientConfig", "caBundle")
+	}
+	return c
+}
+
+// overlay puts shipped over live, and leaves out the keys that we alone set
+// earlier and no longer ship.
+func (p *Plan) overlay(field string, live, shipped map[string]string) map[string]string {
+	out := map[string]string{}
+	for key, value := range live {
+		owners := p.owners["metadata."+field+"."+key]
+		if len(owners) == 0 || slices.ContainsFunc(owners, func(owner string) bool { return owner != p.opts.FieldManager }) {
+			out[key] = value
+		}
+	}
+	maps.Copy(out, shipped)
+	return out
+}
+
+// asksForInjection tells a CRD whose bundle an injector would put back.
+func asksForInjection(annotations map[string]string) bool {
+	return slices.ContainsFunc([]string{
+		"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret",
+		"cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle",
+	}, func(key string) bool { return annotations[key] != "" })
+}
+
+// compareReleases orders semantic versions. Anything else is below them all.
+func compareReleases(a, b string) int {
+	va, errA := semver.ParseSemantic(a)
+	vb, errB := semver.ParseSemantic(b)
+	switch {
+	case errA == nil && (errB != nil || vb.LessThan(va)):
+		return 1
+	case errB == nil && (errA != nil || va.LessThan(vb)):
+		return -1
+	}
+	return 0
+}
+
+// Next is the content to write now: the target or, for a migration, the target
+// with the stored versions that it drops.
+func (p *Plan) Next() crd.Content {
+	next := p.Target
+	if p.Action != Migrate {
+		return next
+	}
+	// Rewriting through any other version would prune to that one's schema.
+	next.Spec = next.Spec.Serving(next.Spec.Storage())
+	for _, name := range p.Dropped {
+		next.Spec = next.Spec.WithVersion(p.Live.Spec.Version(name))
+	}
+	if p.borrowsWebhook() {
+		next.Spec = next.Spec.WithConversionOf(p.Live.Spec)
+	}
+	return next
+}
+
+// borrowsWebhook reports whether the migration keeps, until its end, a webhook
+// that the manifest drops and that can convert to the new storage version.
+func (p *Plan) borrowsWebhook() bool {
+	live, target := p.Live.Spec, p.Target.Spec
+	return len(p.Dropped) > 0 && live.HasWebhook() && !target.HasWebhook() && live.Version(target.Storage()) != nil
+}
+
+// Replaces returns the CRD that the write lands on, or nil if it creates one.
+func (p *Plan) Replaces() *crd.Live {
+	if p.Action == Create {
+		return nil
+	}
+	return p.Live
+}
+
+// Body is the whole CRD to send for [Plan.Next]. An update holds the
+// resourceVersion that the plan was made from, so that it lands on nothing else.
+func (p *Plan) Body() jsonvalue.Object {
+	next := p.Next()
+	meta := maps.Clone(jsonvalue.Dig(p.Manifest.Rest, "metadata"))
+	meta["labels"], meta["annotations"], meta["finalizers"] = next.Labels, next.Annotations, next.Finalizers
+	if live := p.Replaces(); live != nil {
+		meta["uid"], meta["resourceVersion"], meta["ownerReferences"] = live.UID, live.ResourceVersion, live.OwnerReferences
+	}
+	body := maps.Clone(p.Manifest.Rest)
+	body["metadata"], body["spec"] = meta, next.Spec
+	return body
+}
