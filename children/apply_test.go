@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"fmt"
 	"slices"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -189,7 +191,9 @@ func TestAStoredFieldThatClashesWithOursIsRemoved(t *testing.T) {
 	e.catchUp()
 	e.apply(listOf(d, svc), repaired, repaired)
 	assert.Equal(t, want, stored(e, d).Spec.Template)
-	assert.Equal(t, wantPorts, stored(e, svc).Spec.Ports)
+	if server.Real() { // the embedded server allows two ports of one name
+		assert.Equal(t, wantPorts, stored(e, svc).Spec.Ports)
+	}
 
 	d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType
 	e.apply(listOf(d, svc), updated, unchanged)
@@ -248,6 +252,21 @@ func TestOnceKeepsTheFirstValue(t *testing.T) {
 	e.requireRest(once())
 }
 
+func TestOnceFollowsOurPrunePolicyAndKeepsThatOfAnotherWriter(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	once := func(policy children.PrunePolicy) list {
+		return list{{Object: password("a"), Once: true, Prune: policy}}
+	}
+	key := e.opts.Domain + "/prune"
+	e.apply(once(children.PruneNever))
+	e.apply(once(""), adopted)
+	assert.NotContains(t, stored(e, password("a")).Annotations, key)
+
+	e.edit(password("a"), fmt.Sprintf(`{"metadata":{"labels":null,"annotations":{%q:"never"}}}`, key))
+	e.untilAction(once(""), repaired)
+	e.apply(nil, kept)
+}
+
 func TestAChangeOfConfigurationRollsThePods(t *testing.T) {
 	e := newEnv(t, &corev1.ConfigMap{}, &corev1.Secret{}, &appsv1.Deployment{})
 	d, settings, theirs := deployment("a", "shop:1"), configMap("a", "k", "1"), configMap("theirs", "k", "1")
@@ -304,7 +323,8 @@ func TestAMistakeIsAnErrorBeforeAnyWrite(t *testing.T) {
 		"name for an annotation":    {Object: d, RestartOn: map[string]client.Object{"a b": c}},
 		"later stage":               {Object: d, Stage: -1, RestartOn: map[string]client.Object{"a": configMap("a")}},
 	} {
-		_, err := e.try(list{{Object: configMap("a")}, child})
+		state, err := e.try(list{{Object: configMap("a")}, child})
+		assert.False(t, state.Ready())
 		assert.ErrorIs(t, err, children.ErrInvalid, want)
 		assert.ErrorContains(t, err, want)
 		e.requireRequests(0)
@@ -313,6 +333,12 @@ func TestAMistakeIsAnErrorBeforeAnyWrite(t *testing.T) {
 	d.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "A"}, {Name: "A"}}
 	_, err := e.try(listOf(d))
 	assert.ErrorIs(t, err, children.ErrInvalid, "which only the server can tell")
+
+	_, err = e.try(listOf(&unstructured.Unstructured{Object: map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": "a"}, "data": map[string]any{"pin": 987654321},
+	}}))
+	assert.ErrorContains(t, err, ".data.pin")
+	assert.NotContains(t, err.Error(), "987654321")
 }
 
 func TestAMistakeInSetUpIsAnError(t *testing.T) {

@@ -125,6 +125,12 @@ func (e *env) start() {
 	var err error
 	e.kids, err = children.New(e.cluster(), e.ownerKind, e.opts)
 	require.NoError(e.t, err)
+	e.watch()
+}
+
+// watch stands in for the controller.
+func (e *env) watch() {
+	e.t.Helper()
 	ctx, cancel := context.WithCancel(e.t.Context())
 	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
 	e.queue, e.stop = queue, func() { cancel(); queue.ShutDown() }

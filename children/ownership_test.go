@@ -104,10 +104,10 @@ func TestAdoptingAnotherObjectIsAChoice(t *testing.T) {
 }
 
 func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
-	e := prepare(t, &appsv1.StatefulSet{}, &corev1.Service{}, &corev1.Secret{})
+	e := prepare(t, &appsv1.StatefulSet{}, &corev1.Service{}, &corev1.Secret{}, &batchv1.Job{})
 	e.opts.Labels, e.opts.FormerFieldManagers = map[string]string{"managed-by": e.Namespace}, []string{"manager"}
 	set, svc, token := statefulSet("a", "shop:1"), service("a"), password("a")
-	for _, obj := range []client.Object{set, svc, token, service("dropped")} {
+	for _, obj := range []client.Object{set, svc, token, job("a", "shop:1"), service("dropped")} {
 		obj = here(e, obj)
 		obj.SetLabels(e.opts.Labels)
 		obj.SetOwnerReferences(e.ownerReference())
@@ -115,8 +115,9 @@ func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
 	}
 	before, address := stored(e, set), stored(e, svc).Spec
 	e.catchUp()
-	l := list{{Object: set}, {Object: svc}, {Object: password("a"), Once: true}}
-	e.apply(l, updated, updated, updated, pruned)
+	l := list{{Object: set}, {Object: svc}, {Object: password("a"), Once: true}, {Object: job("a", "shop:1")}}
+	e.apply(l, updated, updated, updated, updated, pruned)
+	assert.EqualValues(t, 1, stored(e, job("a", "")).Generation)
 	assert.Equal(t, before.Spec, stored(e, set).Spec)
 	assert.Equal(t, before.Generation, stored(e, set).Generation)
 	assert.Equal(t, address, stored(e, svc).Spec)

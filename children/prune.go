@@ -92,7 +92,7 @@ func (p *pass) mayPrune(key store.Key, v *store.Version) bool {
 // prune deletes those of found that may go, the last of Options.Kinds first.
 func (p *pass) prune(ctx context.Context, found map[store.Key]*store.Version, may func(store.Key, *store.Version) bool) State {
 	rank := func(key store.Key) int { return slices.Index(p.kinds, p.findKind(key.Kind)) }
-	var state State
+	state := State{}
 	for _, key := range slices.SortedFunc(maps.Keys(found), func(a, b store.Key) int {
 		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	}) {

@@ -131,7 +131,7 @@ func (r *request) explain(ctx context.Context, writeErr error) error {
 	case errors.Is(err, apierror.ErrGone), errors.Is(err, apierror.ErrReplaced), errors.Is(err, apierror.ErrRaced):
 		return staleError{apierror.Refused(writeErr)}
 	case refusal.Malformed(err):
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+		return fmt.Errorf("%w: %w", ErrInvalid, refusal.Redacted(err))
 	}
 	if fields := refusal.Immutable(err); len(fields) > 0 && !creating {
 		return &ImmutableError{Fields: fields, Err: refusal.Redacted(err)}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -69,14 +70,10 @@ func (r Result) pending() bool { return !r.Ready && r.Action != Pruned && r.Acti
 // each child that has left the list.
 type State []Result
 
-// Ready reports whether every child in the list is ready, and nothing failed.
+// Ready reports whether every child in the list is ready, and nothing failed. The
+// nil State that comes with a mistake is not ready.
 func (s State) Ready() bool {
-	for _, r := range s {
-		if r.pending() {
-			return false
-		}
-	}
-	return true
+	return s != nil && !slices.ContainsFunc(s, Result.pending)
 }
 
 // Message says which children are not ready and why, for a condition. It names

@@ -78,7 +78,7 @@ func (a *application) update(ctx context.Context, action Action) error {
 func (a *application) updateDoc(ctx context.Context) (*unstructured.Unstructured, error) {
 	values := map[int]any{}
 	for i, path := range a.item.handOver {
-		if !a.entries().Owns(a.manager, path) {
+		if !a.entries().Owns(a.manager, path...) {
 			continue
 		}
 		stored, err := a.contents(ctx)
@@ -143,10 +143,17 @@ func (a *application) confirmOwner(ctx context.Context) error {
 // restoreMarks writes only the metadata of a child with Once. An apply would
 // have to repeat its contents, or they would be removed.
 func (a *application) restoreMarks(ctx context.Context) error {
+	annotations := map[string]*string{}
+	if key := a.marks.PruneKey(); a.entries().Owns(a.manager, "metadata", "annotations", key) {
+		annotations[key] = nil // unless it is still wanted
+	}
+	for key, value := range a.wanted.Annotations {
+		annotations[key] = &value
+	}
 	return a.patch(ctx, types.MergePatchType, map[string]any{"metadata": map[string]any{
 		"resourceVersion": a.live.GetResourceVersion(),
 		"labels":          a.wanted.Labels,
-		"annotations":     a.wanted.Annotations,
+		"annotations":     annotations,
 		"ownerReferences": a.wanted.Merged(a.live).OwnerReferences,
 	}})
 }

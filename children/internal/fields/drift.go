@@ -67,7 +67,7 @@ func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath
 		return nil
 	case isList && len(list) == 0:
 		return nil // an empty keyed list has no owner
-	case len(object) > 0:
+	case len(object) > 0 && last.FieldName != nil:
 		return w.fields(path, fieldpath.NewSet(), object)
 	}
 	return path

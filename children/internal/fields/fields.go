@@ -37,14 +37,18 @@ func (es Entries) Applied(manager string) *metav1.FieldsV1 {
 	return nil
 }
 
-// Owns reports whether manager has applied the field at path, or one inside it.
-func (es Entries) Owns(manager string, path []string) bool {
+// Owns reports whether manager owns the field at path, or one inside it.
+func (es Entries) Owns(manager string, path ...string) bool {
 	elements := make(fieldpath.Path, len(path))
 	for i, name := range path {
 		elements[i] = fieldpath.FieldNameElement(name)
 	}
-	set := parse(es.Applied(manager))
-	return set.Has(elements) || !below(set, elements).Empty()
+	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager && touches(e, elements) })
+}
+
+func touches(e metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
+	set := parse(e.FieldsV1)
+	return set.Has(path) || !below(set, path).Empty()
 }
 
 func below(set *fieldpath.Set, path fieldpath.Path) *fieldpath.Set {
@@ -62,7 +66,7 @@ func (es Entries) Rival(manager string, path fieldpath.Path) string {
 		if e.Manager == manager || e.Subresource == "status" {
 			continue
 		}
-		if set := parse(e.FieldsV1); len(path) > 0 && (set.Has(path) || !below(set, path).Empty()) {
+		if len(path) > 0 && touches(e, path) {
 			return e.Manager
 		}
 		if last.Time == nil || last.Time.Before(e.Time) {

@@ -35,6 +35,9 @@ func Malformed(err error) bool {
 // Redacted returns err without the values that the server quotes, which can be a
 // whole Pod template.
 func Redacted(err error) error {
+	if Malformed(err) {
+		return redacted{regexp.MustCompile(`, got .*`).ReplaceAllString(err.Error(), ""), err}
+	}
 	var lines []string
 	for _, cause := range apierror.Causes(err) {
 		if cause.Field == "" {
