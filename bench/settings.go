@@ -27,6 +27,9 @@ func allRows() []row {
 		{"contended", func(ctx context.Context, s settings) ([]line, error) { return measureLife(ctx, s, true) }, true},
 		{"scale", measureScale, true},
 		{"idle", measureIdle, true},
+		{"children", measureChildren, true},
+		{"children-heap", measureChildrenHeap, true},
+		{"children-scale", measureChildrenScale, true},
 		{"dispatch", measureDispatch, false},
 		{"referrers", measureReferrers, false},
 		{"crds", measureCRDs, true},
@@ -38,6 +41,8 @@ type settings struct {
 	rows                               []row
 	repeats, scaleRepeats              int
 	objects, manyObjects, workers      int
+	owners, manyOwners                 int
+	childrenRepeats                    int
 	references, manyReferences         int
 	operations, batches                int
 	hook                               time.Duration
@@ -62,6 +67,9 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.IntVar(&s.operations, "operations", 100_000, "passes, events or look-ups in a batch")
 	flags.IntVar(&s.objects, "objects", 1000, "objects in a run")
 	flags.IntVar(&s.manyObjects, "many-objects", 10_000, "objects in the large run of scale")
+	flags.IntVar(&s.owners, "owners", 1000, "owners in a run of the children rows")
+	flags.IntVar(&s.manyOwners, "many-owners", 10_000, "owners in the large run of children-scale")
+	flags.IntVar(&s.childrenRepeats, "children-repeats", 1, "runs of each side in children")
 	flags.IntVar(&s.workers, "workers", 8, "workers of each controller")
 	flags.DurationVar(&s.hook, "hook", 20*time.Millisecond, "how long the hook takes")
 	flags.IntVar(&s.references, "references", 1000, "references in the small tracker")
@@ -75,7 +83,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		return s, fmt.Errorf("unexpected argument %q; choose rows with -rows", flags.Arg(0))
-	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.workers) < 1 || s.hook < 0:
+	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.owners, s.manyOwners, s.childrenRepeats, s.workers) < 1 || s.hook < 0:
 		return s, errors.New("sizes and repeats must be positive, and -hook not negative")
 	case min(s.references, s.manyReferences) < 2:
 		return s, errors.New("a tracker needs at least 2 references")
