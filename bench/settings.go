@@ -76,7 +76,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.IntVar(&s.manyReferences, "many-references", 100_000, "references in the large tracker")
 	flags.StringVar(&s.cpuProfile, "cpuprofile", "", "write a CPU profile to this `file`")
 	flags.StringVar(&s.heapProfile, "heapprofile", "", "write to this `file` what is on the heap after the last large run of scale")
-	flags.StringVar(&s.startOnce, "start-once", "", "only time one start of the `server`, embedded or binaries; the start row runs this")
+	flags.StringVar(&s.startOnce, "start-once", "", "only time one start of the `server`, embedded, everything or binaries; the start row runs this")
 	if err := flags.Parse(args); err != nil {
 		return s, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"embed"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
+//go:embed crd.yaml webhooks.yaml
+var startManifests embed.FS
+
 // measureStart gives each start a new process, as go test does. A second
 // embedded server in one process would find its one-time work already done.
 func measureStart(ctx context.Context, s settings) ([]line, error) {
@@ -24,7 +28,7 @@ func measureStart(ctx context.Context, s settings) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	results, err := alternate(ctx, []string{"embedded", "binaries"}, s.repeats, func(server string, _ bool) (float64, error) {
+	results, err := alternate(ctx, []string{"embedded", "everything", "binaries"}, s.repeats, func(server string, _ bool) (float64, error) {
 		cmd := exec.CommandContext(ctx, self, "-start-once", server)
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) } // so that it stops its server
 		cmd.Stderr = os.Stderr
@@ -37,22 +41,33 @@ func measureStart(ctx context.Context, s settings) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	return []line{{"Starting testenv", "time to the first reply, s", results[0], "envtest with binaries", results[1], atMostTimes(0.25)}}, nil
+	return []line{
+		{"Starting testenv", "time to the first reply, s", results[0], "envtest with binaries", results[2], atMostTimes(0.25)},
+		{"", "with a CRD, webhooks and settled controllers, s", results[1], "envtest with binaries, empty", results[2], atMostTimes(0.15)},
+	}, nil
 }
 
 // startOnce prints the seconds that it takes to start a server and get a reply.
 func startOnce(ctx context.Context, server string, out io.Writer) (err error) {
-	if server != "embedded" && server != "binaries" {
-		return fmt.Errorf("there is no server %q; choose embedded or binaries", server)
+	opts, ok := map[string]testenv.Options{
+		"binaries":   {},
+		"embedded":   {Embedded: true},
+		"everything": {Embedded: true, CRDs: testenv.FS(startManifests), Webhooks: testenv.FS(startManifests), Controllers: testenv.AllControllers},
+	}[server]
+	if !ok {
+		return fmt.Errorf("there is no server %q; choose embedded, everything or binaries", server)
 	}
 	started := time.Now()
-	srv, err := testenv.Start(ctx, testenv.Options{Embedded: server == "embedded"})
+	srv, err := testenv.Start(ctx, opts)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, srv.Stop()) }()
 	if server == "binaries" && !srv.Real() {
 		return errors.New("set KUBEBUILDER_ASSETS to a folder that holds kube-apiserver and etcd")
+	}
+	if err := srv.Settle(ctx); err != nil {
+		return err
 	}
 	core, err := corev1client.NewForConfig(srv.Config())
 	if err != nil {

@@ -1,10 +1,13 @@
 package testenv_test
 
 import (
+	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -13,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
+	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -114,6 +118,22 @@ func TestAServerWithEverythingOn(t *testing.T) {
 		})
 	}
 	run("a test puts up small webhooks", func(t *testing.T, in metav1.ObjectMeta) { testAdmit(t, srv, in) })
+	run("the dependents of a kind that was added and then removed are collected", func(t *testing.T, in metav1.ObjectMeta) {
+		set, err := crdinstall.LoadPaths("testdata/crd")
+		require.NoError(t, err)
+		installer, err := crdinstall.New(srv.Config(), crdinstall.Options{Force: true})
+		require.NoError(t, err)
+		_, err = installer.Apply(ctx, set)
+		require.NoError(t, err)
+		owner, child := parse(t, "{apiVersion: example.com/v2, kind: Timer, metadata: {namespace: "+in.Namespace+", name: a}}"), &corev1.Secret{ObjectMeta: in}
+		require.NoError(t, c.Create(ctx, owner))
+		require.NoError(t, controllerutil.SetControllerReference(owner, child, c.Scheme()))
+		require.NoError(t, c.Create(ctx, child))
+		read(t, child)
+		_, err = installer.Delete(ctx, set)
+		require.NoError(t, err)
+		testenv.WaitGone(t, c, child)
+	})
 	run("only a workload has a roll-out", func(t *testing.T, in metav1.ObjectMeta) {
 		require.ErrorContains(t, srv.SetRollout(ctx, &corev1.Secret{ObjectMeta: in}, testenv.RolloutHeld), "is no Deployment")
 	})
@@ -128,4 +148,34 @@ func TestAServerWithEverythingOn(t *testing.T) {
 		require.NotContains(t, text, "managedFields")
 		require.Contains(t, failure(t, time.Second, func(tb testing.TB) { testenv.WaitGone(tb, c, secret) }), "uid: "+string(secret.UID))
 	})
+}
+
+func TestSettleNamesWhatTheServerRefuses(t *testing.T) {
+	t.Parallel()
+	srv := testenv.NewWith(t, testenv.Options{Embedded: true, Controllers: testenv.GarbageCollection})
+	garbage := &corev1.Secret{ObjectMeta: named("a")}
+	garbage.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: "absent", UID: "absent"}}
+	var refusal atomic.Pointer[apierrors.StatusError]
+	refusal.Store(apierrors.NewBadRequest("keep it"))
+	remove := testenv.Admit(t, srv, garbage, func(*corev1.Secret) error { return refusal.Load() },
+		testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Delete}})
+	require.NoError(t, srv.Client().Create(t.Context(), garbage))
+	require.Regexp(t, "Secret default/a: .*keep it", fmt.Sprint(srv.Settle(t.Context())))
+	refusal.Store(apierrors.NewNotFound(corev1.Resource("secrets"), "a"))
+	require.Regexp(t, "Secret default/a: .*not found", fmt.Sprint(srv.Settle(t.Context())))
+	remove()
+	testenv.WaitGone(t, srv.Client(), garbage)
+}
+
+func testNoControllers(t *testing.T, srv *testenv.Server) {
+	c, ctx := srv.Client(), t.Context()
+	d := deployment(srv.Namespace(t), "a")
+	d.OwnerReferences = []metav1.OwnerReference{{APIVersion: "v1", Kind: "Secret", Name: "absent", UID: "absent"}}
+	require.NoError(t, c.Create(ctx, d))
+	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: d.Namespace}}
+	require.NoError(t, c.Delete(ctx, ns))
+	require.NoError(t, srv.Settle(ctx))
+	require.Equal(t, !srv.Real(), apierrors.IsNotFound(c.Get(ctx, client.ObjectKeyFromObject(ns), ns)), "the embedded server's goes at once")
+	require.NoError(t, c.Update(ctx, d), "nobody has changed or deleted it")
+	require.ErrorContains(t, srv.SetRollout(ctx, d, testenv.RolloutHeld), "Options.Controllers")
 }

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"time"
 
@@ -23,9 +22,12 @@ import (
 
 func (s *Server) loadCRDs() (*crdinstall.Set, error) {
 	m := s.opts.CRDs
+	if err := m.check(); err != nil {
+		return nil, err
+	}
 	var parts []*crdinstall.Set
-	if len(m.paths) > 0 {
-		set, err := crdinstall.LoadPaths(m.paths...)
+	for _, path := range m.paths { // one by one, so that each must hold a CRD
+		set, err := crdinstall.LoadPaths(path)
 		if err != nil {
 			return nil, err
 		}
@@ -37,9 +39,6 @@ func (s *Server) loadCRDs() (*crdinstall.Set, error) {
 			return nil, err
 		}
 		parts = append(parts, set)
-	}
-	if len(parts) == 0 {
-		return nil, errors.New("no file is named")
 	}
 	set, err := crdinstall.Merge(parts...)
 	if err != nil {

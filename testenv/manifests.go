@@ -36,6 +36,16 @@ func Paths(paths ...string) *Manifests { return &Manifests{paths: slices.Clone(p
 // FS names the .yaml, .yml and .json files of file systems, such as an embed.FS.
 func FS(fsys ...fs.FS) *Manifests { return &Manifests{fsys: slices.Clone(fsys)} }
 
+func (m *Manifests) check() error {
+	if m == nil || len(m.paths)+len(m.fsys) == 0 {
+		return errors.New("no file is named")
+	}
+	if slices.ContainsFunc(m.fsys, func(fsys fs.FS) bool { return fsys == nil }) {
+		return errors.New("a file system is nil")
+	}
+	return nil
+}
+
 // document is one object of a file.
 type document struct {
 	metav1.TypeMeta
@@ -45,6 +55,9 @@ type document struct {
 
 // read returns the documents that it can read, and what is wrong with the rest.
 func (m *Manifests) read() (docs []document, err error) {
+	if err := m.check(); err != nil {
+		return nil, err
+	}
 	var errs []error
 	walk := func(fsys fs.FS, root, dir string) {
 		err := fs.WalkDir(fsys, root, func(name string, entry fs.DirEntry, err error) error {
@@ -96,7 +109,7 @@ func readFile(fsys fs.FS, name, shown string) (docs []document, err error) {
 			}
 			return docs, errors.Join(errs...)
 		}
-		if text, err = yaml.YAMLToJSON(text); err != nil {
+		if text, err = yaml.YAMLToJSONStrict(text); err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", origin, err))
 		}
 		docs = append(docs, objectsIn(text, origin)...)

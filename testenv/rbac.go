@@ -64,9 +64,6 @@ func (r RBAC) Check(counters ...*Counter) error {
 }
 
 func (r RBAC) grants() ([]rbac.Grant, error) {
-	if r.Manifests == nil {
-		return nil, errors.New("no file is named")
-	}
 	docs, err := r.Manifests.read()
 	var m rbac.Manifests
 	var errs [4]error

@@ -28,9 +28,8 @@ func edited(t *testing.T, file, old, replacement string) *testenv.Manifests {
 	return testenv.FS(fstest.MapFS{file: {Data: []byte(strings.Replace(string(text), old, replacement, 1))}})
 }
 
-func TestRolesAreHeldAgainstRequests(t *testing.T) {
-	t.Parallel()
-	server, ctx := testenv.NewWith(t, testenv.Options{}), t.Context()
+func testRBAC(t *testing.T, server *testenv.Server) {
+	ctx := t.Context()
 	cfg, counter := testenv.Count(server.Config())
 	if server.Real() { // which must agree that nothing is missing
 		text, err := os.ReadFile("testdata/rbac/roles.yaml")
@@ -50,7 +49,7 @@ func TestRolesAreHeldAgainstRequests(t *testing.T) {
 	require.NoError(t, informers.List(ctx, &corev1.ConfigMapList{}))
 	require.Eventually(t, func() bool { return len(counter.Requests().For("configmaps")) > len(counter.Requests().Reads()) }, time.Minute, time.Millisecond)
 	require.NoError(t, c.List(ctx, &corev1.SecretList{}, client.MatchingFields{"metadata.name": "token"}))
-	d := deployment("default", "a")
+	d := deployment("default", "applied")
 	d.TypeMeta = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
 	body, err := yaml.Marshal(d)
 	require.NoError(t, err)
@@ -63,8 +62,8 @@ func TestRolesAreHeldAgainstRequests(t *testing.T) {
 	for _, test := range []struct{ old, replacement, want string }{
 		{"[list, watch]", "[watch]", missing + "list configmaps"},
 		{"[list, watch]", "[list]", missing + "watch configmaps"},
-		{"[create, patch]", "[patch]", missing + "create deployments.apps named a in namespace default"},
-		{"deployments/status", "deployments/scale", missing + "update deployments.apps/status named a in namespace default\nunused: ClusterRole operator allows update deployments.apps/scale"},
+		{"[create, patch]", "[patch]", missing + "create deployments.apps named applied in namespace default"},
+		{"deployments/status", "deployments/scale", missing + "update deployments.apps/status named applied in namespace default\nunused: ClusterRole operator allows update deployments.apps/scale"},
 		{"[token]", "[token, other]", "unused: ClusterRole operator allows list secrets named other"},
 		{"[get]", "[get, delete]", "unused: Role election allows delete leases.coordination.k8s.io in namespace default"},
 		{"name: election, namespace: default", "name: election, namespace: other", missing + "get leases.coordination.k8s.io named lease in namespace default"},

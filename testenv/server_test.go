@@ -91,6 +91,9 @@ func TestBothServersAgree(t *testing.T) {
 		counter.Reset()
 		require.Empty(t, counter.Requests())
 	})
+	t.Run("roles are held against requests", func(t *testing.T) { testRBAC(t, srv) })
+	t.Run("an operator that compares with DeepEqual never rests", func(t *testing.T) { testDeepEqualOperator(t, srv) })
+	t.Run("no controller runs unless asked for", func(t *testing.T) { testNoControllers(t, srv) })
 	t.Run("kubectl works", func(t *testing.T) { testKubectl(t, srv) })
 }
 

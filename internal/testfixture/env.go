@@ -2,17 +2,13 @@ package testfixture
 
 import (
 	"context"
-	"crypto/rand"
 	"embed"
-	"fmt"
 	"io/fs"
-	"os"
 	"strings"
 	"testing"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -47,33 +43,12 @@ func Scheme() *runtime.Scheme {
 // Main is a TestMain that starts a server with the test kinds.
 func Main(m *testing.M, srv **testenv.Server) {
 	log.SetLogger(logr.Discard())
-	var err error
-	if *srv, err = testenv.Start(context.Background(), testenv.Options{}); err != nil {
-		panic(err)
-	}
-	code := 1
-	if err := Install(context.Background(), (*srv).Config(), manifests); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	} else {
-		code = m.Run()
-	}
-	if err := (*srv).Stop(); err != nil {
-		panic(err)
-	}
-	os.Exit(code)
+	testenv.Main(m, srv, testenv.Options{CRDs: testenv.FS(manifests), Scheme: Scheme()})
 }
 
 // Install applies the CRDs in fsys.
 func Install(ctx context.Context, cfg *rest.Config, fsys fs.FS) error {
-	set, err := crdinstall.Load(fsys)
-	if err != nil {
-		return err
-	}
-	installer, err := crdinstall.New(cfg, crdinstall.Options{})
-	if err != nil {
-		return err
-	}
-	_, err = installer.Apply(ctx, set)
+	_, err := crdinstall.Install(ctx, cfg, fsys, crdinstall.Options{})
 	return err
 }
 
@@ -93,7 +68,7 @@ type Env struct {
 func NewEnv(t *testing.T, srv *testenv.Server, transports ...Transport) *Env {
 	t.Helper()
 	t.Parallel()
-	e := &Env{T: t, Namespace: "test-" + strings.ToLower(rand.Text()[:10])}
+	e := &Env{T: t, Namespace: srv.Namespace(t)}
 	e.Config, e.Counter = testenv.Count(srv.Config())
 	for _, transport := range transports {
 		Intercept(e.Config, transport)
@@ -103,7 +78,6 @@ func NewEnv(t *testing.T, srv *testenv.Server, transports ...Transport) *Env {
 	e.Other = client.WithFieldOwner(other, "other")
 	e.Client, err = client.New(e.Config, client.Options{Scheme: other.Scheme(), Mapper: other.RESTMapper()})
 	require.NoError(t, err)
-	require.NoError(t, e.Other.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}}))
 	return e
 }
 

@@ -87,6 +87,8 @@ func defaultWorkload(part any) {
 		}
 	case *appsv1.ReplicaSetSpec:
 		orNew(&o.Replicas, 1)
+	case *appsv1.DaemonSet:
+		put(&o.Annotations, appsv1.DeprecatedTemplateGeneration, "0")
 	case *appsv1.DaemonSetSpec:
 		orNew(&o.RevisionHistoryLimit, 10)
 		if or(&o.UpdateStrategy.Type, "RollingUpdate"); o.UpdateStrategy.Type == "RollingUpdate" {

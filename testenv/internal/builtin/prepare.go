@@ -29,7 +29,7 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 		admitPod(&o.Spec)
 		o.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(&o.Spec)}
 	case *appsv1.DaemonSet:
-		put(&o.Annotations, appsv1.DeprecatedTemplateGeneration, "1")
+		o.Annotations[appsv1.DeprecatedTemplateGeneration] = strconv.Itoa(max(1, templateGeneration(o)))
 	case *batchv1.Job:
 		if !*o.Spec.ManualSelector {
 			generateSelector(o)
@@ -69,16 +69,20 @@ func (k Kind) PrepareUpdate(obj, old runtime.Object, a *Allocator) {
 		changed = differ(o.Labels, old.(*discoveryv1.EndpointSlice).Labels)
 	case *appsv1.DaemonSet:
 		before := old.(*appsv1.DaemonSet)
-		n, _ := strconv.Atoi(before.Annotations[appsv1.DeprecatedTemplateGeneration]) // anything else counts as 0
+		n := templateGeneration(before)
 		if differ(o.Spec.Template, before.Spec.Template) {
 			n++
 		}
-		delete(o.Annotations, appsv1.DeprecatedTemplateGeneration)
-		put(&o.Annotations, appsv1.DeprecatedTemplateGeneration, strconv.Itoa(n))
+		o.Annotations[appsv1.DeprecatedTemplateGeneration] = strconv.Itoa(n)
 	}
 	if k.Has(Generation) && (changed || specChanged(obj, old)) {
 		obj.(metav1.Object).SetGeneration(old.(metav1.Object).GetGeneration() + 1)
 	}
+}
+
+func templateGeneration(ds *appsv1.DaemonSet) int {
+	n, _ := strconv.Atoi(ds.Annotations[appsv1.DeprecatedTemplateGeneration]) // anything else counts as 0
+	return n
 }
 
 // PrepareStatusUpdate keeps what an update of the status cannot change.

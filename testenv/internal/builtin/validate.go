@@ -1,6 +1,7 @@
 package builtin
 
 import (
+	"fmt"
 	"maps"
 	"reflect"
 	"slices"
@@ -18,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/utils/ptr"
 )
 
 // ValidateName applies the kind's rule for names. The registry has checked that
@@ -37,15 +39,20 @@ func ValidateName(obj runtime.Object) field.ErrorList {
 	if _, ok := obj.(*batchv1.CronJob); ok && len(name) > 52 {
 		problems = append(problems, "must be no more than 52 characters")
 	}
+	if job, ok := obj.(*batchv1.Job); ok && *job.Spec.CompletionMode == batchv1.IndexedCompletion {
+		problems = append(problems, validation.IsDNS1123Label(fmt.Sprint(name, "-", max(0, ptr.Deref(job.Spec.Completions, 0)-1)))...) // a Pod's hostname
+	}
 	if name == "" {
 		return nil // the registry says that a name is required
 	}
-	return invalid(field.NewPath("metadata", "name"), name, problems)
+	// Some labels hold the name. The registry checks labels only if all else is valid.
+	return append(invalid(field.NewPath("metadata", "name"), name, problems),
+		metav1validation.ValidateLabels(obj.(metav1.Object).GetLabels(), field.NewPath("metadata", "labels"))...)
 }
 
 // Validate applies the few rules that an operator most often breaks with a
 // value that it computes, or by merging into what the server has defaulted. It
-// requires no field.
+// accepts an object that leaves required fields out.
 func Validate(obj runtime.Object) field.ErrorList {
 	spec := field.NewPath("spec")
 	switch o := obj.(type) {
@@ -56,7 +63,11 @@ func Validate(obj runtime.Object) field.ErrorList {
 	case *corev1.Pod:
 		return validatePod(spec, &o.Spec)
 	case *batchv1.Job:
-		return validateWorkload(nil, nil, &o.Spec.Template)
+		errs := validateWorkload(nil, o.Spec.Selector, &o.Spec.Template)
+		if o.Spec.Selector == nil { // an update has dropped the generated one
+			errs = append(errs, field.Required(spec.Child("selector"), ""), mismatch(&o.Spec.Template))
+		}
+		return errs
 	case *appsv1.ReplicaSet:
 		return validateWorkload(o.Spec.Replicas, o.Spec.Selector, &o.Spec.Template)
 	case *appsv1.StatefulSet:
@@ -94,9 +105,13 @@ func validateWorkload(replicas *int32, selector *metav1.LabelSelector, template 
 		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*replicas), field.NewPath("spec", "replicas"))...)
 	}
 	if s, err := metav1.LabelSelectorAsSelector(selector); selector != nil && err == nil && !s.Matches(labels.Set(template.Labels)) {
-		errs = append(errs, field.Invalid(path.Child("metadata", "labels"), template.Labels, "`selector` does not match template `labels`"))
+		errs = append(errs, mismatch(template))
 	}
 	return errs
+}
+
+func mismatch(template *corev1.PodTemplateSpec) *field.Error {
+	return field.Invalid(field.NewPath("spec", "template", "metadata", "labels"), template.Labels, "`selector` does not match template `labels`")
 }
 
 func validatePod(path *field.Path, spec *corev1.PodSpec) (errs field.ErrorList) {

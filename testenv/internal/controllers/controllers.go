@@ -15,11 +15,12 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // Options says which controllers run.
@@ -99,21 +100,26 @@ func (m *Manager) reconcile(ctx context.Context, caches *caches) error {
 	defer m.mu.Unlock()
 	all := m.plan(caches.snapshot(ctx))
 	safe := slices.DeleteFunc(slices.Clone(all), func(a action) bool { return a.final })
-	errs := m.run(ctx, safe)
-	if len(safe) < len(all) {
-		live, err := m.cluster.snapshot(ctx)
-		if err != nil {
-			return err
-		}
-		errs = append(errs, m.run(ctx, m.plan(live))...)
+	failed := m.run(ctx, safe...)
+	if len(safe) == len(all) {
+		return failed
 	}
-	return errors.Join(errs...)
+	live, err := m.cluster.snapshot(ctx)
+	if err != nil {
+		return err
+	}
+	return m.run(ctx, m.plan(live)...)
 }
 
-// Settle returns once the controllers have nothing to do.
+// Settle returns once the controllers have nothing to do, or an action has
+// failed twice on one version of its object: the first time it may have lost a race.
 func (m *Manager) Settle(ctx context.Context) error {
-	var lost error
-	err := wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	type version struct {
+		uid             types.UID
+		resourceVersion string
+	}
+	failed := map[version]bool{}
+	return wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
 		revision, err := m.cluster.revision(ctx)
@@ -125,18 +131,18 @@ func (m *Manager) Settle(ctx context.Context) error {
 			return false, err
 		}
 		actions := m.plan(live)
+		for _, a := range actions {
+			err, v := m.run(ctx, a), version{a.object.UID, a.object.ResourceVersion}
+			if err != nil && failed[v] {
+				return false, err
+			}
+			failed[v] = err != nil
+		}
 		if len(actions) == 0 {
 			m.settledAt = revision
 		}
-		errs := m.run(ctx, actions)
-		lost = errors.Join(errs...)
-		refused := slices.DeleteFunc(errs, func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsNotFound(err) })
-		return len(actions) == 0, errors.Join(refused...)
+		return len(actions) == 0, nil
 	})
-	if wait.Interrupted(err) {
-		return errors.Join(err, lost)
-	}
-	return err
 }
 
 // plan returns at most one action for each object.
@@ -159,14 +165,14 @@ func (m *Manager) plan(s snapshot) []action {
 	})
 }
 
-func (m *Manager) run(ctx context.Context, actions []action) []error {
+func (m *Manager) run(ctx context.Context, actions ...action) error {
 	var errs []error
 	for _, a := range actions {
 		if err := a.do(ctx, m.cluster); err != nil {
-			errs = append(errs, fmt.Errorf("%s: %w", a.object, err))
+			errs = append(errs, fmt.Errorf("%s: %w", a.object, apierror.Refused(err)))
 		} else if a.once {
 			m.done[a.object.UID] = a.object.ResourceVersion
 		}
 	}
-	return errs
+	return errors.Join(errs...)
 }

@@ -41,6 +41,9 @@ func (n *namespaceAdmission) Admit(ctx context.Context, a admission.Attributes, 
 		return nil
 	}
 	ns, err := n.store.Get(request.WithNamespace(ctx, ""), a.GetNamespace(), &metav1.GetOptions{})
+	if apierrors.IsNotFound(err) { // the store's error names the resource of the request
+		return apierrors.NewNotFound(corev1.Resource("namespaces"), a.GetNamespace())
+	}
 	if err != nil || op != admission.Create || ns.(*corev1.Namespace).DeletionTimestamp == nil {
 		return err
 	}
