@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/discovery"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
@@ -133,6 +134,11 @@ func TestAServerWithEverythingOn(t *testing.T) {
 		_, err = installer.Delete(ctx, set)
 		require.NoError(t, err)
 		testenv.WaitGone(t, c, child)
+	})
+	run("the first request for a schema finds the CRDs", func(t *testing.T, _ metav1.ObjectMeta) {
+		text, err := discovery.NewDiscoveryClientForConfigOrDie(srv.Config()).RESTClient().Get().AbsPath("/openapi/v3/apis/test.example.com/v1").DoRaw(ctx)
+		require.NoError(t, err)
+		require.Contains(t, string(text), `"kind":"Widget"`)
 	})
 	run("only a workload has a roll-out", func(t *testing.T, in metav1.ObjectMeta) {
 		require.ErrorContains(t, srv.SetRollout(ctx, &corev1.Secret{ObjectMeta: in}, testenv.RolloutHeld), "is no Deployment")

@@ -5,6 +5,10 @@
 // kube-apiserver and etcd, the same calls start those instead, and fail if they
 // cannot.
 //
+// [NewWith] and [Main] give a server with an operator's CRDs and webhooks, and
+// with stand-ins for a cluster's controllers. [WaitFor] waits for an object,
+// [Count] records the operator's requests, and [RBAC] holds them against its roles.
+//
 // # Guarantees
 //
 // The server listens on loopback only, refuses requests without credentials,
@@ -14,11 +18,11 @@
 //
 // # Assumptions
 //
-// Neither server runs controllers: nothing collects garbage, empties a
-// namespace or starts a Pod. The embedded server stores the common built-in
-// kinds without validating or defaulting them, and has no RBAC and no admission
-// beyond checking that a namespace exists. A test that needs more can skip
-// unless [Server.Real].
+// No controller runs unless [Options] asks for it, and none starts a Pod. The
+// embedded server gives the common built-in kinds their defaults, immutable
+// fields and rules for names, but does not validate them in full, and it enforces
+// neither RBAC nor admission policies. A test that needs more can skip unless
+// [Server.Real].
 //
 // The embedded server logs through klog, which is process-wide, so starting it
 // turns klog's own output off. A logger given to klog.SetLogger still receives

@@ -26,8 +26,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/builtin"
 )
 
+type apiServer struct {
+	*extserver.CustomResourceDefinitions
+	config *server.Config
+}
+
 // newAPIServer assembles the server that admin will talk to.
-func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (*extserver.CustomResourceDefinitions, error) {
+func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (*apiServer, error) {
 	kinds := builtin.Kinds()
 	scheme, err := newScheme(kinds)
 	if err != nil {
@@ -41,6 +46,7 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 	cfg.EffectiveVersion = namedVersion{compatibility.DefaultBuildEffectiveVersion()}
 	cfg.MergedResourceConfig = extserver.DefaultAPIResourceConfigSource()
 	cfg.EnableProfiling = false
+	cfg.SkipOpenAPIInstallation = true // see withOpenAPI
 	cfg.Authentication.Authenticator = authenticatorfactory.NewFromTokens(map[string]*user.DefaultInfo{
 		admin.BearerToken: {Name: "admin", Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
 	}, nil)
@@ -80,7 +86,7 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 		return nil, fmt.Errorf("install built-in kinds: %w", err)
 	}
 	installDiscovery(crds)
-	return crds, nil
+	return &apiServer{crds, &cfg.Config}, nil
 }
 
 func uncachedOptions(endpoint string, codec runtime.Codec) generic.RESTOptionsGetter {

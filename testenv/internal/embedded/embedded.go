@@ -1,5 +1,5 @@
 // Package embedded runs etcd and upstream's apiextensions server in this
-// process, with plain storage for the common built-in kinds.
+// process, with storage for the common built-in kinds.
 package embedded
 
 import (
@@ -19,8 +19,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/kubernetes/scheme"
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
@@ -49,6 +51,7 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	silenceKlog()
+	go applyconfigurations.NewTypeConverter(scheme.Scheme) // client-go parses its schema once, and slowly: let it while etcd starts
 
 	dir, err := os.MkdirTemp("", "testenv")
 	if err != nil {
@@ -87,9 +90,8 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 	}
 	api := crds.GenericAPIServer
 	api.PrepareRun()
-	undo.Push(func() error { api.Destroy(); return nil }, serve(listener, cert, api.Handler))
-
 	running, stopControllers := context.WithCancel(context.Background())
+	undo.Push(func() error { api.Destroy(); return nil }, serve(listener, cert, withOpenAPI(running, crds)))
 	undo.Push(func() error { stopControllers(); crds.Informers.Shutdown(); caches.Shutdown(); return nil })
 	// The controllers poll slowly for their cache, so fill it before they start.
 	crds.Informers.Start(running.Done())
