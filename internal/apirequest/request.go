@@ -42,7 +42,7 @@ func Parse(r *http.Request) Request {
 	req.Resource, req.Name, req.Subresource = parts[0], parts[1], parts[2]
 
 	switch watch := query.Get("watch"); {
-	case r.Method == http.MethodGet && (watch == "true" || watch == "1"):
+	case r.Method == http.MethodGet && (strings.EqualFold(watch, "true") || watch == "1"):
 		req.Verb = "watch"
 	case r.Method == http.MethodGet && req.Name == "":
 		req.Verb = "list"

@@ -136,6 +136,7 @@ func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
 		}},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
+			t.Parallel()
 			t.Run("buggy", func(t *testing.T) {
 				t.Parallel()
 				sweepVerdicts(t, widgetScenario(bug.reconcile, false, bug.steps), Options{}).requireFailures(t, bug.caughtAt...)

@@ -2,10 +2,18 @@ package faults
 
 import (
 	"context"
+	"net/http"
+	"strconv"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
 )
 
 // Cluster is the test's own access to the API server of one run. Its requests
@@ -15,33 +23,74 @@ type Cluster struct {
 	Client client.Client
 	// Config is for building other clients.
 	Config *rest.Config
+	// Server is for what only it can do, such as SetRollout. What is created
+	// through its own client is neither compared nor removed.
+	Server *testenv.Server
 }
 
 // Create returns a [Step.Do] that creates objs in order. Like Delete and Patch
-// it works on copies, so steps and runs can share their objects.
+// it works on copies, so steps and runs can share their objects. An object that
+// needs a namespace and has none gets "default", as with kubectl.
 func (c Cluster) Create(objs ...client.Object) func(context.Context) error {
-	return onCopies(objs, func(ctx context.Context, obj client.Object) error { return c.Client.Create(ctx, obj) })
+	return c.onCopies(objs, func(ctx context.Context, obj client.Object) error { return c.Client.Create(ctx, obj) })
 }
 
 // Delete returns a [Step.Do] that deletes objs in order.
 func (c Cluster) Delete(objs ...client.Object) func(context.Context) error {
-	return onCopies(objs, func(ctx context.Context, obj client.Object) error { return c.Client.Delete(ctx, obj) })
+	return c.onCopies(objs, func(ctx context.Context, obj client.Object) error { return c.Client.Delete(ctx, obj) })
 }
 
 // Patch returns a [Step.Do] that sends obj a JSON merge patch.
 func (c Cluster) Patch(obj client.Object, mergePatch string) func(context.Context) error {
-	return onCopies([]client.Object{obj}, func(ctx context.Context, obj client.Object) error {
+	return c.onCopies([]client.Object{obj}, func(ctx context.Context, obj client.Object) error {
 		return c.Client.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(mergePatch)))
 	})
 }
 
-func onCopies(objs []client.Object, do func(context.Context, client.Object) error) func(context.Context) error {
+func (c Cluster) onCopies(objs []client.Object, do func(context.Context, client.Object) error) func(context.Context) error {
 	return func(ctx context.Context) error {
 		for _, obj := range objs {
-			if err := do(ctx, obj.DeepCopyObject().(client.Object)); err != nil {
+			obj = obj.DeepCopyObject().(client.Object)
+			// An error here is the request's too.
+			if namespaced, _ := c.Client.IsObjectNamespaced(obj); namespaced && obj.GetNamespace() == "" {
+				obj.SetNamespace(metav1.NamespaceDefault)
+			}
+			if err := do(ctx, obj); err != nil {
 				return err
 			}
 		}
 		return nil
 	}
+}
+
+// testTransport carries the test's own requests.
+type testTransport struct {
+	run  *run
+	next http.RoundTripper
+}
+
+// WrappedRoundTripper lets client-go reach the underlying transport.
+func (t testTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
+
+func (t testTransport) RoundTrip(req *http.Request) (*http.Response, error) {
+	if parsed := apirequest.Parse(req); !isWrite(parsed) || parsed.DryRun {
+		return t.next.RoundTrip(req)
+	}
+	req, parsed, err := wire.ReadRequest(req)
+	if err != nil {
+		return nil, err
+	}
+	r := t.run
+	entry, sentAt := r.trace.Request("(test) "+trace.Describe(parsed)), r.ledger.latestRevision()
+	resp, body, err := wire.Exchange(t.next, req)
+	if err != nil {
+		return nil, err
+	}
+	r.trace.SetResult(entry, strconv.Itoa(resp.StatusCode))
+	obj := wire.Decode(body)
+	w := acceptedWrite{parsed, wire.ObjectPath(req, parsed, obj.Name), resp.StatusCode, obj}
+	if resp.StatusCode < http.StatusMultipleChoices && r.stored(w, sentAt) {
+		r.ledger.noteTestWrite(w)
+	}
+	return resp, nil
 }

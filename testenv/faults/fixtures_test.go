@@ -24,16 +24,21 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
 )
 
 // sharedServers spares each sweep in these tests the start of its own.
-var sharedServers pool
+var sharedServers servers.Pool
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
+	if len(os.Args) == 3 && os.Args[1] == asProgram {
+		os.Exit(runAsProgram(os.Args[2] == "true"))
+	}
 	code := m.Run()
-	if err := sharedServers.stop(); err != nil {
+	if err := sharedServers.Stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		code = 1
 	}
@@ -129,7 +134,7 @@ func namespace() *corev1.Namespace {
 func testSweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) *sweep {
 	t.Helper()
 	opts.Scheme, opts.Setup = testScheme(), installWidgets
-	opts.Patience = 300 * time.Millisecond
+	opts.Patience = cmp.Or(opts.Patience, 300*time.Millisecond)
 	s, err := newSweep(scenario, opts)
 	require.NoError(t, err)
 	s.servers = &sharedServers
@@ -144,7 +149,7 @@ func sweepVerdicts(t *testing.T, scenario func(Cluster) Scenario, opts Options) 
 	t.Helper()
 	s := testSweep(t, scenario, opts)
 	require.NoError(t, s.record(t.Context()))
-	s.opts.Parallel = cmp.Or(opts.Parallel, sharedServers.sizeFor(30))
+	s.opts.Parallel = cmp.Or(opts.Parallel, 4)
 	var mu sync.Mutex
 	all := verdicts{}
 	s.each(func(at Point) {
@@ -170,6 +175,18 @@ func (v verdicts) requireFailures(t *testing.T, want ...string) {
 	require.ElementsMatch(t, want, got)
 }
 
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	case <-time.After(d):
+		return nil
+	}
+}
+
 func only(faults ...Fault) func(Point) bool {
 	return func(at Point) bool { return !slices.Contains(faults, at.Fault) }
 }
+
+// WidgetScheme is for the tests outside the package.
+func WidgetScheme() *runtime.Scheme { return testScheme() }

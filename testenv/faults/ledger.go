@@ -6,117 +6,129 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strconv"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
 )
 
-// ledger knows the objects that a run made, and what the test did to them.
-type ledger struct {
-	objects []madeObject
-	// tainted: the run changed an object that it did not make.
-	tainted bool
-	// now and before are the test's own changes in this step and the last.
-	now, before []change
-	// reported has the objects of which a watch told the operator in this step.
-	reported sets.Set[objectID]
-}
-
-type madeObject struct {
-	id   objectID
+// acceptedWrite is a write that the server took, with its reply.
+type acceptedWrite struct {
+	apirequest.Request
 	path string
+	code int
+	obj  wire.Object
 }
 
-// objectID is the same in all versions of an API.
-type objectID struct{ group, resource, namespace, name string }
+func (w acceptedWrite) id() state.ID  { return idOf(w.Request, w.obj) }
+func (w acceptedWrite) created() bool { return w.code == http.StatusCreated }
+func (w acceptedWrite) gone() bool    { return w.obj.GoneAfter(w.Verb) }
 
-func idOf(req apirequest.Request, obj object) objectID {
-	return objectID{req.Group, req.Resource, cmp.Or(obj.Namespace, req.Namespace), cmp.Or(obj.Name, req.Name)}
+// isQuestion reports a create that stores nothing, such as a SubjectAccessReview.
+func (w acceptedWrite) isQuestion() bool { return w.Verb == "create" && w.obj.UID == "" }
+
+func idOf(req apirequest.Request, obj wire.Object) state.ID {
+	return state.ID{Group: req.Group, Resource: req.Resource, Namespace: cmp.Or(obj.Namespace, req.Namespace), Name: cmp.Or(obj.Name, req.Name)}
 }
 
-type change struct {
-	id                     objectID
-	path                   string
-	created, deleted, gone bool
+// ledger knows the objects that a run wrote, and what the test did to them.
+type ledger struct {
+	mu      sync.Mutex
+	objects []writtenObject
+	// revision is the highest resourceVersion seen. A reply with none higher
+	// shows that its write changed nothing.
+	revision uint64
+	// now and before are the test's own writes in this step and the last.
+	now, before []acceptedWrite
+	// reported has the objects of which a watch told the operator in this step.
+	reported sets.Set[state.ID]
 }
 
-// userTransport carries the test's own requests.
-type userTransport struct {
-	run  *run
-	next http.RoundTripper
+type writtenObject struct {
+	id   state.ID
+	path string
+	// foreign: the run did not make it.
+	foreign bool
 }
 
-// WrappedRoundTripper lets client-go reach the underlying transport.
-func (t userTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-func (t userTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if parsed := apirequest.Parse(req); !isWrite(parsed) || parsed.DryRun {
-		return t.next.RoundTrip(req)
-	}
-	req, parsed, err := readRequest(req)
-	if err != nil {
-		return nil, err
-	}
-	r, e := t.run, &entry{text: "(test) " + describe(parsed), result: "no reply"}
-	var revision uint64
-	r.locked(func() { revision, r.trace = r.revision, append(r.trace, e) })
-	resp, body, err := exchange(t.next, req)
-	if err != nil {
-		return nil, err
-	}
-	obj := decodeObject(body)
-	path := objectPath(req, parsed, obj.Name)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	e.result = strconv.Itoa(resp.StatusCode)
-	if resp.StatusCode < http.StatusMultipleChoices && r.stored(parsed, path, resp.StatusCode, obj, revision) {
-		r.made.now = append(r.made.now, change{
-			id: idOf(parsed, obj), path: path, created: resp.StatusCode == http.StatusCreated,
-			deleted: parsed.Verb == "delete", gone: obj.goneAfter(parsed.Verb),
-		})
-	}
-	return resp, nil
+func (l *ledger) latestRevision() uint64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.revision
 }
 
-// stored enters an accepted write that was sent at the given revision, and
-// reports whether it changed anything. It needs the lock.
-func (r *run) stored(req apirequest.Request, path string, code int, obj object, sentAt uint64) bool {
-	gone := obj.goneAfter(req.Verb)
-	if !gone && obj.revision() != 0 && obj.revision() <= sentAt {
+func (l *ledger) noteRevision(revision uint64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.revision = max(l.revision, revision)
+}
+
+// enter takes a write that was sent at the given revision, and reports whether
+// it changed anything. Foreign objects of an ignored resource are not kept.
+func (l *ledger) enter(w acceptedWrite, sentAt uint64, ignored bool) bool {
+	revision := w.obj.Revision()
+	if !w.gone() && revision != 0 && revision <= sentAt {
 		return false
 	}
-	r.revision = max(r.revision, obj.revision())
-	l, id := &r.made, idOf(req, obj)
-	i := slices.IndexFunc(l.objects, func(o madeObject) bool { return o.id == id })
-	switch {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.revision = max(l.revision, revision)
+	i := slices.IndexFunc(l.objects, func(o writtenObject) bool { return o.id == w.id() })
+	switch made := w.created() && w.Subresource == ""; {
 	case i >= 0:
-		l.objects[i].path = path
-	case code == http.StatusCreated && req.Subresource == "":
-		if obj.UID != "" { // A review, such as a SubjectAccessReview, is not stored.
-			l.objects = append(l.objects, madeObject{id: id, path: path})
-		}
-	case !r.ignores(req.Resource):
-		l.tainted = true
+		l.objects[i].path = w.path
+	case made && w.isQuestion():
+	case made || !ignored:
+		l.objects = append(l.objects, writtenObject{w.id(), w.path, !made})
 	}
 	return true
 }
 
-func (l *ledger) beginStep() { l.before, l.now, l.reported = l.now, nil, sets.New[objectID]() }
+func (l *ledger) written() []writtenObject {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.objects)
+}
+
+func (l *ledger) noteTestWrite(w acceptedWrite) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.now = append(l.now, w)
+}
+
+func (l *ledger) noteEvent(watch apirequest.Request, obj wire.Object) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.revision = max(l.revision, obj.Revision())
+	l.reported.Insert(idOf(watch, obj))
+}
+
+func (l *ledger) beginStep() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.before, l.now, l.reported = l.now, nil, sets.New[state.ID]()
+}
 
 // seen reports whether a watch has reported an object that the test changed.
 func (l *ledger) seen() bool {
-	return slices.ContainsFunc(l.now, func(c change) bool { return l.reported.Has(c.id) })
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.ContainsFunc(l.now, func(w acceptedWrite) bool { return l.reported.Has(w.id()) })
 }
 
 // recreates reports whether the test created an object again that it deleted a
 // step earlier, and could have done so without the operator.
 func (l *ledger) recreates() (found bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	for _, old := range l.before {
-		if old.deleted && slices.ContainsFunc(l.now, func(c change) bool { return c.created && c.id == old.id }) {
-			if !old.gone {
+		if old.Verb == "delete" && slices.ContainsFunc(l.now, func(w acceptedWrite) bool { return w.created() && w.id() == old.id() }) {
+			if !old.gone() {
 				return false
 			}
 			found = true
@@ -128,26 +140,29 @@ func (l *ledger) recreates() (found bool) {
 // heldDeletions has the paths of the objects that outlived their deletion, if
 // the test did nothing but delete in this step.
 func (l *ledger) heldDeletions() (paths []string) {
-	for _, c := range l.now {
-		if !c.deleted {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, w := range l.now {
+		if w.Verb != "delete" {
 			return nil
 		}
-		if !c.gone {
-			paths = append(paths, c.path)
+		if !w.gone() {
+			paths = append(paths, w.path)
 		}
 	}
 	return paths
 }
 
-// remove restores the server to its state before the run, or says that it cannot.
-func (l *ledger) remove(ctx context.Context, srv *server) error {
-	if l.tainted {
+// removeAll restores the server to its state before the run, or says that it cannot.
+func (l *ledger) removeAll(ctx context.Context, srv *servers.Server) error {
+	objects := l.written()
+	if slices.ContainsFunc(objects, func(o writtenObject) bool { return o.foreign }) {
 		return errors.New("the run changed an object that Setup made")
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for _, o := range slices.Backward(l.objects) {
-		if err := srv.purge(ctx, o.id.resource, o.path); err != nil {
+	for _, o := range slices.Backward(objects) {
+		if err := srv.Purge(ctx, o.id.Resource, o.path); err != nil {
 			return err
 		}
 	}

@@ -2,12 +2,14 @@ package faults
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
 )
 
 const (
@@ -32,6 +34,14 @@ type stepRecord struct {
 	finalized bool
 	// recreates: Do created an object that the step before deleted outright.
 	recreates bool
+	// accepted has the operator's writes that the server took, with or without effect.
+	accepted []string
+	// slow: the operator wrote again after it had seemed to be at rest.
+	slow bool
+	// restartable: the step asks for a [Restart], and the operator was running.
+	restartable bool
+	// end is the cluster after a step without a Check.
+	end *state.Snapshot
 }
 
 // plan is what the runs with faults need to know of those without.
@@ -43,6 +53,8 @@ type plan struct {
 	longGap sets.Set[string]
 	// unsteady has the writes that only one of the runs made.
 	unsteady []Point
+	// expected has the end of each step without a Check.
+	expected map[string]*state.Expected
 }
 
 // newPlan finds the points that two runs without faults have in common. Their
@@ -70,6 +82,9 @@ func newPlan(a, b []stepRecord, extra ...Fault) plan {
 		for at := range inB {
 			p.unsteady = append(p.unsteady, at)
 		}
+		if a[i].restartable && b[i].restartable {
+			p.points = append(p.points, Point{Step: a[i].name, Fault: Restart})
+		}
 		if a[i].seen && b[i].seen {
 			p.points = append(p.points, Point{Step: a[i].name, Fault: Gap})
 			if next.recreates {
@@ -86,15 +101,36 @@ func newPlan(a, b []stepRecord, extra ...Fault) plan {
 	return p
 }
 
+// learnEnds finds how each step without a Check must end.
+func learnEnds(a, b []stepRecord) (map[string]*state.Expected, error) {
+	ends := map[string]*state.Expected{}
+	for i, step := range a[:min(len(a), len(b))] {
+		if step.end == nil || b[i].end == nil {
+			continue
+		}
+		if len(names(a)) == 0 {
+			return nil, fmt.Errorf("step %q has no Check, and the operator never wrote, so it would prove nothing", step.name)
+		}
+		var err error
+		if ends[step.name], err = state.Learn(*step.end, *b[i].end); err != nil {
+			return nil, fmt.Errorf("step %q needs a Check, since %w", step.name, err)
+		}
+	}
+	return ends, nil
+}
+
 func faultsAt(w write, next stepRecord, extra ...Fault) []Fault {
 	faults := []Fault{CrashBefore, CrashAfter, LostReply, ServerError}
 	if next.finalized {
 		faults = append(faults, Outage)
 	}
+	if w.Resource != "" { // It is an HTTP request.
+		faults = append(faults, Throttled)
+	}
 	if w.Verb == verbCall {
 		return faults
 	}
-	faults = append(append(faults, Throttled), sets.List(sets.New(extra...))...)
+	faults = append(faults, sets.List(sets.New(extra...))...)
 	if !w.created && w.Name != "" {
 		faults = append(faults, Conflict)
 	}

@@ -1,9 +1,9 @@
 package faults
 
 import (
-	"slices"
 	"strconv"
-	"strings"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
 )
 
 // Fault is a kind of mishap.
@@ -36,6 +36,11 @@ const (
 	// next creates it again, the gap hides both, and the Check between them is
 	// left out.
 	Gap Fault = "gap"
+	// Restart kills the operator once it is at rest after a step, and starts it
+	// again. It must then send no write that the server accepts, even one that
+	// changes nothing. It is planned for each step without a Check, and for the
+	// others if [Options.RequireRest] is set.
+	Restart Fault = "restart"
 	// DeniedNotFound has an admission webhook refuse a write six times in a row
 	// with a 404 that names the object, as if it were gone. It is planned only if
 	// [Options.Extra] has it.
@@ -45,12 +50,14 @@ const (
 	DeniedConflict Fault = "denied-409"
 )
 
-// Point is a fault and the place where it strikes. A [Gap] has only a Step.
+// Point is a fault and the place where it strikes. A [Gap] or a [Restart] has only
+// a Step.
 type Point struct {
 	Step  string
 	Fault Fault
 	// Verb is create, update, patch, delete or deletecollection, or "call" for
-	// a [Call], which has only a Name.
+	// a [Call], which has only a Name. A request through [Transport] is a call
+	// with its method as Resource and its path as Name.
 	Verb        string
 	Group       string
 	Resource    string
@@ -70,7 +77,7 @@ func (p Point) String() string {
 	if p.Verb == "" {
 		return name
 	}
-	name += "/" + join("_", p.Verb, join(".", p.Resource, p.Subresource), p.Namespace, p.Name)
+	name += "/" + trace.Join("_", p.Verb, trace.Join(".", p.Resource, p.Subresource), p.Namespace, p.Name)
 	if p.N > 1 {
 		name += "#" + strconv.Itoa(p.N)
 	}
@@ -97,14 +104,11 @@ func (f Fault) describe() string {
 		return "someone else annotated the object just before this request"
 	case DeniedNotFound, DeniedConflict:
 		return "an admission webhook refused this request and its first retries, with a misleading code"
+	case Restart:
+		return "the operator was restarted while it was at rest"
 	case Lag:
 		return "the operator's cache did not show this request's effect for a while"
 	default:
 		return "the operator's watches missed the test's changes, and it had to list again"
 	}
-}
-
-// join leaves out empty parts.
-func join(sep string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), sep)
 }

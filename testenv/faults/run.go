@@ -5,160 +5,203 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"sync"
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/watches"
 )
 
-// run is one playing of the scenario, with at most one fault.
+// run is one playing of the scenario, with at most one fault. Its fields do not
+// change once it plays: each part guards its own state.
 type run struct {
 	*sweep
-	ctx      context.Context
-	cancel   context.CancelFunc
-	server   *server
+	server   *servers.Server
 	scenario Scenario
 	point    Point
-	quiet    time.Duration
+	began    time.Time
 
-	// mu guards what follows, and the run's processes and watches. It is never
-	// held across I/O.
-	mu      sync.Mutex
-	steps   []stepRecord // the last is the current one
-	process *process     // nil before the first start
-	exits   int          // how often the operator returned an error
-	broken  error        // ends the run at the next chance
-	watches []*watch
-	opening int // watches that await the server's reply
-	activity
-	injection
-	made ledger
-	// revision is the highest resourceVersion seen. A reply with none higher
-	// shows that its write changed nothing.
-	revision uint64
-	trace    []*entry
+	// ctx lasts until the operator is cut off. Abort ends playing, which derives
+	// from it, and with that the steps.
+	ctx, playing context.Context
+	cancel       context.CancelFunc
+	abort        context.CancelCauseFunc
+
+	operator supervisor
+	injector injector
+	activity *activity.Monitor
+	watches  *watches.Set
+	ledger   ledger
+	history  *state.History // nil if every step has a Check
+	steps    stepLog
+	trace    trace.Log
 }
 
-func newRun(ctx context.Context, s *sweep, srv *server, at Point) (*run, error) {
-	r := &run{sweep: s, server: srv, point: at, quiet: s.opts.Quiet}
-	var err error
-	if _, r.revision, err = srv.list(ctx, "/api/v1/namespaces", nil); err != nil {
-		return nil, err
-	}
-	cfg := srv.Config()
-	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return userTransport{r, next} })
-	c, err := client.New(cfg, client.Options{Scheme: s.opts.Scheme, Mapper: srv.mapper})
-	if err != nil {
-		return nil, fmt.Errorf("build the test's client: %w", err)
-	}
-	r.scenario = s.scenario(Cluster{Client: c, Config: cfg})
-	if err := r.scenario.validate(); err != nil {
-		return nil, err
-	}
+func newRun(ctx context.Context, s *sweep, srv *servers.Server, at Point, quiet time.Duration) (*run, error) {
+	r := &run{sweep: s, server: srv, point: at, began: time.Now(), injector: injector{point: at}}
+	r.operator.run = r
+	r.activity = activity.NewMonitor(quiet, r.operator.busy)
 	r.ctx, r.cancel = context.WithCancel(ctx)
+	r.playing, r.abort = context.WithCancelCause(r.ctx)
+	r.watches = &watches.Set{Server: srv, Activity: r.activity, Trace: &r.trace, OnChange: r.ledger.noteEvent, Abort: r.abort}
+	if err := r.prepare(); err != nil {
+		r.cancel()
+		return nil, err
+	}
+	activeRuns.Store(r, nil)
 	return r, nil
 }
 
-func (r *run) locked(f func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	f()
-}
-
-func (r *run) step() *stepRecord { return &r.steps[len(r.steps)-1] }
-
-func (r *run) ignores(resource string) bool { return slices.Contains(r.opts.Ignore, resource) }
-
-func (r *run) play() error {
-	for _, step := range r.scenario.Steps {
-		if err := r.playStep(step); err != nil {
-			return r.report(fmt.Errorf("step %q: %w", step.Name, err))
-		}
-	}
-	return nil
-}
-
-func (r *run) playStep(step Step) error {
-	ctx, cancel := context.WithTimeoutCause(r.ctx, r.opts.Timeout,
-		fmt.Errorf("not over within Options.Timeout (%v)", r.opts.Timeout))
-	defer cancel()
-	gapStarts := r.point.Fault == Gap && r.point.Step == step.Name
-	r.locked(func() {
-		r.steps = append(r.steps, stepRecord{name: step.Name})
-		r.note("step %q", step.Name)
-		r.made.beginStep()
-		r.tally = nil
-		r.stayDown = false
-		if gapStarts {
-			r.hold(func(*watch) bool { return true })
-		}
-	})
-	if step.Do != nil {
-		if err := step.Do(ctx); err != nil {
-			return fmt.Errorf("its Do failed: %w", err)
-		}
-	}
-	if gapStarts && r.plan.longGap.Has(step.Name) {
-		return nil
-	}
-	if r.point.Fault == Gap {
-		if err := r.endGap(ctx); err != nil {
-			return err
-		}
-	}
-	if err := r.settle(ctx, step.Check); err != nil {
+func (r *run) prepare() error {
+	if err := r.refreshRevision(r.ctx); err != nil {
 		return err
 	}
-	if r.point == (Point{}) {
-		return r.classifyStep(ctx)
+	cfg := r.server.Config()
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return testTransport{r, next} })
+	c, err := client.New(cfg, client.Options{Scheme: r.opts.Scheme, Mapper: r.server.Client().RESTMapper()})
+	if err != nil {
+		return fmt.Errorf("build the test's client: %w", err)
 	}
-	return nil
+	r.scenario = r.sweep.scenario(Cluster{Client: c, Config: cfg, Server: r.server.Server})
+	if slices.ContainsFunc(r.scenario.Steps, func(s Step) bool { return s.Check == nil }) {
+		r.history = state.NewHistory(r.opts.Mask)
+	}
+	return r.scenario.validate()
 }
 
-// classifyStep records which faults the step's own writes make possible.
-func (r *run) classifyStep(ctx context.Context) error {
-	var held []string
-	r.locked(func() {
-		r.step().seen = len(r.steps) > 1 && r.made.seen() // The first Do comes before any watch.
-		r.step().recreates = r.made.recreates()
-		held = r.made.heldDeletions()
-	})
-	for _, path := range held {
-		exists, err := r.server.exists(ctx, path)
-		if err != nil || exists {
-			return err
-		}
-	}
-	r.locked(func() { r.step().finalized = len(held) > 0 })
-	return nil
+func (r *run) refreshRevision(ctx context.Context) error {
+	revision, err := r.server.Revision(ctx)
+	r.ledger.noteRevision(revision)
+	return err
 }
+
+func (r *run) ignores(resource string) bool { return slices.Contains(r.opts.Ignore, resource) }
 
 // close cuts the operator off, and returns once it can change nothing more.
 func (r *run) close() error {
 	defer r.cancel()
+	activeRuns.Delete(r)
 	ctx, cancel := context.WithTimeout(r.ctx, r.opts.Timeout)
 	defer cancel()
-	return r.bury(ctx)
+	return r.operator.stop(ctx)
 }
 
-// poll calls done, with the lock held, until it is true.
-func (r *run) poll(ctx context.Context, done func() bool) error {
-	for {
-		var ok bool
-		if r.locked(func() { ok = done() }); ok {
-			return nil
-		}
-		if err := sleep(ctx, time.Millisecond); err != nil {
+func (r *run) play() error {
+	finished := true
+	for _, step := range r.scenario.Steps {
+		err := r.inStep(step.Name, func(ctx context.Context) (err error) {
+			finished, err = r.playStep(ctx, step, finished)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}
+	return nil
 }
 
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
+// playAlone runs the operator until it is at rest, without the scenario's steps.
+func (r *run) playAlone() error {
+	return r.inStep("default Setup", func(ctx context.Context) error { return r.settle(ctx, nil) })
+}
+
+func (r *run) inStep(name string, play func(context.Context) error) error {
+	ctx, cancel := context.WithTimeoutCause(r.playing, r.opts.Timeout,
+		fmt.Errorf("not over within Options.Timeout (%v)", r.opts.Timeout))
+	defer cancel()
+	r.trace.Note(fmt.Sprintf("step %q", name))
+	r.steps.begin(name)
+	r.ledger.beginStep()
+	r.operator.beginStep()
+	if r.history != nil {
+		r.history.BeginStep()
 	}
+	err := play(ctx)
+	if r.playing.Err() != nil {
+		err = context.Cause(r.playing)
+	}
+	if err != nil {
+		return r.report(fmt.Errorf("step %q: %w", name, err))
+	}
+	return nil
+}
+
+// playStep reports whether the operator got to finish the step, which an
+// [Outage] or a [Gap] may keep it from.
+func (r *run) playStep(ctx context.Context, step Step, finishedLast bool) (finished bool, err error) {
+	here := r.point.Step == step.Name
+	if here && r.point.Fault == Gap {
+		r.watches.HoldAll()
+	}
+	if step.Do != nil {
+		if err := step.Do(ctx); err != nil {
+			return false, fmt.Errorf("its Do failed: %w", err)
+		}
+	}
+	if r.point == (Point{}) {
+		return true, r.recordStep(ctx, step)
+	}
+	if r.point.Fault == Gap {
+		if here && r.plan.longGap.Has(step.Name) {
+			return false, nil
+		}
+		expired, err := r.watches.Expire(ctx)
+		if err != nil {
+			return false, err
+		}
+		if expired != nil {
+			r.injector.fireAt(expired)
+		}
+	}
+	check := step.Check
+	if check == nil {
+		check = func(ctx context.Context) error { return r.compare(ctx, r.plan.expected[step.Name], finishedLast) }
+	}
+	if err := r.settle(ctx, check); err != nil {
+		return false, err
+	}
+	if here && r.point.Fault == Restart {
+		return true, r.restart(ctx, check)
+	}
+	return !r.operator.isHeldDown(), nil
+}
+
+// recordStep finishes a step of a run without faults, and notes what the plan needs.
+func (r *run) recordStep(ctx context.Context, step Step) (err error) {
+	if err := r.settle(ctx, step.Check); err != nil {
+		return err
+	}
+	// The second run need not wait for late writes where the first had none.
+	i := len(r.steps.all()) - 1
+	mustRest, slow := step.Check == nil || r.opts.RequireRest, false
+	if mustRest && (i >= len(r.first) || r.first[i].slow) {
+		if slow, err = r.awaitLastWrite(ctx, step.Check); err != nil {
+			return err
+		}
+	}
+	var end *state.Snapshot
+	if step.Check == nil {
+		if end, err = r.snapshot(ctx); err != nil {
+			return err
+		}
+	}
+	held := r.ledger.heldDeletions()
+	finalized := len(held) > 0
+	for _, path := range held {
+		body, err := r.server.GetJSON(ctx, path)
+		if err != nil {
+			return err
+		}
+		finalized = finalized && body == nil
+	}
+	seen := i > 0 && r.ledger.seen() // The first Do comes before any watch.
+	recreates, restartable := r.ledger.recreates(), mustRest && !r.operator.hasFinished()
+	r.steps.update(func(s *stepRecord) {
+		s.seen, s.recreates, s.finalized, s.slow, s.restartable, s.end = seen, recreates, finalized, slow, restartable, end
+	})
+	return nil
 }

@@ -19,6 +19,9 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
 )
 
 func configMap(name string) *corev1.ConfigMap { return &corev1.ConfigMap{ObjectMeta: named(name)} }
@@ -116,7 +119,7 @@ func TestRetriesAtShutdownDoNotOutlastTheRun(t *testing.T) {
 			err := ensure(ctx, own, "a")
 			<-ctx.Done()
 			for client.IgnoreNotFound(own.Delete(context.WithoutCancel(ctx), configMap("a"))) != nil {
-				time.Sleep(tick)
+				time.Sleep(10 * time.Millisecond)
 			}
 			return err
 		}, exists(c, "a"))
@@ -130,7 +133,7 @@ func TestDuplicateAfterWorkThatOutlastsQuietIsCaught(t *testing.T) {
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			err := ensure(ctx, own, "a")
-			for start := time.Now(); time.Since(start) < 3*startUp && ctx.Err() == nil; {
+			for start := time.Now(); time.Since(start) < 3*activity.StartUp && ctx.Err() == nil; {
 				continue
 			}
 			return errors.Join(err, ensure(ctx, own, "duplicate"))
@@ -209,10 +212,10 @@ func TestRunsLeaveNothingForTheNext(t *testing.T) {
 					return nil
 				})
 			}, Options{})
-			s.servers = &pool{}
-			defer func() { require.NoError(t, s.servers.stop()) }()
+			s.servers = &servers.Pool{}
+			defer func() { require.NoError(t, s.servers.Stop()) }()
 			require.NoError(t, s.record(t.Context()), "the second run met what the first left")
-			require.Equal(t, name == "objects that it made", len(s.servers.free) == 1, "the server is kept")
+			require.Equal(t, name == "objects that it made", s.servers.Free() == 1, "the server is kept")
 		})
 	}
 }
@@ -247,15 +250,15 @@ func TestMistakesInSetUpAreNamed(t *testing.T) {
 	pass := func(context.Context) error { return nil }
 	steps := []Step{{Name: "a", Check: pass}}
 	for want, scenario := range map[string]Scenario{
-		"no Operator":               {Steps: steps},
-		"no Steps":                  {Operator: idle},
-		"step 1 has no Name":        {idle, []Step{{Check: pass}}},
-		`"a" has no Check`:          {idle, []Step{{Name: "a"}}},
-		`two steps are named "a"`:   {idle, append(steps, steps...)},
-		"no fault point":            {idle, steps},
-		"its Do failed: oops":       {idle, []Step{{"a", func(context.Context) error { return errors.New("oops") }, pass}}},
-		"the operator exited: oops": {func(context.Context, *rest.Config) error { return errors.New("oops") }, steps},
-		"panic: oops":               {func(context.Context, *rest.Config) error { panic("oops") }, steps},
+		"no Operator":        {Steps: steps},
+		"no Steps":           {Operator: idle},
+		"step 1 has no Name": {idle, []Step{{Check: pass}}},
+		`"a" has no Check, and the operator never wrote`: {idle, []Step{{Name: "a"}}},
+		`two steps are named "a"`:                        {idle, append(steps, steps...)},
+		"no fault point":                                 {idle, steps},
+		"its Do failed: oops":                            {idle, []Step{{"a", func(context.Context) error { return errors.New("oops") }, pass}}},
+		"the operator exited: oops":                      {func(context.Context, *rest.Config) error { return errors.New("oops") }, steps},
+		"panic: oops":                                    {func(context.Context, *rest.Config) error { panic("oops") }, steps},
 		"Call needs the context": {func(context.Context, *rest.Config) error {
 			return Call(context.Background(), "x", func() error { return nil })
 		}, steps},

@@ -7,8 +7,12 @@ import (
 	"fmt"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // Scenario is an operator and what happens to it.
@@ -17,8 +21,8 @@ type Scenario struct {
 	// crash, perhaps before the crashed call has returned, and after it returns
 	// an error. If it returns nil it has finished, like a Job.
 	//
-	// A controller-runtime manager needs SkipNameValidation, and its metrics
-	// server turned off.
+	// [Manager] and [Program] make one. A controller-runtime manager of your own
+	// needs SkipNameValidation, and its metrics server turned off.
 	Operator func(ctx context.Context, cfg *rest.Config) error
 	// Steps are played in order. The operator starts after the first Do, which
 	// is therefore the place for namespaces and other fixtures.
@@ -34,17 +38,21 @@ type Step struct {
 	Do func(ctx context.Context) error
 	// Check says what is missing, leaked or duplicated, or returns nil. It looks
 	// once and does not wait: the sweep calls it again as needed.
+	//
+	// Without a Check, the cluster must end as it did without faults. The operator
+	// must then also come to rest, and write nothing after a [Restart].
 	Check func(ctx context.Context) error
 }
 
 // Options configures [Sweep].
 type Options struct {
-	// Scheme is that of [Cluster.Client]. The default has client-go's kinds.
+	// Scheme is that of [Cluster.Client]. The default is Server.Scheme, or else
+	// client-go's kinds.
 	Scheme *runtime.Scheme
 	// Setup prepares each server once, typically by installing CRDs. What it
-	// makes is kept for all runs, and its requests are not swept. The default
-	// runs the operator until it is at rest, which suits one that installs its
-	// own CRDs.
+	// makes is kept for all runs, and its requests are not swept. Unless
+	// Server has CRDs, the default runs the operator until it is at rest, which
+	// suits one that installs its own.
 	Setup func(ctx context.Context, cfg *rest.Config) error
 	// Skip leaves points out of the sweep. By default none is left out.
 	Skip func(Point) bool
@@ -57,7 +65,8 @@ type Options struct {
 	// watches. The default is 50 ms.
 	Quiet time.Duration
 	// Patience is how long the operator may stay silent while a check fails. A
-	// correct operator never waits it out. The default is 3 s.
+	// step without a Check is over once the operator has not written for so long
+	// in the first run without faults. The default is 3 s.
 	Patience time.Duration
 	// Timeout bounds one step by the wall clock, as a last resort. The default
 	// is 2 minutes.
@@ -69,6 +78,21 @@ type Options struct {
 	// Extra adds the faults that are not planned by default: [DeniedNotFound] and
 	// [DeniedConflict].
 	Extra []Fault
+	// Server gives each server its CRDs, controllers and the like. By default it
+	// is empty.
+	Server testenv.Options
+	// ServeWebhooks adds the operator's admission and conversion webhooks to a
+	// manager of their own, one for each server. That stands for a second replica:
+	// it meets no faults, and answers while the operator is down. Server.Webhooks
+	// names their configurations. By default none are served.
+	ServeWebhooks func(manager.Manager) error
+	// RequireRest asks of every step what is asked of one without a Check: that
+	// the operator stops writing, and writes nothing after a [Restart].
+	RequireRest bool
+	// Mask may change each object before it is compared in a step without a
+	// Check, as by removing a count of retries. It is called concurrently. By
+	// default only what differs between the two runs without faults is masked.
+	Mask func(*unstructured.Unstructured)
 }
 
 func (o Options) withDefaults() (Options, error) {
@@ -80,6 +104,8 @@ func (o Options) withDefaults() (Options, error) {
 			return o, fmt.Errorf("option Extra has %q; it takes only %s and %s", f, DeniedNotFound, DeniedConflict)
 		}
 	}
+	o.Scheme = cmp.Or(o.Scheme, o.Server.Scheme)
+	o.Server.Scheme = cmp.Or(o.Server.Scheme, o.Scheme)
 	o.Quiet = cmp.Or(o.Quiet, 50*time.Millisecond)
 	o.Patience = cmp.Or(o.Patience, 3*time.Second)
 	o.Timeout = cmp.Or(o.Timeout, 2*time.Minute)
@@ -103,8 +129,6 @@ func (s Scenario) validate() error {
 			return fmt.Errorf("step %d has no Name", i+1)
 		case seen[step.Name]:
 			return fmt.Errorf("two steps are named %q; give each its own name", step.Name)
-		case step.Check == nil:
-			return fmt.Errorf("step %q has no Check, so it would prove nothing", step.Name)
 		}
 		seen[step.Name] = true
 	}

@@ -9,6 +9,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
 )
 
 // tries is how often a point is played before its fault is said not to fire.
@@ -29,16 +36,16 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 		t.Fatalf("faults: %v", err)
 	}
 	defer func() {
-		if err := errors.Join(s.awaitOperators(), s.servers.stop()); err != nil {
+		if err := errors.Join(s.awaitOperators(), s.servers.Stop()); err != nil {
 			t.Errorf("faults: %v", err)
 		}
 	}()
 	if err := s.record(t.Context()); err != nil {
-		t.Fatalf("faults: %v", err)
+		t.Fatalf("faults: %v\nrepeat it with:\n  %s", err, repeatCommand(t.Name()))
 	}
 	for _, at := range s.plan.unsteady {
 		t.Logf("faults: not swept, since only one of two runs without faults made it: %s in step %q",
-			join(" ", at.Verb, join("/", at.Resource, at.Subresource), join("/", at.Namespace, at.Name)), at.Step)
+			trace.Join(" ", at.Verb, trace.Join("/", at.Resource, at.Subresource), trace.Join("/", at.Namespace, at.Name)), at.Step)
 	}
 
 	var passed, failed, unfired atomic.Int64
@@ -64,11 +71,13 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 type sweep struct {
 	scenario  func(Cluster) Scenario
 	opts      Options
-	servers   *pool
-	idle      idleness
+	servers   *servers.Pool
 	operators sync.WaitGroup
 	plan      plan
 	skipped   int
+	// first is what the first run without faults saw, and runTime what the second took.
+	first   []stepRecord
+	runTime time.Duration
 }
 
 func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
@@ -76,26 +85,41 @@ func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
 		return nil, errors.New("the scenario function is nil")
 	}
 	opts, err := opts.withDefaults()
-	return &sweep{scenario: scenario, opts: opts, servers: &pool{}}, err
+	return &sweep{scenario: scenario, opts: opts, servers: &servers.Pool{Options: opts.Server}}, err
 }
 
-// record makes the plan.
+// record plays the scenario twice without faults, and makes the plan.
 func (s *sweep) record(ctx context.Context) error {
-	var clean [2]*run
-	for i := range clean {
-		var err error
-		if clean[i], err = s.play(ctx, Point{}); err != nil {
+	first, err := s.play(ctx, Point{})
+	if err != nil {
+		return err
+	}
+	s.first = first.steps.all()
+	if first.history != nil && s.opts.Parallel != 1 {
+		// With its server taken, the second run gets another, and so shows the
+		// values that differ from server to server.
+		srv, err := s.servers.Take(ctx, s.setUp)
+		if err != nil {
 			return err
 		}
+		defer s.servers.Return(srv, true)
 	}
-	s.plan = newPlan(clean[0].steps, clean[1].steps, s.opts.Extra...)
+	second, err := s.play(ctx, Point{})
+	if err != nil {
+		return err
+	}
+	s.runTime = time.Since(second.began)
+	s.plan = newPlan(s.first, second.steps.all(), s.opts.Extra...)
+	if s.plan.expected, err = learnEnds(s.first, second.steps.all()); err != nil {
+		return second.report(err)
+	}
 	all := len(s.plan.points)
 	if s.opts.Skip != nil {
 		s.plan.points = slices.DeleteFunc(s.plan.points, s.opts.Skip)
 	}
 	s.skipped = all - len(s.plan.points)
 	if len(s.plan.points) == 0 {
-		return fmt.Errorf("there is no fault point to try (%d skipped); the operator must write through the rest.Config that it is given", s.skipped)
+		return second.report(fmt.Errorf("there is no fault point to try (%d skipped); the operator must write through the rest.Config that it is given", s.skipped))
 	}
 	return nil
 }
@@ -103,17 +127,15 @@ func (s *sweep) record(ctx context.Context) error {
 // each visits the points, several at a time. It does not use t.Parallel, whose
 // limit is the number of CPUs, because a run mostly waits.
 func (s *sweep) each(visit func(Point)) {
-	workers := cmp.Or(s.opts.Parallel, s.servers.sizeFor(len(s.plan.points)))
-	var next atomic.Int64
-	var wg sync.WaitGroup
-	for range workers {
-		wg.Go(func() {
-			for i := int(next.Add(1)); i <= len(s.plan.points); i = int(next.Add(1)) {
-				visit(s.plan.points[i-1])
-			}
+	var workers errgroup.Group
+	workers.SetLimit(cmp.Or(s.opts.Parallel, s.servers.SizeFor(s.runTime*time.Duration(len(s.plan.points)))))
+	for _, at := range s.plan.points {
+		workers.Go(func() error {
+			visit(at)
+			return nil
 		})
 	}
-	wg.Wait()
+	_ = workers.Wait()
 }
 
 // try returns the verdict on one point. Only a run in which the fault did not
@@ -121,7 +143,7 @@ func (s *sweep) each(visit func(Point)) {
 func (s *sweep) try(ctx context.Context, at Point) error {
 	for n := 1; ; n++ {
 		r, err := s.play(ctx, at)
-		if err != nil || r.hit != nil {
+		if err != nil || r.injector.fired() != nil {
 			return err
 		}
 		if n == tries {
@@ -132,41 +154,47 @@ func (s *sweep) try(ctx context.Context, at Point) error {
 
 // play runs the scenario once, on a server of its own. The zero point has no fault.
 func (s *sweep) play(ctx context.Context, at Point) (*run, error) {
-	srv, err := s.servers.take(ctx, s.setUp)
+	srv, err := s.servers.Take(ctx, s.setUp)
 	if err != nil {
 		return nil, err
 	}
 	reusable := false
 	// Deferred, since a scenario may end this goroutine through t.FailNow.
-	defer func() { s.servers.give(srv, reusable) }()
-	r, err := newRun(ctx, s, srv, at)
+	defer func() { s.servers.Return(srv, reusable) }()
+	r, err := newRun(ctx, s, srv, at, s.opts.Quiet)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { reusable = r.close() == nil && r.made.remove(ctx, srv) == nil }()
+	defer func() { reusable = r.close() == nil && r.ledger.removeAll(ctx, srv) == nil }()
 	return r, r.play()
 }
 
 // setUp prepares a new server.
-func (s *sweep) setUp(ctx context.Context, srv *server) error {
+func (s *sweep) setUp(ctx context.Context, srv *servers.Server) error {
 	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
 	defer cancel()
-	if s.opts.Setup != nil {
+	if s.opts.ServeWebhooks != nil {
+		if err := serveWebhooks(srv, s.opts.ServeWebhooks); err != nil {
+			return fmt.Errorf("in Options.ServeWebhooks: %w", err)
+		}
+	}
+	switch {
+	case s.opts.Setup != nil:
 		if err := s.opts.Setup(ctx, srv.Config()); err != nil {
 			return fmt.Errorf("in Options.Setup: %w", err)
 		}
-		return srv.awaitCRDs(ctx)
+	case s.opts.Server.CRDs != nil:
+		return nil
+	default:
+		r, err := newRun(ctx, s, srv, Point{}, max(s.opts.Quiet, activity.StartUp))
+		if err != nil {
+			return err
+		}
+		if err := errors.Join(r.playAlone(), r.close()); err != nil {
+			return err
+		}
 	}
-	r, err := newRun(ctx, s, srv, Point{})
-	if err != nil {
-		return err
-	}
-	r.quiet = max(r.quiet, startUp)
-	r.scenario.Steps = []Step{{Name: "default Setup", Check: func(context.Context) error { return nil }}}
-	if err := errors.Join(r.play(), r.close()); err != nil {
-		return err
-	}
-	return srv.awaitCRDs(ctx)
+	return srv.AwaitCRDs(ctx)
 }
 
 // awaitOperators waits for every call of the operator to return. Runs do not,

@@ -1,0 +1,164 @@
+// Package activity tells when an operator is at rest: it has no request in
+// flight, and has been silent for longer than any timer that it is known to run.
+package activity
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/wait"
+)
+
+// StartUp covers the two polls of 100 ms with which controller-runtime waits for
+// its caches to sync.
+const StartUp = 250 * time.Millisecond
+
+// Silence is counted in spans of a tick or more. One span counts for at most
+// maxSpan, however long the machine took over it.
+const (
+	tick    = 10 * time.Millisecond
+	maxSpan = 25 * time.Millisecond
+)
+
+// Monitor follows the operator of one run.
+type Monitor struct {
+	quiet time.Duration
+	busy  func() bool
+
+	mu       sync.Mutex
+	inFlight int
+	mark     Mark
+	// silence is how much of it there has been, and restAt how much it takes.
+	silence, restAt time.Duration
+	// broken has the watches that the operator is expected to open again.
+	broken []brokenWatch
+}
+
+// Mark is a moment in a run. Two are equal if no sign of work lies between them.
+type Mark int
+
+type brokenWatch struct {
+	id       string
+	giveUpAt time.Duration
+}
+
+// NewMonitor returns a monitor that wants quiet after every sign of work. Busy
+// reports work that the operator does outside this process.
+func NewMonitor(quiet time.Duration, busy func() bool) *Monitor {
+	return &Monitor{quiet: quiet, busy: busy}
+}
+
+func (m *Monitor) locked(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f()
+}
+
+// Begin counts something as in flight until the first call of end.
+func (m *Monitor) Begin() (end func()) {
+	m.locked(func() { m.inFlight++ })
+	return sync.OnceFunc(func() { m.locked(func() { m.inFlight-- }) })
+}
+
+// Observe records a sign of work, after which a timer of up to delay may be running.
+func (m *Monitor) Observe(delay time.Duration) {
+	m.locked(func() {
+		m.mark++
+		m.restAt = max(m.restAt, m.silence+m.quiet+delay)
+	})
+}
+
+// Extend asks for d of silence from now on.
+func (m *Monitor) Extend(d time.Duration) {
+	m.locked(func() { m.restAt = max(m.restAt, m.silence+d) })
+}
+
+// ExpectWatch puts off rest until a watch is opened again, or for so much silence.
+func (m *Monitor) ExpectWatch(id string, within time.Duration) {
+	m.locked(func() { m.broken = append(m.broken, brokenWatch{id, m.silence + within}) })
+	m.Observe(0)
+}
+
+// WatchOpened meets one expectation of [Monitor.ExpectWatch].
+func (m *Monitor) WatchOpened(id string) {
+	m.locked(func() {
+		if i := slices.IndexFunc(m.broken, func(b brokenWatch) bool { return b.id == id }); i >= 0 {
+			m.broken = slices.Delete(m.broken, i, i+1)
+		}
+	})
+}
+
+// ForgetWatches drops every expectation of [Monitor.ExpectWatch].
+func (m *Monitor) ForgetWatches() { m.locked(func() { m.broken = nil }) }
+
+// Reset forgets the timers and watches of an operator that has ended.
+func (m *Monitor) Reset() {
+	m.locked(func() {
+		m.mark++
+		m.restAt, m.broken = m.silence, nil
+	})
+}
+
+// WorkedSince reports whether there was a sign of work after mark.
+func (m *Monitor) WorkedSince(mark Mark) bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.mark != mark || m.inFlight > 0
+}
+
+// AwaitIdle returns once the operator has dealt with all that it was sent.
+func (m *Monitor) AwaitIdle(ctx context.Context) {
+	awaitScheduler(ctx)
+	if m.busy() {
+		awaitIdle(m.busy)
+	}
+}
+
+// AwaitReplies returns once nothing is in flight.
+func (m *Monitor) AwaitReplies(ctx context.Context) error {
+	return Poll(ctx, time.Millisecond, func() (done bool, _ error) {
+		m.locked(func() { done = m.inFlight == 0 })
+		return done, nil
+	})
+}
+
+// AwaitRest returns once the operator is at rest. It calls supervise in each
+// span, to start an operator that is down.
+func (m *Monitor) AwaitRest(ctx context.Context, supervise func(context.Context) error) (Mark, error) {
+	mark := Mark(-1)
+	for since := time.Now(); ; {
+		if err := supervise(ctx); err != nil {
+			return 0, err
+		}
+		var atRest bool
+		m.locked(func() {
+			if m.inFlight == 0 && m.mark == mark {
+				m.silence += min(time.Since(since), maxSpan)
+				m.broken = slices.DeleteFunc(m.broken, func(b brokenWatch) bool { return b.giveUpAt <= m.silence })
+				atRest = m.silence >= m.restAt && len(m.broken) == 0
+			}
+			mark, since = m.mark, time.Now()
+		})
+		if atRest {
+			return mark, nil
+		}
+		time.Sleep(tick)
+		m.AwaitIdle(ctx)
+		if ctx.Err() != nil {
+			return 0, context.Cause(ctx)
+		}
+	}
+}
+
+// Poll calls done until it is true or fails, with pauses that grow from 1 ms to
+// at most longest. If ctx ends first, it returns the cause.
+func Poll(ctx context.Context, longest time.Duration, done func() (bool, error)) error {
+	pauses := wait.Backoff{Duration: time.Millisecond, Factor: 2, Steps: 16, Cap: longest}
+	err := pauses.DelayFunc().Until(ctx, true, true, func(context.Context) (bool, error) { return done() })
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}

@@ -1,0 +1,146 @@
+// Package program runs an operator as a child process, whose requests reach the
+// API server through a proxy on the loopback interface.
+package program
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+)
+
+// maxOutput is how many of the last bytes that a program wrote are kept.
+const maxOutput = 8 << 10
+
+// Program is one run of an executable.
+type Program struct {
+	Path string
+	Args []string
+	// OnRequest is called as each of its requests arrives.
+	OnRequest func()
+
+	pid    atomic.Int64 // 0 unless it is running
+	output tail
+}
+
+// Run returns once the program has ended. When ctx ends, it and the processes
+// that it started are killed.
+func (p *Program) Run(ctx context.Context, cfg *rest.Config) (err error) {
+	var connected atomic.Bool
+	kubeconfig, stopProxy, err := startProxy(cfg, func() {
+		connected.Store(true)
+		p.OnRequest()
+	})
+	if err != nil {
+		return err
+	}
+	defer stopProxy()
+
+	// With a home of its own, a program that ignores KUBECONFIG does not find the
+	// user's cluster either.
+	home, err := os.MkdirTemp("", "faults")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(home)) }()
+	file := filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
+	if err := clientcmd.WriteToFile(kubeconfig, file); err != nil {
+		return err
+	}
+
+	err = p.run(p.command(ctx, home, file))
+	if err == nil && !connected.Load() {
+		err = errors.New("it ended without a request to the server in $KUBECONFIG")
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w%s", p.Path, err, p.Output())
+	}
+	return nil
+}
+
+func (p *Program) command(ctx context.Context, home, kubeconfig string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, p.Path)
+	for _, arg := range p.Args {
+		cmd.Args = append(cmd.Args, strings.ReplaceAll(arg, "$(KUBECONFIG)", kubeconfig))
+	}
+	// A test that runs in a Pod must not pass that cluster on.
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KUBERNETES_") })
+	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "HOME="+home, "USERPROFILE="+home)
+	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	cmd.WaitDelay = time.Second // for a child of its own that holds the output open
+	return cmd
+}
+
+func (p *Program) run(cmd *exec.Cmd) error {
+	killAll, err := confine(cmd)
+	if err != nil {
+		return err
+	}
+	defer killAll()
+	if err := cmd.Start(); err != nil {
+		return err
+	}
+	p.pid.Store(int64(cmd.Process.Pid))
+	defer p.pid.Store(0)
+	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
+		return err
+	}
+	return nil
+}
+
+// Output returns the end of what the program wrote, under a heading on a new
+// line, or nothing if it wrote nothing.
+func (p *Program) Output() string {
+	p.output.mu.Lock()
+	defer p.output.mu.Unlock()
+	text := strings.TrimSpace(string(p.output.kept))
+	if text == "" {
+		return ""
+	}
+	return "\noutput:\n  " + strings.ReplaceAll(text, "\n", "\n  ")
+}
+
+// Busy reports whether a thread of the program or of its children is running, or
+// waits for a CPU or a disk. Without Linux's /proc it is always false.
+func (p *Program) Busy() bool {
+	pid := p.pid.Load()
+	return pid != 0 && busy(fmt.Sprint(pid))
+}
+
+// busy takes what it cannot read for a thread that has just ended.
+func busy(pid string) bool {
+	threads, _ := filepath.Glob(filepath.Join("/proc", pid, "task", "*"))
+	return slices.ContainsFunc(threads, func(thread string) bool {
+		stat, _ := os.ReadFile(filepath.Join(thread, "stat"))
+		// The state follows the name, which is in brackets and may hold some itself.
+		state := string(stat[strings.LastIndexByte(string(stat), ')')+1:])
+		if strings.HasPrefix(state, " R") || strings.HasPrefix(state, " D") {
+			return true
+		}
+		children, _ := os.ReadFile(filepath.Join(thread, "children"))
+		return slices.ContainsFunc(strings.Fields(string(children)), busy)
+	})
+}
+
+type tail struct {
+	mu   sync.Mutex
+	kept []byte
+}
+
+func (t *tail) Write(p []byte) (int, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.kept = append(t.kept, p...)
+	t.kept = t.kept[max(0, len(t.kept)-maxOutput):]
+	return len(p), nil
+}

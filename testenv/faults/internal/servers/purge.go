@@ -1,0 +1,57 @@
+package servers
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"path"
+	"time"
+
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+)
+
+// Purge removes an object whatever holds it, in the stead of the controllers
+// that the server may lack.
+func (s *Server) Purge(ctx context.Context, resource, at string) error {
+	body, err := s.rest.Delete().AbsPath(at).Param("gracePeriodSeconds", "0").Param("propagationPolicy", "Background").DoRaw(ctx)
+	deleted := wire.Decode(body)
+	if err != nil || deleted.DeletionTimestamp == nil {
+		return client.IgnoreNotFound(err)
+	}
+	// A CRD's finalizer is the server's own, and removes the stored instances.
+	isCRD := resource == path.Base(crdsPath)
+	if !isCRD && len(deleted.Finalizers) > 0 {
+		_, err = s.Patch(ctx, at, `{"metadata":{"finalizers":null}}`)
+	}
+	if err == nil && resource == "namespaces" {
+		// A 404 may also mean that this server's namespaces need no finalizing.
+		empty := fmt.Appendf(nil, `{"apiVersion":"v1","kind":"Namespace","metadata":{"name":%q}}`, path.Base(at))
+		_, err = s.rest.Put().AbsPath(at, "finalize").Body(empty).DoRaw(ctx)
+	}
+	if client.IgnoreNotFound(err) != nil {
+		return err
+	}
+	return activity.Poll(ctx, 10*time.Millisecond, func() (bool, error) {
+		body, err := s.GetJSON(ctx, at)
+		if body != nil && isCRD {
+			err = s.retryCleanup(ctx, at, body)
+		}
+		return body == nil, client.IgnoreNotFound(err)
+	})
+}
+
+// retryCleanup touches a CRD whose instances the server has failed to delete.
+// The server can drop its own retry, and then waits 5 minutes for a change.
+func (s *Server) retryCleanup(ctx context.Context, at string, body []byte) error {
+	var crd apiextensionsv1.CustomResourceDefinition
+	err := json.Unmarshal(body, &crd)
+	if c := apihelpers.FindCRDCondition(&crd, apiextensionsv1.Terminating); c != nil && c.Reason == "InstanceDeletionFailed" {
+		_, err = s.Patch(ctx, at, fmt.Sprintf(`{"metadata":{"annotations":{"retry":%q}}}`, crd.ResourceVersion))
+	}
+	return err
+}

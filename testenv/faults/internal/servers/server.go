@@ -1,0 +1,177 @@
+// Package servers lends API servers to the runs of a sweep, and makes the
+// sweep's own requests to them.
+package servers
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"slices"
+	"time"
+
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/retry"
+	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+)
+
+const crdsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+// Server is an API server. The sweep's own requests go by URL path, so they need
+// no scheme and no discovery.
+type Server struct {
+	*testenv.Server
+	rest *rest.RESTClient
+	// stops has what ends each function that Go started.
+	stops []func() error
+}
+
+func start(ctx context.Context, opts testenv.Options) (*Server, error) {
+	started, err := testenv.Start(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{Server: started}
+	cfg := dynamic.ConfigFor(s.Config())
+	cfg.WarningHandler = rest.NoWarnings{}
+	if s.rest, err = rest.UnversionedRESTClientFor(cfg); err != nil {
+		return nil, errors.Join(err, s.Stop())
+	}
+	return s, nil
+}
+
+// Go calls run in the background, with a context that Stop ends.
+func (s *Server) Go(run func(context.Context) error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	done := make(chan error, 1)
+	go func() { done <- run(ctx) }()
+	s.stops = append(s.stops, func() error { cancel(); return <-done })
+}
+
+// Stop stops the server, after what Go started.
+func (s *Server) Stop() (err error) {
+	for _, stop := range s.stops {
+		err = errors.Join(err, stop())
+	}
+	s.stops = nil
+	return errors.Join(err, s.Server.Stop())
+}
+
+// List returns the revision of each object by its key.
+func (s *Server) List(ctx context.Context, at string, query url.Values) (map[string]uint64, error) {
+	list, err := s.list(ctx, at, query)
+	revisions := map[string]uint64{}
+	for _, item := range list.Items {
+		obj := wire.Object{ObjectMeta: item.ObjectMeta}
+		revisions[obj.Key()] = obj.Revision()
+	}
+	return revisions, err
+}
+
+// Revision returns that of the latest write to any object.
+func (s *Server) Revision(ctx context.Context) (uint64, error) {
+	list, err := s.list(ctx, "/api/v1/namespaces", nil)
+	return wire.ParseRevision(list.ResourceVersion), err
+}
+
+func (s *Server) list(ctx context.Context, at string, query url.Values) (list metav1.PartialObjectMetadataList, err error) {
+	req := s.rest.Get().AbsPath(at).MaxRetries(0).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
+	for name, values := range query {
+		for _, value := range values {
+			req.Param(name, value)
+		}
+	}
+	body, err := req.DoRaw(ctx)
+	if err == nil {
+		err = json.Unmarshal(body, &list)
+	}
+	if err != nil {
+		return list, fmt.Errorf("list %s: %w", at, err)
+	}
+	return list, nil
+}
+
+// Get reads an object in the given format.
+func (s *Server) Get(ctx context.Context, at, accept string) ([]byte, error) {
+	return s.rest.Get().AbsPath(at).SetHeader("Accept", accept).DoRaw(ctx)
+}
+
+// GetJSON returns nil if there is no such object.
+func (s *Server) GetJSON(ctx context.Context, at string) ([]byte, error) {
+	body, err := s.Get(ctx, at, runtime.ContentTypeJSON)
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return body, nil
+}
+
+// Patch sends a JSON merge patch.
+func (s *Server) Patch(ctx context.Context, at, mergePatch string) (wire.Object, error) {
+	body, err := s.rest.Patch(types.MergePatchType).AbsPath(at).Body([]byte(mergePatch)).DoRaw(ctx)
+	return wire.Decode(body), err
+}
+
+// Delete accepts an object that is gone.
+func (s *Server) Delete(ctx context.Context, at string) error {
+	_, err := s.rest.Delete().AbsPath(at).DoRaw(ctx)
+	return client.IgnoreNotFound(err)
+}
+
+// AwaitCRDs returns once the instances of every CRD can be created and watched
+// without delay, so that the first run on a server is like the others.
+func (s *Server) AwaitCRDs(ctx context.Context) error {
+	untilDone := wait.Backoff{Duration: 20 * time.Millisecond, Steps: 1 << 30}
+	if err := retry.OnError(ctx, untilDone, func(error) bool { return true }, func() error { return s.readyCRDs(ctx) }); err != nil {
+		return fmt.Errorf("wait for the CRDs that Setup installed: %w", err)
+	}
+	return nil
+}
+
+func (s *Server) readyCRDs(ctx context.Context) error {
+	var crds apiextensionsv1.CustomResourceDefinitionList
+	body, err := s.rest.Get().AbsPath(crdsPath).DoRaw(ctx)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, &crds); err != nil {
+		return err
+	}
+	for _, crd := range crds.Items {
+		i := slices.IndexFunc(crd.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
+			return c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue
+		})
+		if i < 0 {
+			return fmt.Errorf("%s is not established", crd.Name)
+		}
+		// The server sleeps 2 s in each create that comes within 2 s of this time.
+		backdate := fmt.Appendf(nil, `[{"op":"replace","path":"/status/conditions/%d/lastTransitionTime","value":%q}]`,
+			i, crd.CreationTimestamp.Add(-time.Minute).UTC().Format(time.RFC3339))
+		if _, err := s.rest.Patch(types.JSONPatchType).AbsPath(crdsPath, crd.Name, "status").Body(backdate).DoRaw(ctx); err != nil {
+			return err
+		}
+		for _, version := range crd.Spec.Versions {
+			if !version.Served {
+				continue
+			}
+			// This is refused until the watch cache is filled.
+			_, err := s.list(ctx, path.Join("/apis", crd.Spec.Group, version.Name, crd.Spec.Names.Plural), url.Values{"resourceVersion": {"0"}})
+			if apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,76 @@
+package state
+
+import (
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+)
+
+// fieldsOf returns the scalars of obj, without what records only how it came to be.
+func fieldsOf(id ID, obj *unstructured.Unstructured) map[field]string {
+	w := walker{id: id, generation: obj.GetGeneration(), fields: map[field]string{}}
+	obj.SetFinalizers(slices.Sorted(slices.Values(obj.GetFinalizers())))
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+		unstructured.RemoveNestedField(obj.Object, "metadata", name)
+	}
+	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", TouchedAnnotation)
+	w.walk(field{}, obj.Object)
+	return w.fields
+}
+
+type walker struct {
+	id         ID
+	generation int64
+	fields     map[field]string
+}
+
+func (w walker) walk(at field, node any) {
+	switch node := node.(type) {
+	case nil:
+	case map[string]any:
+		for key, child := range node {
+			name := "." + key
+			if strings.ContainsAny(key, ".[") {
+				name = fmt.Sprintf("[%q]", key)
+			}
+			w.walk(field{at.String(), name}, child)
+		}
+	case []any:
+		seen := map[string]bool{}
+		for i, child := range node {
+			name := fmt.Sprintf("[%d]", i)
+			// The order of conditions tells only which was set first.
+			if condition, ok := child.(map[string]any); ok && at.name == ".conditions" {
+				if byType := fmt.Sprintf("[%v]", condition["type"]); !seen[byType] {
+					name, seen[byType] = byType, true
+				}
+			}
+			w.walk(field{at.String(), name}, child)
+		}
+	default:
+		w.fields[at] = w.scalar(at, node)
+	}
+}
+
+func (w walker) scalar(at field, node any) string {
+	text, _ := node.(string)
+	switch {
+	case at.name == ".observedGeneration" && node == w.generation:
+		return "<current generation>"
+	case at.name == ".observedGeneration":
+		return "<other generation>"
+	case strings.HasSuffix(strings.ToLower(at.name), "resourceversion"):
+		return "<resourceVersion>"
+	case w.id.Resource == "services" && (at.name == ".nodePort" || at.name == ".healthCheckNodePort"):
+		return "<node port>"
+	case w.id.isSecret() && at.parent == ".data":
+		if plain, err := base64.StdEncoding.DecodeString(text); err == nil && utf8.Valid(plain) {
+			return toJSON(string(plain))
+		}
+	}
+	return toJSON(node)
+}

@@ -1,0 +1,230 @@
+// Package state compares the objects at the end of a step with those of the runs
+// without faults. It does no I/O.
+//
+// Three things keep values that differ by chance out of the comparison. The
+// server's bookkeeping is dropped. UIDs, cluster IPs and current times are
+// replaced by placeholders. Any other field in which the two runs without faults
+// differ is taken to be random, and [Expected] asks less of it.
+package state
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+)
+
+// TouchedAnnotation is what the sweep itself writes to cause a conflict.
+const TouchedAnnotation = "faults.reconcilekit.dev/touched"
+
+// ID names an object in every version of its API.
+type ID struct{ Group, Resource, Namespace, Name string }
+
+func (id ID) String() string { return id.Resource + " " + path.Join(id.Namespace, id.Name) }
+
+func (id ID) isSecret() bool { return id.Group == "" && id.Resource == "secrets" }
+
+// field is the path to a scalar, such as .spec.ports[0] and .port.
+type field struct{ parent, name string }
+
+func (f field) String() string { return f.parent + f.name }
+
+// value is a scalar as JSON, and what happened to it in the step.
+type value struct {
+	json string
+	// rewritten: it had one value, and then another.
+	rewritten bool
+	// renewed: it ends with another value than the step found.
+	renewed bool
+}
+
+// Snapshot is the objects at one moment.
+type Snapshot struct {
+	objects []object
+	secrets sets.Set[string]
+}
+
+type object struct {
+	id     ID
+	fields map[field]value
+	// garbage: its owners are gone, so a garbage collector would delete it.
+	garbage bool
+}
+
+// History follows the objects of one run through their versions.
+type History struct {
+	mask func(*unstructured.Unstructured)
+
+	mu      sync.Mutex
+	objects map[ID]*record
+	uids    sets.Set[types.UID] // of every object that there has been
+	secrets sets.Set[string]    // every value that a Secret has had
+}
+
+type record struct {
+	exists    bool
+	uid       types.UID
+	revision  uint64
+	owners    []metav1.OwnerReference
+	clusterIP string
+	fields    map[field]string
+	// last keeps each field's value when the field or the object goes, and
+	// atStart is what it held when the step began.
+	last, atStart map[field]string
+	rewritten     sets.Set[field]
+}
+
+// NewHistory returns a history that passes each object through mask, if there is one.
+func NewHistory(mask func(*unstructured.Unstructured)) *History {
+	return &History{mask: mask, objects: map[ID]*record{}, uids: sets.New[types.UID](), secrets: sets.New[string]()}
+}
+
+// BeginStep starts to note changes afresh.
+func (h *History) BeginStep() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, r := range h.objects {
+		r.atStart, r.rewritten = maps.Clone(r.last), sets.New[field]()
+	}
+}
+
+// Observe enters an object as JSON, or its absence if body is nil.
+func (h *History) Observe(id ID, body []byte) error {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r := h.objects[id]
+	if r == nil {
+		r = &record{last: map[field]string{}, rewritten: sets.New[field]()}
+		h.objects[id] = r
+	}
+	if r.exists = body != nil; !r.exists {
+		return nil
+	}
+	var obj unstructured.Unstructured
+	if err := obj.UnmarshalJSON(body); err != nil {
+		return fmt.Errorf("%s is not a JSON object with a kind", id) // The error would quote the object.
+	}
+	revision := wire.ParseRevision(obj.GetResourceVersion())
+	if revision <= r.revision {
+		return nil // Reads may overtake each other.
+	}
+	r.uid, r.revision, r.owners = obj.GetUID(), revision, obj.GetOwnerReferences()
+	r.clusterIP, _, _ = unstructured.NestedString(obj.Object, "spec", "clusterIP")
+	h.uids.Insert(r.uid)
+	if id.isSecret() {
+		h.noteSecret(obj.Object)
+	}
+	if h.mask != nil {
+		h.mask(&obj)
+	}
+	r.fields = fieldsOf(id, &obj)
+	for f, now := range r.fields {
+		if before, had := r.last[f]; had && before != now {
+			r.rewritten.Insert(f)
+		}
+		r.last[f] = now
+	}
+	return nil
+}
+
+// noteSecret keeps each value in the forms in which a copy could show.
+func (h *History) noteSecret(secret map[string]any) {
+	data, _, _ := unstructured.NestedStringMap(secret, "data")
+	for _, encoded := range data {
+		if plain, _ := base64.StdEncoding.DecodeString(encoded); len(plain) > 0 {
+			h.secrets.Insert(encoded, strings.Trim(toJSON(string(plain)), `"`))
+		}
+	}
+}
+
+// Snapshot returns the objects as last observed.
+func (h *History) Snapshot() Snapshot {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	live := h.live()
+	known := map[string]string{}
+	for uid := range h.uids {
+		known[string(uid)] = "<UID of a deleted object>"
+	}
+	for uid, id := range live {
+		known[string(uid)], known[h.objects[id].clusterIP] = "<UID>", "<cluster IP>"
+	}
+	s := Snapshot{secrets: h.secrets.Clone()}
+	for id, r := range h.objects {
+		if !r.exists {
+			continue
+		}
+		_, isLive := live[r.uid]
+		id.Namespace, id.Name = withPlaceholders(id.Namespace, known), withPlaceholders(id.Name, known)
+		obj := object{id, map[field]value{}, !isLive}
+		for f, now := range r.fields {
+			before, had := r.atStart[f]
+			at := field{withPlaceholders(f.parent, known), withPlaceholders(f.name, known)}
+			obj.fields[at] = value{withPlaceholders(now, known), r.rewritten.Has(f), had && before != now}
+		}
+		s.objects = append(s.objects, obj)
+	}
+	slices.SortFunc(s.objects, func(a, b object) int { return strings.Compare(a.id.String(), b.id.String()) })
+	return s
+}
+
+// live returns the objects that exist and are not garbage.
+func (h *History) live() map[types.UID]ID {
+	live := map[types.UID]ID{}
+	for id, r := range h.objects {
+		if r.exists {
+			live[r.uid] = id
+		}
+	}
+	isLive := func(owner metav1.OwnerReference) bool {
+		_, ok := live[owner.UID]
+		return ok || !h.uids.Has(owner.UID)
+	}
+	for before := -1; before != len(live); {
+		before = len(live)
+		maps.DeleteFunc(live, func(_ types.UID, id ID) bool {
+			r := h.objects[id]
+			_, deleting := r.fields[field{".metadata", ".deletionTimestamp"}] // and held by a finalizer
+			return len(r.owners) > 0 && !deleting && !slices.ContainsFunc(r.owners, isLive)
+		})
+	}
+	return live
+}
+
+var uidAddressOrTime = regexp.MustCompile(`[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|\d+(\.\d+){3}|\d{4}-\d\d-\d\dT[\d:.]+(Z|[+-]\d\d:\d\d)`)
+
+// withPlaceholders leaves unknown UUIDs, which may be passwords, and times far
+// from now, which may be the user's.
+func withPlaceholders(text string, known map[string]string) string {
+	return uidAddressOrTime.ReplaceAllStringFunc(text, func(match string) string {
+		if placeholder, ok := known[match]; ok {
+			return placeholder
+		}
+		if at, err := time.Parse(time.RFC3339, match); err == nil && time.Since(at).Abs() < time.Hour {
+			return "<time>"
+		}
+		return match
+	})
+}
+
+// toJSON is for the scalars of an unstructured object, which cannot fail.
+func toJSON(scalar any) string {
+	var b strings.Builder
+	encoder := json.NewEncoder(&b)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(scalar)
+	return strings.TrimSuffix(b.String(), "\n")
+}

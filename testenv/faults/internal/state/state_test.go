@@ -1,0 +1,104 @@
+package state
+
+import (
+	"encoding/base64"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/rand"
+	"k8s.io/apimachinery/pkg/util/uuid"
+	"sigs.k8s.io/yaml"
+)
+
+// play runs a script. Each line is "step", "delete RESOURCE NAME" or "RESOURCE
+// NAME FIELDS", with the fields as YAML. $1 and $2 are random values of this run,
+// $B1 and $B2 the same in base64, $uid is the UID of the object "a",
+// and $now a time.
+func play(t *testing.T, script string) Snapshot {
+	one, two, uid := "pw"+rand.String(12), string(uuid.NewUUID()), string(uuid.NewUUID())
+	encode := func(s string) string { return base64.StdEncoding.EncodeToString([]byte(s)) }
+	script = strings.NewReplacer("$1", one, "$2", two, "$B1", encode(one), "$B2", encode(two), "$uid", uid,
+		"$now", time.Now().Format(time.RFC3339Nano)).Replace(script)
+	h := NewHistory(func(obj *unstructured.Unstructured) { delete(obj.Object, "retries") })
+	for i, line := range strings.Split(script, ";") {
+		words := append(strings.SplitN(strings.TrimSpace(line), " ", 3), "")
+		switch words[0] {
+		case "step":
+			h.BeginStep()
+		case "delete":
+			require.NoError(t, h.Observe(ID{Resource: words[1], Name: words[2]}, nil))
+		default:
+			body, err := yaml.YAMLToJSON(fmt.Appendf(nil, "{kind: K, %s}", words[2]))
+			require.NoError(t, err)
+			var obj unstructured.Unstructured
+			require.NoError(t, obj.UnmarshalJSON(body))
+			obj.SetResourceVersion(strconv.Itoa(i + 1))
+			if obj.SetUID(uuid.NewUUID()); words[1] == "a" {
+				require.NoError(t, unstructured.SetNestedField(obj.Object, uid, "metadata", "uid"))
+			}
+			body, err = obj.MarshalJSON()
+			require.NoError(t, err)
+			require.NoError(t, h.Observe(ID{Resource: words[0], Name: words[1]}, body))
+		}
+	}
+	return h.Snapshot()
+}
+
+func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
+	const owned = "metadata: {ownerReferences: [{uid: $uid}]}"
+	for name, c := range map[string]struct{ clean, faulty, want string }{
+		"the same":           {"w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", "w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", ""},
+		"a value":            {"w a spec: {l: [1, 2]}", "w a spec: {l: [1, 3]}", "w a: .spec.l[1] is 3, want 2"},
+		"a type":             {"w a x: 1", `w a x: "1"`, `w a: .x is "1", want 1`},
+		"an extra field":     {"w a", "w a m: {k.io/b: c}", `w a: .m["k.io/b"] is "c", want absent`},
+		"a missing object":   {"w a; w b-$1", "w a", "w *: is missing"},
+		"a second child":     {"w b-$1", "w b-1; w b-2", "w b-2: should not exist"},
+		"generated siblings": {"w $1 x: 1; w $2 x: 2", "w $1 x: 2; w $2 x: 1", ""},
+		"the user's mask":    {"w a retries: 0", "w a retries: 1", ""},
+		"the user's time":    {"w a at: '2001-01-01T00:00:00Z'", "w a at: '2002-01-01T00:00:00Z'", `w a: .at is "2002-01-01T00:00:00Z", want "2001-01-01T00:00:00Z"`},
+		"orders that say nothing": {
+			"w a metadata: {finalizers: [p, q]}, conditions: [{type: A}, {type: B}]",
+			"w a metadata: {finalizers: [q, p]}, conditions: [{type: B}, {type: A}]", ""},
+		"another generation": {"w a metadata: {generation: 1}, observedGeneration: 1", "w a metadata: {generation: 2}, observedGeneration: 2", ""},
+		"a stale status": {"w a metadata: {generation: 1}, observedGeneration: 1", "w a metadata: {generation: 2}, observedGeneration: 1",
+			"w a: .observedGeneration is <other generation>, want <current generation>"},
+		"allocated addresses": {
+			"services a spec: {clusterIP: 10.0.0.1, nodePort: 1}; w b url: 10.0.0.1/x",
+			"services a spec: {clusterIP: 10.0.0.2, nodePort: 2}; w b url: 10.0.0.2/x", ""},
+		"a random key":             {"w a m: {$1: x}", "w a m: {$1: x}", ""},
+		"a random value is lost":   {"w a x: $1", "w a", "w a: .x is absent, want a random value"},
+		"a random value changes":   {"w a x: $1", "w a x: $2; w a x: $1", "w a: .x changed its random value, which it keeps without faults"},
+		"it changes across steps":  {"w a x: $2; step", "w a x: $1; step; delete w a; w a x: $2", "w a: .x changed its random value, which it keeps without faults"},
+		"it always changes":        {"w a x: $1; step; w a x: $2", "w a x: $1; step; w a x: $2", ""},
+		"a rotation is lost":       {"w a x: $1; step; w a x: $2", "w a x: $1; step", "w a: .x kept its random value, which changes without faults"},
+		"a message after an error": {"w a message: made $1", "w a message: failed; w a message: made $1", ""},
+		"a copy differs": {"secrets a data: {k: $B1}; w b x: $1", "secrets a data: {k: $B1}; w b x: $2",
+			"w b: .x differs from .data.k of secrets a, which it equals without faults"},
+		"a Secret's value":                    {"secrets a data: {k: b2xk}", "secrets a data: {k: bmV3}", "secrets a: .data.k is (a Secret's value), want (a Secret's value)"},
+		"a copy of a Secret's value":          {"secrets a data: {k: $B1}; w b", "secrets a data: {k: $B1}; w b url: u/$1", "w b: .url is (a Secret's value), want absent"},
+		"garbage as without faults":           {"w a; x b " + owned + "; delete w a", "w a; x c " + owned + "; delete w a", ""},
+		"garbage that it should have deleted": {"w a; delete w a", "w a; x b " + owned + "; delete w a", "x b: should not exist"},
+		"a child that is no garbage":          {"w a; x b " + owned + "; delete w a", "w a; x b; delete w a", "x b: should not exist"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			expected, err := Learn(play(t, c.clean), play(t, c.clean))
+			require.NoError(t, err)
+			err = expected.Compare(play(t, c.faulty), true)
+			if c.want == "" {
+				require.NoError(t, err)
+				return
+			}
+			require.EqualError(t, err, "the cluster differs from the runs without faults:\n  "+c.want)
+		})
+	}
+}
+
+func TestRunsWithoutFaultsMustAgreeOnTheObjects(t *testing.T) {
+	_, err := Learn(play(t, "w a"), play(t, "w a; w b"))
+	require.ErrorContains(t, err, "w b: only in the second")
+}

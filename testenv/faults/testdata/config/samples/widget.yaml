@@ -1,0 +1,4 @@
+apiVersion: faults.example.com/v1
+kind: Widget
+metadata:
+  name: widget-sample
