@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -44,6 +45,8 @@ type upgrade struct {
 	// interim is a spec that must be live before the objects can be inspected.
 	interim crd.Spec
 	outcome outcome
+	// inheritsName is set if another CRD of the set has yet to give up a name.
+	inheritsName bool
 }
 
 // check plans from the live CRD, and tests the plan without a write.
@@ -88,7 +91,11 @@ func (u *upgrade) checkNames(ctx context.Context, p *plan.Plan) error {
 	}
 	holders, err := u.discovery.Holders(ctx, spec.Group())
 	for _, claim := range spec.Names().Claims() {
-		if holder, held := holders[claim]; held && len(u.set.Only(holder).crds) == 0 {
+		switch holder := holders[claim]; {
+		case holder == "" || holder == u.manifest.Name:
+		case slices.Contains(u.set.Names(), holder):
+			u.inheritsName = true
+		default:
 			return fmt.Errorf("%w: %q belongs to %s; change the name in %s, or remove that CRD", ErrNameConflict, claim.Name, holder, u.manifest.Origin)
 		}
 	}
@@ -134,6 +141,9 @@ func (u *upgrade) act(ctx context.Context) (Result, error) {
 			}
 			if err == nil {
 				done, err = u.step(ctx, u.plan)
+			}
+			if u.inheritsName && errors.Is(err, ErrNameConflict) {
+				return fmt.Errorf("%w: %w", cluster.ErrNotServed, err)
 			}
 			return err
 		})

@@ -259,7 +259,11 @@ func TestANameHeldByAnotherCRDIsRefusedBeforeAnyWrite(t *testing.T) {
 		assert.Empty(t, c.writes())
 	}
 
+	// The holder is slow to give the name up: its heir is refused, and checked anew.
 	holder.Spec.Names.ShortNames = nil
+	c.before(func(req apirequest.Request) bool { return isWrite(req) && req.Name == holder.Name }, func() {
+		assert.Eventually(t, func() bool { return len(c.counter.Requests().For(crds).Reads()) > 6 }, deadline, tick)
+	})
 	c.install(holder, sameShortName)
 	assert.Equal(t, []string{"g"}, c.live(sameShortName).Status.AcceptedNames.ShortNames, "a name can move within a set")
 }

@@ -6,19 +6,27 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
 
 // webhook starts a conversion webhook by which v1's size is v2's length.
 func webhook(t *testing.T) *apiextensionsv1.CustomResourceConversion {
+	return webhookThat(t, func(spec object) { spec["size"], spec["length"] = spec["length"], spec["size"] })
+}
+
+func webhookThat(t *testing.T, convert func(spec object)) *apiextensionsv1.CustomResourceConversion {
 	srv := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review apiextensionsv1.ConversionReview
 		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
@@ -31,7 +39,7 @@ func webhook(t *testing.T) *apiextensionsv1.CustomResourceConversion {
 			assert.NoError(t, json.Unmarshal(in.Raw, &o))
 			o["apiVersion"] = review.Request.DesiredAPIVersion
 			if spec, ok := o["spec"].(object); ok {
-				spec["size"], spec["length"] = spec["length"], spec["size"]
+				convert(spec)
 			}
 			raw, err := json.Marshal(o)
 			assert.NoError(t, err)
@@ -122,4 +130,87 @@ func TestMigrationConvertsThroughAWebhookEvenIfTheManifestDropsIt(t *testing.T) 
 		c.assertAsShipped(after)
 		c.assertSpecs(after, "v2", map[string]object{"a": {"length": int64(3)}})
 	}
+}
+
+func TestAMigrationThatLosesAFieldInTheWebhookIsRefused(t *testing.T) {
+	t.Parallel()
+	v1, v2 := ver("v1", sizeAndColor), ver("v2", size)
+	type versions = []apiextensionsv1.CustomResourceDefinitionVersion
+	for name, tc := range map[string]struct {
+		live        versions
+		moved       bool
+		wantStorage string
+	}{
+		"storage has not moved": {versions{v1, v2}, false, "v1"},
+		"storage has moved":     {versions{v1, v2}, true, "v2"},
+		"the version is new":    {versions{v1}, false, "v1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t)
+			before, moved, after := c.define("Widget", tc.live...), c.define("Widget", v2, v1), c.define("Widget", v2)
+			after.Spec.Conversion = webhookThat(t, func(object) {})
+			before.Spec.Conversion, moved.Spec.Conversion = after.Spec.Conversion, after.Spec.Conversion
+			c.install(before)
+			c.create(before, "v1", "plain", object{"size": 1})
+			c.create(before, "v1", "red", object{"color": "red"})
+			if tc.moved {
+				c.install(moved)
+				require.Eventually(t, func() bool {
+					o, err := c.objects(before, "v1").Patch(t.Context(), "red", types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+					return err == nil && len(o.Object["spec"].(object)) == 0
+				}, deadline, tick)
+			}
+
+			c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "red"))
+			storage, err := apihelpers.GetCRDStorageVersion(c.live(after))
+			require.NoError(t, err)
+			assert.Equal(t, tc.wantStorage, storage)
+			c.assertSpecs(before, "v1", map[string]object{"plain": {"size": int64(1)}, "red": {"color": "red"}})
+
+			c.mustApply(crdinstall.Options{Migrate: true, Force: true}, after)
+			c.assertMigrated(after, map[string]object{"plain": {"size": int64(1)}, "red": {}})
+		})
+	}
+}
+
+func TestAWebhookThatDropsAFieldOfBothVersionsStopsTheRewrite(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	before, after := c.define("Widget", ver("v1", sizeAndColor), ver("v2", sizeAndColor)), c.define("Widget", ver("v2", sizeAndColor))
+	after.Spec.Conversion = webhookThat(t, func(spec object) { delete(spec, "color") })
+	before.Spec.Conversion = after.Spec.Conversion
+	c.install(before)
+	c.create(before, "v1", "red", object{"color": "red"})
+	c.requireLoss(crdinstall.Options{Migrate: true, SettleTime: 2 * time.Second}, after, usedBy("spec.color", "red"))
+	c.assertSpecs(before, "v1", map[string]object{"red": {"color": "red"}})
+}
+
+func TestWithAWebhookAServedVersionMayNotDropAUsedField(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	before, after := c.define("Widget", ver("v1", size), ver("v2", "length: {type: integer}")), c.define("Widget", ver("v1", size), ver("v2", ""))
+	before.Spec.Conversion = webhook(t)
+	after.Spec.Conversion = before.Spec.Conversion
+	c.install(before)
+	c.create(before, "v1", "a", object{"size": 3})
+	c.requireLoss(crdinstall.Options{}, after, usedBy("spec.length", "a"))
+}
+
+func TestAShippedWebhookThatIsDownIsNotDroppedUnchecked(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	before := c.define("Widget", ver("v1", size), ver("v2", "length: {type: integer}"))
+	after := before.DeepCopy()
+	before.Spec.Conversion = webhook(t)
+	c.install(before)
+	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if req.Resource == "widgets" {
+			return reply(http.StatusInternalServerError)
+		}
+		return send()
+	})
+	_, err := c.apply(crdinstall.Options{}, after)
+	require.ErrorContains(t, err, "is the conversion webhook up?")
+	assert.Empty(t, c.writes())
 }

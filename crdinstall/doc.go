@@ -6,8 +6,8 @@
 // [Load] parses manifests into a [Set]. [Installer.Apply] then plans every CRD
 // against the live one, checks its names, has the server dry-run it and, if a
 // schema narrows or storage moves, reads the live objects. Only when the whole
-// set has passed does it write, in parallel, and wait for discovery. Call it
-// before a manager starts, and before IndexField.
+// set has passed does it write, in parallel, and wait for discovery. [Install]
+// is both in one call. Call it before a manager starts, and before IndexField.
 //
 // # Guarantees
 //
@@ -15,18 +15,20 @@
 //     before. An injected caBundle, and others' labels and annotations, stay.
 //   - An unchanged CRD costs one read and no write.
 //   - Code of an older [Options.Release] leaves a newer CRD alone.
-//   - A field that an object uses is not pruned or retyped, a stored version is
-//     not dropped before its objects are rewritten, and a CRD with instances is
-//     not deleted. [Options.Force] lifts the first and the last.
+//   - A field that an object uses is not pruned or retyped in any served
+//     version, a stored version is not dropped before its objects are rewritten,
+//     and a CRD with instances is not deleted. [Options.Force] lifts the first
+//     and the last.
+//   - The managedFields entries of a version go with it.
 //   - Any number of callers may run at once. Each write is conditional on what
 //     its plan saw, and an interrupted call is finished by the next.
 //
 // # Assumptions
 //
 // Kubernetes has no transaction over a CRD and its objects, so an object that
-// is written between the check and the write is not seen. A conversion webhook
-// is trusted to keep the data. Every API server takes up a new storage version
-// within [Options.SettleTime].
+// is written between the check and the write is not seen. Outside a migration,
+// a conversion webhook is trusted to keep the data. Every API server takes up a
+// new storage version within [Options.SettleTime].
 //
 // # Errors
 //

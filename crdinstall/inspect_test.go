@@ -5,15 +5,16 @@ import (
 	"net/http"
 	"runtime"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 func (c *cluster) requireLoss(opts crdinstall.Options, def *crd, want ...crdinstall.FieldUse) {
@@ -127,38 +128,85 @@ func TestAChangeIsRefusedIfTheObjectsMayNotBeListed(t *testing.T) {
 	assert.Empty(t, c.writes())
 }
 
-// Not parallel: it measures the heap.
+func TestChangesThatOnlyLookHarmlessAreRefused(t *testing.T) {
+	t.Parallel()
+	const open = "type: object, x-kubernetes-preserve-unknown-fields: true"
+	for name, tc := range map[string]struct {
+		from, to, path string
+		value          any
+		retyped        bool
+	}{
+		"a retype with its default": {`f: {type: string, default: "80"}`, "f: {type: integer, default: 80}", "spec.f", "80", true},
+		"free-form becomes embedded": {
+			"f: {" + open + "}", "f: {" + open + ", x-kubernetes-embedded-resource: true}", "spec.f.metadata.note",
+			object{"apiVersion": "v1", "kind": "Pod", "metadata": object{"note": "x"}}, false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.install(c.widgets(tc.from))
+			c.create(c.widgets(tc.from), "v1", "a", object{"f": tc.value})
+			want := usedBy(tc.path, "a")
+			want.Retyped = tc.retyped
+			c.requireLoss(crdinstall.Options{}, c.widgets(tc.to), want)
+		})
+	}
+}
+
+func TestAServedVersionMayNotComeToLackAUsedField(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	def := c.define("Widget", ver("v2", sizeAndColor), ver("v1", sizeAndColor), ver("v1beta1", size))
+	c.install(def)
+	c.create(def, "v2", "red", object{"color": "red"})
+	c.requireLoss(crdinstall.Options{}, c.define("Widget", ver("v2", sizeAndColor), ver("v1", size), ver("v1beta1", size)), usedBy("spec.color", "red"))
+	c.requireLoss(crdinstall.Options{}, c.define("Widget", ver("v2", sizeAndColor), ver("v1", sizeAndColor), ver("v1beta1", size), ver("v3", size)), usedBy("spec.color", "red"))
+
+	const wider = ", note: {type: string}"
+	c.install(c.define("Widget", ver("v2", sizeAndColor+wider), ver("v1", sizeAndColor), ver("v1beta1", size+wider)))
+	assert.Empty(t, c.counter.Requests().For("widgets"), "v1beta1 never had the field")
+}
+
+// Not parallel: it measures the heap. The last two pages are the server's, and
+// the others are made up, as storing them all would take most of this package's time.
 func TestTheCheckPagesThrough10000ObjectsInFlatMemory(t *testing.T) {
-	const total, workers, padding = 10_000, 16, 2 << 10
-	c := clusterOn(t, ownServer(t))
+	const total, stored, pageSize, padding = 10_000, 251, 250, 2 << 10
+	c := newCluster(t)
 	def := c.widgets(sizeAndColor + ", note: {type: string}")
 	c.install(def)
 	c.create(def, "v1", "z-last", object{"size": 1, "color": "red"})
-	var wg sync.WaitGroup
-	for worker := range workers {
-		wg.Go(func() {
-			for i := 1 + worker; i < total; i += workers {
-				o := instance(def, "v1", fmt.Sprintf("w%05d", i), object{"size": 1, "note": strings.Repeat("x", padding)})
-				if _, err := c.objects(def, "v1").Create(t.Context(), o, metav1.CreateOptions{}); !assert.NoError(t, err) {
-					return
-				}
-			}
+	var group errgroup.Group
+	group.SetLimit(16)
+	for i := range stored - 1 {
+		group.Go(func() error {
+			_, err := c.objects(def, "v1").Create(t.Context(), instance(def, "v1", fmt.Sprint("y", i), object{"size": 1}), metav1.CreateOptions{})
+			return err
 		})
 	}
-	wg.Wait()
+	require.NoError(t, group.Wait())
 
 	var heap []int64
-	pages := 0
-	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if req.Resource == "widgets" {
-			if pages++; pages == 2 || pages == 39 {
-				var stats runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&stats)
-				heap = append(heap, int64(stats.HeapAlloc))
-			}
+	pages, madeUp := 0, 0
+	testfixture.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if apirequest.Parse(r).Resource != "widgets" {
+			return next.RoundTrip(r)
 		}
-		return send()
+		if pages++; pages == 2 || pages == 39 {
+			var stats runtime.MemStats
+			runtime.GC()
+			runtime.ReadMemStats(&stats)
+			heap = append(heap, int64(stats.HeapAlloc))
+		}
+		var items []object
+		for ; madeUp < total-stored && len(items) < pageSize; madeUp++ {
+			items = append(items, instance(def, "v1", fmt.Sprint("w", madeUp), object{"size": 1, "note": strings.Repeat("x", padding)}).Object)
+		}
+		if len(items) > 0 {
+			return replyJSON(http.StatusOK, object{"metadata": object{"continue": "made-up"}, "items": items})
+		}
+		r = r.Clone(r.Context())
+		r.URL.RawQuery = strings.Replace(r.URL.RawQuery, "continue=made-up", "", 1)
+		return next.RoundTrip(r)
 	})
 	_, err := c.apply(crdinstall.Options{}, c.widgets("note: {type: string}"))
 	var loss *crdinstall.DataLossError
@@ -167,6 +215,7 @@ func TestTheCheckPagesThrough10000ObjectsInFlatMemory(t *testing.T) {
 	assert.Equal(t, usedBy("spec.color", "z-last"), loss.Fields[0])
 	assert.Equal(t, total, loss.Fields[1].Count)
 	assert.Len(t, loss.Fields[1].Objects, 5)
+	assert.Equal(t, 41, pages)
 	require.Len(t, heap, 2)
 	t.Logf("%d pages; the heap grew by %d kB from the 2nd to the 39th", pages, (heap[1]-heap[0])>>10)
 	assert.Less(t, heap[1]-heap[0], int64(total*padding/2), "keeping the objects would take several times this")

@@ -108,6 +108,36 @@ func TestServerSideApplyStillWorksAfterAMigration(t *testing.T) {
 	assert.Equal(t, object{"color": "red"}, got.Object["spec"], "the applier still owned size, and so could remove it")
 }
 
+func TestNoManagedFieldsEntryNamesARemovedVersionWhoeverMovedTheStorage(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	// As another tool leaves it: v1 is served, and no longer in storedVersions.
+	before, after := c.define("Widget", ver("v2", size), ver("v1", size)), c.define("Widget", ver("v2", size))
+	c.install(before)
+	c.create(before, "v1", "early", object{"size": 1})
+	c.create(before, "v2", "current", object{"size": 1})
+	untouched, err := c.objects(after, "v2").Get(t.Context(), "current", metav1.GetOptions{})
+	require.NoError(t, err)
+	c.before(func(req apirequest.Request) bool { return isWrite(req) && req.Resource == crds }, func() {
+		o, err := c.objects(after, "v2").Get(t.Context(), "early", metav1.GetOptions{})
+		assert.NoError(t, err)
+		assert.Equal(t, c.group+"/v2", o.GetManagedFields()[0].APIVersion, "a crash after the write must not leave it")
+		c.create(before, "v1", "late", object{"size": 1})
+	})
+
+	assert.Equal(t, crdinstall.Updated, c.mustApply(crdinstall.Options{}, after))
+	for _, name := range []string{"early", "late"} {
+		o, err := c.objects(after, "v2").Apply(t.Context(), name, instance(after, "v2", name, object{"size": 5}), metav1.ApplyOptions{FieldManager: "gitops", Force: true})
+		require.NoError(t, err, name)
+		for _, entry := range o.GetManagedFields() {
+			assert.Equal(t, c.group+"/v2", entry.APIVersion)
+		}
+	}
+	now, err := c.objects(after, "v2").Get(t.Context(), "current", metav1.GetOptions{})
+	require.NoError(t, err)
+	assert.Equal(t, untouched, now)
+}
+
 func TestStoredVersionsStayWhileAnObjectCannotBeRewritten(t *testing.T) {
 	t.Parallel()
 	for _, code := range []int{http.StatusForbidden, http.StatusUnprocessableEntity} {

@@ -15,7 +15,7 @@ const (
 	Deleted   Action = "deleted"
 	Absent    Action = "absent"  // there was nothing to delete
 	Failed    Action = "failed"  // see Result.Err
-	Skipped   Action = "skipped" // not tried, because another CRD failed its checks
+	Skipped   Action = "skipped" // not tried, because another CRD failed first
 )
 
 // Result is the outcome for one CRD.

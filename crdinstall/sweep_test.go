@@ -46,6 +46,7 @@ spec:
 }
 
 func TestApplySurvivesEveryFault(t *testing.T) {
+	t.Parallel()
 	t.Run("upgrade", sweptUpgrade{
 		from: sweptCRD("Crate", "v1", "size", "unused"), fromVersion: "v1",
 		to: sweptCRD("Crate", "v1", "size", "colour") + sweptCRD("Pallet", "v1", "size"),
@@ -86,7 +87,10 @@ func (u sweptUpgrade) sweep(t *testing.T) {
 				},
 			}},
 		}
-	}, faults.Options{Scheme: scheme, Setup: func(context.Context, *rest.Config) error { return nil }})
+	}, faults.Options{
+		Scheme: scheme, Setup: func(context.Context, *rest.Config) error { return nil },
+		Extra: []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
+	})
 }
 
 func sweptInstaller(cfg *rest.Config, manifests, release string) (*crdinstall.Installer, *crdinstall.Set, error) {

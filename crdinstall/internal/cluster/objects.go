@@ -138,7 +138,7 @@ func (s Objects) readError(err error) error {
 		return fmt.Errorf("%w: %w; grant that in all namespaces, or go on unchecked with Force (--force)", ErrUninspectable, err)
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("read the objects as %s: %w", s.version, ErrNotServed)
-	case s.spec.HasWebhook() && (apierrors.IsInternalError(err) || apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err)):
+	case s.spec.HasWebhook() && errors.As(err, new(*apierrors.StatusError)) && apierror.Transient(err):
 		return fmt.Errorf("read the objects as %s (%w): %w", s.version, ErrWebhook, err)
 	}
 	return fmt.Errorf("read the objects as %s: %w", s.version, err)

@@ -47,7 +47,7 @@ func (d *Discovery) AwaitServed(ctx context.Context, live *crd.Live) error {
 		}
 		current = latest
 		if time.Now().After(nextRead) {
-			// A name that another CRD of the set is giving up is refused for a moment.
+			// A name that another CRD has just given up is refused for a moment.
 			if refusals++; current.NameRefusal() == "" {
 				refusals, interval = 0, min(2*interval, 4*time.Second)
 			} else if refusals > 1 {
