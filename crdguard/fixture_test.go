@@ -1,6 +1,7 @@
 package crdguard_test
 
 import (
+	"flag"
 	"fmt"
 	"slices"
 	"strings"
@@ -45,7 +46,13 @@ var (
 	groups atomic.Int64
 )
 
-func TestMain(m *testing.M) { testfixture.Main(m, &server) }
+func TestMain(m *testing.M) {
+	// Most tests wait for the server, so more run at once than there are cores.
+	if err := flag.Set("test.parallel", "8"); err != nil {
+		panic(err)
+	}
+	testfixture.Main(m, &server)
+}
 
 // cluster is one test's view of the server, with a Widget CRD of its own.
 type cluster struct {

@@ -8,12 +8,12 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/metadata"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // recheckPeriod catches what a gap in the watch hides.
@@ -97,7 +97,7 @@ func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 	case repair:
 		if wait := history.fight.remaining(time.Now()); wait > 0 {
 			g.warn(ctx, name, "Contested", fmt.Sprintf("Backing off for %s after %d repairs: %s; stop that writer, or annotate the CRD with %s=off",
-				history.fight.pause(), history.fight.repairs, describe(skew, live), Annotation))
+				history.fight.pause, history.fight.repairs, describe(skew, live), Annotation))
 			return wait, nil
 		}
 		return recheckPeriod, g.repair(ctx, set, describe(skew, live))
@@ -131,7 +131,7 @@ func (g *guard) repair(ctx context.Context, set *crdinstall.Set, drift string) e
 // metadata returns nil if the CRD is absent.
 func (g *guard) metadata(ctx context.Context, name string) (*metav1.ObjectMeta, error) {
 	o, err := g.crds.Get(ctx, name, metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
+	if apierror.Gone(err) {
 		return nil, nil
 	}
 	if err != nil {

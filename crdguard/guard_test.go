@@ -2,7 +2,11 @@ package crdguard_test
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"log"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -195,6 +200,62 @@ func TestARepairThatWouldLoseDataIsReportedAfterServingIsRestored(t *testing.T) 
 
 	require.NoError(t, c.widgets.Delete(t.Context(), "user", metav1.DeleteOptions{}))
 	g.awaitMetric("repairs_total", 1)
+}
+
+func TestAnEditThatPointsAtADeadWebhookIsUndone(t *testing.T) {
+	c := newCluster(t)
+	// v1 is wider than v2, and both are stored, so the objects must be read.
+	ship := func(storage int) *crdinstall.Set {
+		set, err := crdinstall.LoadReader("widgets.yaml", strings.NewReader(fmt.Sprintf(`
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: %s}
+spec:
+  group: %s
+  scope: Cluster
+  names: {kind: Widget, plural: widgets}
+  versions:
+  - {name: v1, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, old: {type: string}}}}}
+  - {name: v2, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, mark: {type: string, default: x}}}}}
+`, c.name, c.group, storage == 1, storage == 2)))
+		require.NoError(t, err)
+		return c.install("", set)
+	}
+	ship(1)
+	set := ship(2)
+	c.create("a", "size")
+	c.edit(func(live *crd) {
+		live.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
+			ConversionReviewVersions: []string{"v1"}, ClientConfig: &apiextensionsv1.WebhookClientConfig{URL: new(deadWebhook(t))},
+		}}
+	})
+	readable := func() bool {
+		_, err := c.widgets.Get(t.Context(), "a", metav1.GetOptions{})
+		return err == nil
+	}
+	require.Eventually(t, func() bool { return !readable() }, deadline, tick)
+
+	g := c.guard(set, crdguard.Options{})
+	g.awaitEvent("Restored", "tamperer changed spec.conversion")
+	assert.Equal(t, crdinstall.InSync, c.state("", set))
+	require.Eventually(t, readable, deadline, tick)
+}
+
+// deadWebhook returns the URL of a server that converts nothing.
+func deadWebhook(t *testing.T) string {
+	srv := httptest.NewUnstartedServer(http.NotFoundHandler())
+	srv.Config.ErrorLog = log.New(io.Discard, "", 0)
+	srv.StartTLS()
+	t.Cleanup(srv.Close)
+	return srv.URL
+}
+
+func TestANarrowerVersionThatAnEditStoppedServingIsServedAgain(t *testing.T) {
+	c := newCluster(t)
+	set := c.install("", c.ship("- {name: v1beta1, served: true, schema: {openAPIV3Schema: {type: object}}}", "size"))
+	c.create("a", "size")
+	c.edit(func(live *crd) { live.Spec.Versions[1].Served = false })
+	c.guard(set, crdguard.Options{}).awaitEvent("Restored")
 }
 
 func TestAFailedRepairIsRetriedAndNotCountedAsOne(t *testing.T) {

@@ -5,15 +5,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
-	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
 const (
@@ -99,15 +103,16 @@ type typedClient[T any] interface {
 }
 
 func ensure[T metav1.Object](ctx context.Context, client typedClient[T], want T, fieldManager string, fix func(live T) bool) error {
+	// Each try starts with a read, so a conflict that was no race ends as an error.
 	raced := func(err error) bool { return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err) }
-	return retry.OnError(retry.DefaultRetry, raced, func() error {
+	return retry.OnError(ctx, wait.Backoff{Duration: 10 * time.Millisecond, Jitter: 0.1, Steps: 5}, raced, func() error {
 		live, err := client.Get(ctx, want.GetName(), metav1.GetOptions{})
 		switch {
-		case apierrors.IsNotFound(err):
+		case apierror.Gone(err):
 			_, err = client.Create(ctx, want, metav1.CreateOptions{FieldManager: fieldManager})
 		case err == nil && fix(live):
 			_, err = client.Update(ctx, live, metav1.UpdateOptions{FieldManager: fieldManager})
 		}
-		return err
+		return apierror.Refused(err)
 	})
 }
