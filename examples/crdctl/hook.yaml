@@ -1,10 +1,12 @@
-# A Helm hook that installs, upgrades and migrates a chart's CRDs.
+# A Helm hook that installs, upgrades and migrates a chart's CRDs. Helm does
+# not delete a hook's objects on uninstall, so each goes once the Job has succeeded.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ .Release.Name }}-crds
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -12,6 +14,7 @@ metadata:
   name: {{ .Release.Name }}-crds
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
@@ -34,6 +37,7 @@ metadata:
   name: {{ .Release.Name }}-crds
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -49,8 +53,8 @@ metadata:
   name: {{ .Release.Name }}-crds
   annotations:
     helm.sh/hook: pre-install,pre-upgrade
-    helm.sh/hook-weight: "1"
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+    helm.sh/hook-weight: "1"
 spec:
   backoffLimit: 2
   template:

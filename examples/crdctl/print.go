@@ -68,6 +68,17 @@ func (p *printer) result(r crdinstall.Result) {
 	}
 }
 
+// skipped names the first few files and documents that hold no CRD.
+func (p *printer) skipped(entries []string) {
+	const most = 20
+	for _, entry := range entries[:min(most, len(entries))] {
+		p.note("skipped %s", entry)
+	}
+	if len(entries) > most {
+		p.note("skipped %d more that hold no CRD", len(entries)-most)
+	}
+}
+
 func (p *printer) line(l line) {
 	if p.json {
 		p.err = cmp.Or(p.err, json.NewEncoder(p.stdout).Encode(l))

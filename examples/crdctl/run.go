@@ -51,9 +51,7 @@ func (inv *invocation) execute(ctx context.Context, stdin io.Reader, out *printe
 		if set, err = load(inv.paths, stdin); err != nil {
 			return 0, err
 		}
-		for _, skipped := range set.Skipped() {
-			out.note("skipped %s", skipped)
-		}
+		out.skipped(set.Skipped())
 	}
 	cfg, err := inv.config()
 	if err != nil {

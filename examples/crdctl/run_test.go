@@ -157,6 +157,14 @@ func TestGuardRestoresAndProtectsUntilInterrupted(t *testing.T) {
 	}
 }
 
+func TestGuardExitsWith2IfItsManagerFails(t *testing.T) {
+	t.Parallel()
+	sh := newShell(t, testenv.New(t).Kubeconfig())
+	taken := httptest.NewServer(http.NotFoundHandler())
+	defer taken.Close()
+	sh.expect(2, "failed to start metrics server", manifest("Widget", "v1", "size"), "guard -f - --metrics-bind-address", taken.Listener.Addr().String())
+}
+
 func TestBadUsageBadInputAndNoAnswerExitWith2(t *testing.T) {
 	t.Parallel()
 	forbidding := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusForbidden) }))
@@ -182,5 +190,6 @@ func TestBadUsageBadInputAndNoAnswerExitWith2(t *testing.T) {
 		sh.expect(2, want, manifest("Widget", "v1", "size"), commandLine)
 	}
 	sh.expect(2, "standard input, document 1 (line 1): this is a template", "{{- if .Values.crds }}\n", "apply -f -")
+	sh.expect(2, "skipped 980 more", strings.Repeat("kind: Secret\n---\n", 1000)+manifest("Widget", "v1", "size"), "check -f -")
 	sh.expect(0, "Exit status", "", "--help")
 }
