@@ -3,14 +3,17 @@ package faults_test
 import (
 	"context"
 	"fmt"
+	"net/http"
 	"sync"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
@@ -60,4 +63,15 @@ func ExampleCall() {
 			Steps: steps(c.Client, &buckets),
 		}
 	}, faults.Options{})
+}
+
+func ExampleTransport() {
+	var scheme *runtime.Scheme
+	var addControllers func(manager.Manager, *http.Client) error
+
+	operator := faults.Manager(scheme, func(ctx context.Context, mgr manager.Manager) error {
+		cloud := &http.Client{Transport: faults.Transport(ctx, nil)}
+		return addControllers(mgr, cloud)
+	})
+	_ = faults.Scenario{Operator: operator}
 }
