@@ -6,11 +6,13 @@
 //
 // # Flow
 //
-// References are tracked first. Then the first row that matches decides a pass:
+// The first row that matches decides a pass:
 //
 //	The object                          What happens
 //	has left the cache                  any unsaved status is saved; it is forgotten
 //	is older than our own last write    no hook runs until the cache has caught up
+//	is in a loop of status writes       it waits for up to a second
+//	is another controller's             nothing, or as if deleting; see Options.OnLeave
 //	is deleting, without our finalizer  nothing
 //	is deleting, orphaned or no Cleanup the finalizer is removed
 //	is deleting                         Cleanup, until it is done; the finalizer is removed
@@ -28,10 +30,16 @@
 // cancellation or shutdown. Status that cannot be saved is held by UID, and the
 // next hook gets it. A hook's edits outside the status are not saved.
 //
-// An object wakes on creation, a new generation, deletion, a changed reference,
-// or a change in one of the control functions of [Hooks]. Our own writes never
-// wake it. From creation to Ready to deletion it costs three writes and no live
-// read, and a pass that changes nothing costs no request.
+// An object wakes on creation, a changed spec, deletion, a changed reference, a
+// change in one of the control functions of [Hooks], or another writer's undoing
+// of its finalizer or status. Our own writes never wake it. From creation to Ready
+// to deletion it costs three writes and no live read, and a pass that changes
+// nothing costs no request.
+//
+// # In production
+//
+// [Shard] divides the objects between replicas. [MonitorWatches] and [App.Synced]
+// are readiness checks. [Options.TracerProvider] turns on tracing.
 //
 // # Assumptions
 //

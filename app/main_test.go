@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"flag"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -13,8 +14,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -45,6 +46,8 @@ func TestMain(m *testing.M) {
 	if namespace := os.Getenv(childNamespace); namespace != "" {
 		os.Exit(childOperator(namespace))
 	}
+	// These tests mostly wait, so the default of one for each core leaves it idle.
+	_ = flag.Set("test.parallel", "8")
 	testfixture.Main(m, &srv)
 }
 
@@ -170,20 +173,14 @@ func (f *fixture) eventually(check func(*assert.CollectT)) {
 // await returns "w" once it satisfies ok.
 func (f *fixture) await(ok func(*Widget) bool) *Widget {
 	f.T.Helper()
-	var w *Widget
-	f.eventually(func(t *assert.CollectT) {
-		w = &Widget{}
-		require.NoError(t, f.Other.Get(f.T.Context(), client.ObjectKey{Namespace: f.Namespace, Name: "w"}, w))
-		require.True(t, ok(w), "finalizers %v, status %+v", w.Finalizers, w.Status)
-	})
+	w := &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "w"}}
+	testenv.WaitFor(f.T, f.Other, w, ok)
 	return w
 }
 
 func (f *fixture) awaitGone() {
 	f.T.Helper()
-	f.eventually(func(t *assert.CollectT) {
-		require.True(t, apierrors.IsNotFound(f.Other.Get(f.T.Context(), client.ObjectKey{Namespace: f.Namespace, Name: "w"}, &Widget{})))
-	})
+	testenv.WaitGone(f.T, f.Other, f.Unstructured("Widget", "w"))
 }
 
 // settle returns once the one worker has dealt with every event so far: it
@@ -193,10 +190,7 @@ func (f *fixture) settle() {
 	barrier := &Widget{Spec: testfixture.Spec{Size: 1}}
 	barrier.Namespace, barrier.GenerateName = f.Namespace, "barrier"
 	require.NoError(f.T, f.Other.Create(f.T.Context(), barrier))
-	f.eventually(func(t *assert.CollectT) {
-		require.NoError(t, f.Other.Get(f.T.Context(), client.ObjectKeyFromObject(barrier), barrier))
-		require.NotEmpty(t, barrier.Status.Conditions)
-	})
+	testenv.WaitFor(f.T, f.Other, barrier, func(w *Widget) bool { return len(w.Status.Conditions) > 0 })
 }
 
 func (f *fixture) requireNoErrorLogged() {

@@ -82,7 +82,8 @@ func (c *simulatedCluster) Patch(_ context.Context, reply client.Object, patch c
 		c.model.logf("patch refused")
 		return failure
 	}
-	patched, err := applyPatch(c.stored, patch)
+	before := c.stored
+	patched, err := applyPatch(before, patch)
 	if err != nil {
 		c.model.logf("patch does not apply")
 		return apierrors.NewGenericServerResponse(http.StatusUnprocessableEntity, "", schema.GroupResource{}, "", err.Error(), 0, false)
@@ -92,6 +93,9 @@ func (c *simulatedCluster) Patch(_ context.Context, reply client.Object, patch c
 	if c.model.chance(8) {
 		c.model.logf("its reply is lost")
 		return failure
+	}
+	if len(patched.Finalizers) == len(before.Finalizers) {
+		c.model.lastWrite = c.stored
 	}
 	return decode(c.stored, reply)
 }

@@ -11,27 +11,34 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 )
+
+const modelSeeds = 1000
 
 // A real App and a real queue run against a simulated server and informer, so
 // that a seed decides every interleaving and time costs nothing.
 func TestEveryChangeReachesAHookAndAQuietObjectComesToRest(t *testing.T) {
 	t.Parallel()
 	scheme := testfixture.Scheme()
-	for seed := range uint64(600) {
+	for seed := range uint64(modelSeeds) {
 		synctest.Test(t, func(t *testing.T) {
 			m := &model{t: t, rand: rand.New(rand.NewPCG(seed, 0)), withDue: seed%2 == 0, hasGeneration: seed%3 != 0}
+			// Each seed leaves most kinds of disturbance out, since one wake-up would hide the lack of another.
+			m.kinds, m.wakeOnAll = m.rand.Uint32()&m.rand.Uint32(), seed%5 == 0
 			m.cluster = &simulatedCluster{scheme: scheme, model: m}
 			defer func() {
 				if m.queue.ShutDown(); t.Failed() {
@@ -47,6 +54,8 @@ type model struct {
 	t                      *testing.T
 	rand                   *rand.Rand
 	withDue, hasGeneration bool
+	wakeOnAll              bool
+	kinds                  uint32 // of disturbance, as bits
 	cluster                *simulatedCluster
 	quiet                  bool // no more changes or faults
 	trace                  []string
@@ -57,6 +66,7 @@ type model struct {
 	cached      *Widget
 	undelivered []func() // events that the cache has, and the handler has not had
 	dueAtStart  bool
+	lastWrite   *Widget // the reply to its last status write, unless a restore has undone it
 
 	child int    // the state of an object that the operator's own watch covers
 	seen  inputs // by the last Apply that succeeded
@@ -105,6 +115,8 @@ func (m *model) run() {
 	if m.cluster.stored.Annotations["pause"] == "true" {
 		m.cluster.edit(func(w *Widget) { delete(w.Annotations, "pause") })
 	}
+	for m.deliver() || m.work() { // while the cache is still behind
+	}
 	m.drain(20 * time.Minute)
 	w := m.cluster.stored
 	require.Equal(m.t, m.inputs(w), m.seen, "a change was missed")
@@ -123,7 +135,11 @@ func (m *model) disturb() {
 		c.edit(edit)
 		m.logf("%s: version %s", what, c.stored.ResourceVersion)
 	}
-	switch m.rand.IntN(24) {
+	kind := m.rand.IntN(12)
+	if m.kinds&(1<<kind) == 0 {
+		kind = 11 + m.rand.IntN(7)
+	}
+	switch kind {
 	case 0:
 		change("spec", func(w *Widget) {
 			if w.Spec.Size = n + 1; m.hasGeneration {
@@ -150,15 +166,16 @@ func (m *model) disturb() {
 		c.replace()
 		m.logf("replaced: version %s", c.stored.ResourceVersion)
 	case 9:
-		// An informer hides an update that keeps the version, so nobody can see that one.
-		if backup := c.history[n%len(c.history)]; m.cached == nil || backup.ResourceVersion != m.cached.ResourceVersion {
+		// A backup is older than the cache. No event would tell of any other restore.
+		if backup := c.history[n%len(c.history)]; m.cached != nil && wake.Older(backup.ResourceVersion, m.cached.ResourceVersion) {
 			m.logf("restored to version %s", backup.ResourceVersion)
 			c.restore(n % len(c.history))
+			m.lastWrite = nil
 			m.relist()
 		}
-	case 10, 11:
+	case 10:
 		m.relist()
-	case 12, 13, 14, 15, 16, 17:
+	case 11, 12, 13:
 		m.receive()
 	default:
 		m.deliver()
@@ -245,7 +262,7 @@ func (m *model) restart() {
 		m.queue.ShutDown()
 	}
 	w := m.cluster.stored
-	m.cached, m.undelivered, m.cluster.watch = w, nil, nil
+	m.cached, m.undelivered, m.cluster.watch, m.lastWrite = w, nil, nil, nil
 
 	// With Due, a new process learns of earlier changes only from the generation
 	// and the conditions. Due has to notice the rest.
@@ -262,8 +279,12 @@ func (m *model) restart() {
 			return time.Date(2100, 1, 1, 0, 0, 0, 0, time.UTC)
 		}
 	}
+	opts := app.Options{Finalizer: ours, Registerer: prometheus.NewRegistry()}
+	if m.wakeOnAll {
+		opts.WakeOn = predicate.ResourceVersionChangedPredicate{}
+	}
 	var err error
-	m.app, err = app.New(simulatedManager{cluster: m.cluster}, h, app.Options{Finalizer: ours, Registerer: prometheus.NewRegistry()})
+	m.app, err = app.New(simulatedManager{cluster: m.cluster}, h, opts)
 	require.NoError(m.t, err)
 	m.queue = m.app.UrgentQueue("", nil).(priorityqueue.PriorityQueue[reconcile.Request])
 	app.Events(m.app).Create(context.Background(), event.TypedCreateEvent[*Widget]{Object: w, IsInInitialList: true}, m.queue)
@@ -271,6 +292,9 @@ func (m *model) restart() {
 
 func (m *model) apply(ctx context.Context, w *Widget) (app.Result, error) {
 	m.logf("Apply on version %s", w.ResourceVersion)
+	if last := m.lastWrite; last != nil && last.UID == w.UID {
+		assert.False(m.t, wake.Older(w.ResourceVersion, last.ResourceVersion), "the copy is older than our last write")
+	}
 	m.runs++
 	m.dueAtStart = false
 	seen := m.inputs(w)

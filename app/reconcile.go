@@ -94,14 +94,19 @@ func (p *pass[T]) observeOutsideCache(ctx context.Context) situation {
 
 // refresh replaces p.read with the object as the server has it, if it exists.
 func (p *pass[T]) refresh(ctx context.Context) (found bool, err error) {
-	live, found, err := p.app.readLive(ctx, p.key, p.record.uid)
-	if found {
-		p.read = live
-		p.record.freshness.readLive(live.GetResourceVersion())
-	} else if err == nil {
-		p.record.freshness.readLive("")
+	r := p.record
+	r.ahead.Begin()
+	live, found, err := p.app.readLive(ctx, p.key, r.uid)
+	if !found {
+		if r.ahead.End(); err == nil {
+			r.freshness.readLive("")
+		}
+		return false, err
 	}
-	return found, err
+	r.ahead.End(wake.Version{ResourceVersion: live.GetResourceVersion(), HasFinalizer: p.app.hasFinalizer(live), Status: live})
+	r.freshness.readLive(live.GetResourceVersion())
+	p.read = live
+	return true, nil
 }
 
 func (a *App[T]) readLive(ctx context.Context, key reconcile.Request, uid types.UID) (live T, found bool, err error) {

@@ -18,7 +18,7 @@ import (
 type record[T client.Object] struct {
 	// The informers and the passes share these.
 	wakes      wake.Pending
-	ownWrites  wake.OwnWrites
+	ahead      wake.Ahead
 	interrupts interrupts
 
 	// busy is held for a pass. It guards the rest, which is about one UID.

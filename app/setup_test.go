@@ -4,10 +4,8 @@ import (
 	"context"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -56,15 +54,10 @@ func TestAnUnstructuredClusterScopedKindHasTheSameBudget(t *testing.T) {
 
 	u := f.Unstructured("Global", f.Namespace)
 	require.NoError(t, f.Other.Create(ctx, u))
-	f.eventually(func(t *assert.CollectT) {
-		require.NoError(t, f.Other.Get(ctx, client.ObjectKeyFromObject(u), u))
-		require.True(t, status.IsTrue(status.Unstructured(u), status.Ready))
-	})
+	testenv.WaitFor(t, f.Other, u, func(u *unstructured.Unstructured) bool { return status.IsTrue(status.Unstructured(u), status.Ready) })
 	require.Subset(t, u.Object["status"], map[string]int64{"observedGeneration": 1})
 	require.NoError(t, f.Other.Delete(ctx, u))
-	f.eventually(func(t *assert.CollectT) {
-		require.True(t, apierrors.IsNotFound(f.Other.Get(ctx, client.ObjectKeyFromObject(u), u)))
-	})
+	testenv.WaitGone(t, f.Other, u)
 	require.Len(t, f.Counter.Requests().For("globals").Writes(), 3)
 	for _, r := range f.Counter.Requests().Reads() {
 		require.Equal(t, "list", r.Verb)

@@ -75,24 +75,24 @@ func (h objectEvents[T]) Update(_ context.Context, e event.TypedUpdateEvent[T], 
 		return // a resync
 	}
 	if why&wake.Restored != 0 {
-		h.records.get(request(obj)).ownWrites.Reset()
+		h.records.get(request(obj)).ahead.Reset()
 	}
 	unlessOurs := h.operatorReasons(old, obj)
 	if unlessOurs != 0 {
 		// One event can stand for several writes, so even ours may carry a change.
 		why |= h.operatorReasons(old, withoutOurWrites(old, obj))
 	}
-	if obj.GetDeletionTimestamp() == nil && h.hasFinalizer(old) && !h.hasFinalizer(obj) {
-		why |= wake.FinalizerRemoved
-	}
 	r := h.notify(q, obj, h.banFor(obj), why)
-	r.ownWrites.Match(old, obj, func(origin wake.Origin) {
+	r.ahead.Match(old, obj, func(origin wake.Origin) {
 		var more wake.Reason
 		if !origin.Ours {
 			more = unlessOurs &^ why
 		}
 		if origin.StatusUndone {
 			more |= wake.StatusChanged
+		}
+		if (origin.HadFinalizer || h.hasFinalizer(old)) && !h.hasFinalizer(obj) && obj.GetDeletionTimestamp() == nil {
+			more |= wake.FinalizerRemoved
 		}
 		if more != 0 {
 			h.wake(q, request(obj), more)

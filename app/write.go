@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/draft"
+	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 	"github.com/reconcilekit/reconcilekit/finalizer"
 	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 	"github.com/reconcilekit/reconcilekit/internal/write"
@@ -28,19 +29,15 @@ func vanished(err error) bool {
 	return errors.Is(err, status.ErrGone) || errors.Is(err, status.ErrReplaced)
 }
 
-// write makes one write to the object, and records what it shows. If it succeeds,
-// the server has the status of expected, which may be nil.
-func (p *pass[T]) write(ctx context.Context, name string, expected client.Object, f func(context.Context) (uidpatch.Versions, error)) (err error) {
-	r := p.record
+// write makes one write to the object, and records what it shows. want describes
+// the object after a success.
+func (p *pass[T]) write(ctx context.Context, name string, want wake.Version, f func(context.Context) (uidpatch.Versions, error)) (err error) {
 	ctx, span := p.app.tracer.start(ctx, name)
 	var versions uidpatch.Versions
-	r.ownWrites.Begin()
-	defer func() {
-		if err != nil {
-			expected = nil
-		}
-		r.ownWrites.End(versions.Written, expected)
-		r.freshness.wrote(versions.Newest, err)
+	p.record.ahead.Begin()
+	defer func() { // an operator's MarshalJSON can panic
+		p.record.ahead.End(versionsShown(versions, want, err)...)
+		p.record.freshness.wrote(versions.Newest, err)
 		var failure error
 		if writeFailed(err) {
 			failure = err
@@ -50,6 +47,18 @@ func (p *pass[T]) write(ctx context.Context, name string, expected client.Object
 	}()
 	versions, err = f(ctx)
 	return err
+}
+
+func versionsShown(versions uidpatch.Versions, want wake.Version, err error) (shown []wake.Version) {
+	for _, written := range versions.Written {
+		shown = append(shown, wake.Version{ResourceVersion: written, Ours: true})
+	}
+	if err == nil && versions.Newest != "" {
+		// That is a read's version if the read found nothing left to do.
+		want.ResourceVersion, want.Ours = versions.Newest, slices.Contains(versions.Written, versions.Newest)
+		shown = append(shown, want)
+	}
+	return shown
 }
 
 // savedStatus returns an object with the status that the server has, or nil.
@@ -65,7 +74,7 @@ func (p *pass[T]) addFinalizer(ctx context.Context) error {
 	if finalizer.Has(p.read, a.opts.Finalizer) && !slices.ContainsFunc(a.opts.FormerFinalizers, func(name string) bool { return finalizer.Has(p.read, name) }) {
 		return nil // without a span
 	}
-	return p.write(ctx, "AddFinalizer", p.savedStatus(), func(ctx context.Context) (uidpatch.Versions, error) {
+	return p.write(ctx, "AddFinalizer", wake.Version{HasFinalizer: true, Status: p.savedStatus()}, func(ctx context.Context) (uidpatch.Versions, error) {
 		return write.AddFinalizer(ctx, a.client, p.obj, a.opts.Finalizer, a.opts.FormerFinalizers...)
 	})
 }
@@ -74,7 +83,7 @@ func (p *pass[T]) removeFinalizer(ctx context.Context) error {
 	a := p.app
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	return p.write(ctx, "RemoveFinalizer", nil, func(ctx context.Context) (uidpatch.Versions, error) {
+	return p.write(ctx, "RemoveFinalizer", wake.Version{}, func(ctx context.Context) (uidpatch.Versions, error) {
 		return write.RemoveFinalizer(ctx, a.client, clone(p.read), a.opts.Finalizer, a.opts.FormerFinalizers...)
 	})
 }
@@ -82,7 +91,7 @@ func (p *pass[T]) removeFinalizer(ctx context.Context) error {
 func (p *pass[T]) writeStatus(ctx context.Context, change draft.Change[T]) error {
 	ctx, cancel := detach(ctx)
 	defer cancel()
-	return p.write(ctx, "SaveStatus", change.After, func(ctx context.Context) (uidpatch.Versions, error) {
+	return p.write(ctx, "SaveStatus", wake.Version{Status: change.After}, func(ctx context.Context) (uidpatch.Versions, error) {
 		versions, err := p.app.saveChange(ctx, change)
 		p.wroteStatus = p.wroteStatus || len(versions.Written) > 0
 		return versions, err

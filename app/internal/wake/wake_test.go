@@ -5,7 +5,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -70,7 +69,7 @@ func TestAnEventIsMatchedToOurWriteWhicheverComesFirst(t *testing.T) {
 		u.SetResourceVersion(version)
 		return u
 	}
-	var w OwnWrites
+	var w Ahead
 	var got []Origin
 	event := func(old, obj client.Object) { w.Match(old, obj, func(o Origin) { got = append(got, o) }) }
 
@@ -78,27 +77,32 @@ func TestAnEventIsMatchedToOurWriteWhicheverComesFirst(t *testing.T) {
 	event(at("1", `{a: 1}`), at("2", `{a: 2}`))
 	event(at("2", `{a: 2}`), at("3", `{b: 1}`))
 	require.Empty(t, got, "the reply will tell")
-	w.End([]string{"3"}, at("", `{b: 1}`))
+	w.End(Version{ResourceVersion: "3", Ours: true, Status: at("", `{b: 1}`)})
 	require.Equal(t, []Origin{{}, {Ours: true}}, got, "our own removal is no change")
 
 	got = nil
-	w.End([]string{"5"}, at("", `{b: 1, c: 1}`))
+	w.End(Version{ResourceVersion: "5", Ours: true, Status: at("", `{b: 1, c: 1}`)})
 	event(at("3", `{b: 1}`), at("5", `{c: 1}`))
-	w.End([]string{"6"}, at("", `{c: 1, d: 1}`))
+	w.End(Version{ResourceVersion: "6", Ours: true, Status: at("", `{c: 1, d: 1}`)})
 	event(at("5", `{c: 1}`), at("7", `{c: 1}`))
 	require.Equal(t, []Origin{{Ours: true, StatusUndone: true}, {StatusUndone: true}}, got, "a gap hides no removal")
-	require.Nil(t, w.undelivered)
+	require.Nil(t, w.versions)
 
 	got = nil
-	w.End([]string{"9"}, nil)
+	w.End(Version{ResourceVersion: "9", Ours: true})
 	w.Reset()
 	event(at("4", `{}`), at("9", `{}`))
 	require.Equal(t, []Origin{{}}, got, "a restored server reuses versions")
 
-	for range 2 * maxUndelivered {
-		w.End([]string{"10"}, &metav1.PartialObjectMetadata{})
+	got = nil
+	w.End(Version{ResourceVersion: "10", HasFinalizer: true, Status: at("", `{a: 1}`)})
+	event(at("9", `{}`), at("11", `{}`))
+	require.Equal(t, []Origin{{StatusUndone: true, HadFinalizer: true}}, got, "nor the removal of what only a live read has shown")
+
+	for range 2 * maxAhead {
+		w.End(Version{ResourceVersion: "10", Ours: true})
 	}
-	require.Len(t, w.undelivered, maxUndelivered)
+	require.Len(t, w.versions, maxAhead)
 }
 
 func TestReasonsAreTakenOnceAndNamed(t *testing.T) {
