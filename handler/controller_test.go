@@ -34,12 +34,11 @@ const deadline, tick = 60 * time.Second, 10 * time.Millisecond
 
 // startServer starts an API server that has the namespace "ns".
 func startServer(t *testing.T) (*rest.Config, client.Client) {
+	t.Parallel()
 	log.SetLogger(logr.Discard())
 	srv := testenv.New(t)
-	c, err := client.New(srv.Config(), client.Options{})
-	require.NoError(t, err)
-	require.NoError(t, c.Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}))
-	return srv.Config(), c
+	require.NoError(t, srv.Client().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}))
+	return srv.Config(), srv.Client()
 }
 
 func newManager(t *testing.T, cfg *rest.Config) manager.Manager {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -62,23 +63,24 @@ func New[T client.Object](name string, fn MapFunc[T], opts Options) (ctrlhandler
 		return nil, fmt.Errorf("handler %q: %w", name, err)
 	}
 	return &mapHandler[T]{
-		name:       name,
-		fn:         fn,
-		maxBackoff: cmp.Or(opts.MaxBackoff, 30*time.Second),
-		failures:   failures.WithLabelValues(name),
-		pending:    pending.WithLabelValues(name),
+		name:     name,
+		fn:       fn,
+		backoff:  newBackoff(cmp.Or(opts.MaxBackoff, 30*time.Second)),
+		turn:     make(chan struct{}, 1),
+		failures: failures.WithLabelValues(name),
+		pending:  pending.WithLabelValues(name),
 	}, nil
 }
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 type mapHandler[T client.Object] struct {
-	name       string
-	fn         MapFunc[T]
-	maxBackoff time.Duration
-	failures   prometheus.Counter
-	pending    prometheus.Gauge
-	retries    serialRunner
+	name     string
+	fn       MapFunc[T]
+	backoff  wait.Backoff
+	failures prometheus.Counter
+	pending  prometheus.Gauge
+	turn     chan struct{} // holds a value while a retry runs
 }
 
 func (h *mapHandler[T]) Create(ctx context.Context, e event.TypedCreateEvent[T], q queue) {
@@ -111,7 +113,7 @@ func (h *mapHandler[T]) mapOrRetry(ctx context.Context, to destination, obj T) [
 	requests, err := h.fn(ctx, obj)
 	if err != nil {
 		// controller-runtime's sources cancel ctx as soon as the handler returns.
-		h.failed(context.WithoutCancel(ctx), retry[T]{obj: obj, to: to}, err)
+		h.failed(context.WithoutCancel(ctx), retry[T]{obj: obj, to: to, backoff: h.backoff}, err)
 	}
 	return requests
 }

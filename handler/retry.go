@@ -3,8 +3,8 @@ package handler
 import (
 	"context"
 	"errors"
+	"math"
 	"math/bits"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -27,7 +27,11 @@ type retry[T client.Object] struct {
 	obj      T
 	to       destination
 	failures uint
-	backoff  time.Duration
+	backoff  wait.Backoff
+}
+
+func newBackoff(limit time.Duration) wait.Backoff {
+	return wait.Backoff{Duration: min(firstBackoff, limit), Factor: 2, Cap: limit, Steps: math.MaxInt}
 }
 
 // failed reports err and schedules the next attempt. A waiting retry is only a
@@ -48,13 +52,13 @@ func (h *mapHandler[T]) failed(ctx context.Context, r retry[T], err error) {
 		logger.Error(err, "Failed to map the object to requests; will retry", "failures", r.failures)
 	}
 
-	r.backoff = min(max(2*r.backoff, firstBackoff), h.maxBackoff)
 	h.pending.Inc()
-	time.AfterFunc(r.backoff, func() {
-		h.retries.run(func() {
-			defer h.pending.Dec()
-			h.attempt(ctx, r)
-		})
+	time.AfterFunc(r.backoff.Step(), func() {
+		defer h.pending.Dec()
+		// Many failed events must not become many concurrent calls to whatever made them fail.
+		h.turn <- struct{}{}
+		defer func() { <-h.turn }()
+		h.attempt(ctx, r)
 	})
 }
 
@@ -78,37 +82,4 @@ func (h *mapHandler[T]) attempt(ctx context.Context, r retry[T]) {
 	if err != nil {
 		h.failed(ctx, r, err)
 	}
-}
-
-// serialRunner runs jobs one at a time, in order, so that many failed events do
-// not become many concurrent calls to whatever made them fail.
-type serialRunner struct {
-	mu      sync.Mutex
-	waiting []func()
-	busy    bool
-}
-
-// run leaves job to the goroutine that is running jobs, or becomes that goroutine.
-func (s *serialRunner) run(job func()) {
-	s.mu.Lock()
-	s.waiting = append(s.waiting, job)
-	busy := s.busy
-	s.busy = true
-	s.mu.Unlock()
-	if busy {
-		return
-	}
-	for jobs := s.take(); len(jobs) > 0; jobs = s.take() {
-		for _, job := range jobs {
-			job()
-		}
-	}
-}
-
-func (s *serialRunner) take() []func() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	jobs := s.waiting
-	s.waiting, s.busy = nil, len(jobs) > 0
-	return jobs
 }

@@ -44,12 +44,12 @@ func names[T client.Object](t *testing.T, f *source.Filtered[T], opts ...client.
 func createSecret(t *testing.T, namespace, name string, labels map[string]string) *corev1.Secret {
 	s := secret(namespace, name)
 	s.Labels, s.Data = labels, map[string][]byte{"key": []byte("value")}
-	require.NoError(t, admin.Create(t.Context(), s))
+	require.NoError(t, srv.Client().Create(t.Context(), s))
 	return s
 }
 
 func TestEachInformerOfAKindHoldsOnlyItsOwnSelection(t *testing.T) {
-	here, there := newNamespace(t), newNamespace(t)
+	here, there := srv.Namespace(t), srv.Namespace(t)
 	mark := map[string]string{here: "true"}
 	marked := createSecret(t, here, "marked", mark)
 	createSecret(t, here, "named", nil)
@@ -82,14 +82,14 @@ func TestEachInformerOfAKindHoldsOnlyItsOwnSelection(t *testing.T) {
 
 	reconciled.await(t, "marked")
 	marked.Labels = nil
-	require.NoError(t, admin.Update(t.Context(), marked))
+	require.NoError(t, srv.Client().Update(t.Context(), marked))
 	events.await(t, "delete marked")
 	_, err = byLabel.Get(t.Context(), client.ObjectKeyFromObject(marked))
 	assert.True(t, apierrors.IsNotFound(err), "the reader is as new as the event: %v", err)
 }
 
 func TestReaderQueriesTheCacheAndReturnsCopies(t *testing.T) {
-	here, there := newNamespace(t), newNamespace(t)
+	here, there := srv.Namespace(t), srv.Namespace(t)
 	createSecret(t, here, "a", map[string]string{here: "", "team": "red", "tier": "1"})
 	createSecret(t, here, "b", map[string]string{here: "", "team": "red", "tier": "2"})
 	createSecret(t, there, "c", map[string]string{here: "", "team": "blue", "tier": "1"})
@@ -136,9 +136,9 @@ func TestReaderQueriesTheCacheAndReturnsCopies(t *testing.T) {
 }
 
 func TestInformerRunsOnAStandbyReplica(t *testing.T) {
-	ns := newNamespace(t)
+	ns := srv.Namespace(t)
 	createSecret(t, ns, "a", nil)
-	require.NoError(t, admin.Create(t.Context(), &coordinationv1.Lease{
+	require.NoError(t, srv.Client().Create(t.Context(), &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: ns, Name: "leader"},
 		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("another"), LeaseDurationSeconds: new(int32(3600))},
 	}))

@@ -2,8 +2,6 @@ package source_test
 
 import (
 	"context"
-	"fmt"
-	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -32,35 +30,11 @@ import (
 
 const deadline, tick = 60 * time.Second, 10 * time.Millisecond
 
-var (
-	srv   *testenv.Server
-	admin client.Client
-)
+var srv *testenv.Server
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	if err := runWithServer(m); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-}
-
-func runWithServer(m *testing.M) (err error) {
-	if srv, err = testenv.Start(context.Background(), testenv.Options{}); err != nil {
-		return err
-	}
-	defer func() { _ = srv.Stop() }()
-	if admin, err = client.New(srv.Config(), client.Options{}); err != nil {
-		return err
-	}
-	m.Run()
-	return nil
-}
-
-func newNamespace(t *testing.T) string {
-	ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{GenerateName: "test-"}}
-	require.NoError(t, admin.Create(t.Context(), ns))
-	return ns.Name
+	testenv.Main(m, &srv, testenv.Options{})
 }
 
 func secret(namespace, name string) *corev1.Secret {

@@ -73,7 +73,7 @@ func install(t *testing.T, group, plural, instance string) (uninstall func()) {
 
 func TestOptionalKindDeliversWheneverItIsInstalled(t *testing.T) {
 	t.Parallel()
-	ns := newNamespace(t)
+	ns := srv.Namespace(t)
 	group := ns + ".example.com"
 	createSecret(t, ns, "started", nil)
 	cfg, counter := testenv.Count(srv.Config())
@@ -113,7 +113,7 @@ func (f roundTripFunc) RoundTrip(req *http.Request) (*http.Response, error) { re
 
 func TestOptionalKindIsNotTakenForAbsentWhenDiscoveryFails(t *testing.T) {
 	t.Parallel()
-	group := newNamespace(t) + ".example.com"
+	group := srv.Namespace(t) + ".example.com"
 	install(t, group, "widgets", "existing")
 	var recovered atomic.Bool
 	cfg := srv.Config()

@@ -40,10 +40,10 @@ func factoryInformer(cfg *rest.Config, namespace string) toolscache.SharedIndexI
 }
 
 func TestAnyInformerDrivesAController(t *testing.T) {
-	ns := newNamespace(t)
-	require.NoError(t, admin.Create(t.Context(), secret(ns, "before")))
+	ns := srv.Namespace(t)
+	require.NoError(t, srv.Client().Create(t.Context(), secret(ns, "before")))
 	opts := managerOptions()
-	opts.Cache.DefaultNamespaces = map[string]cache.Config{ns: {}, newNamespace(t): {}}
+	opts.Cache.DefaultNamespaces = map[string]cache.Config{ns: {}, srv.Namespace(t): {}}
 	mgr, err := manager.New(srv.Config(), opts)
 	require.NoError(t, err)
 
@@ -64,10 +64,10 @@ func TestAnyInformerDrivesAController(t *testing.T) {
 	}
 
 	after := secret(ns, "after")
-	require.NoError(t, admin.Create(t.Context(), after))
+	require.NoError(t, srv.Client().Create(t.Context(), after))
 	after.Labels = map[string]string{"changed": "true"}
-	require.NoError(t, admin.Update(t.Context(), after))
-	require.NoError(t, admin.Delete(t.Context(), after))
+	require.NoError(t, srv.Client().Update(t.Context(), after))
+	require.NoError(t, srv.Client().Delete(t.Context(), after))
 	for i, events := range []*lines{&a.lines, &b.lines, &c.lines} {
 		events.await(t, "delete after")
 		assert.Equal(t, []string{"initial before", "create after", "update after", "delete after"}, events.all())
@@ -76,8 +76,8 @@ func TestAnyInformerDrivesAController(t *testing.T) {
 }
 
 func TestWrongTypeStopsTheStartAndNamesBothTypes(t *testing.T) {
-	ns := newNamespace(t)
-	require.NoError(t, admin.Create(t.Context(), secret(ns, "a")))
+	ns := srv.Namespace(t)
+	require.NoError(t, srv.Client().Create(t.Context(), secret(ns, "a")))
 	mgr := newManager(t, srv.Config())
 	addController(t, mgr, newSource(t, run(t, factoryInformer(srv.Config(), ns)), &recorder[*corev1.ConfigMap]{}))
 
@@ -127,7 +127,7 @@ func (g *gap) during(f func()) {
 
 func TestDeleteDuringAWatchGapArrivesFlagged(t *testing.T) {
 	t.Parallel()
-	ns, cfg, g := newNamespace(t), srv.Config(), &gap{}
+	ns, cfg, g := srv.Namespace(t), srv.Config(), &gap{}
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper {
 		if g.next == nil {
 			g.next = next
@@ -138,10 +138,10 @@ func TestDeleteDuringAWatchGapArrivesFlagged(t *testing.T) {
 	src := newSource(t, run(t, factoryInformer(cfg, ns)), events)
 	require.NoError(t, src.Start(t.Context(), nil))
 	require.NoError(t, src.WaitForSync(t.Context()))
-	require.NoError(t, admin.Create(t.Context(), secret(ns, "lost")))
+	require.NoError(t, srv.Client().Create(t.Context(), secret(ns, "lost")))
 	events.await(t, "create lost")
 
-	g.during(func() { require.NoError(t, admin.Delete(t.Context(), secret(ns, "lost"))) })
+	g.during(func() { require.NoError(t, srv.Client().Delete(t.Context(), secret(ns, "lost"))) })
 	events.await(t, "tombstone lost")
 }
 
