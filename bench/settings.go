@@ -26,6 +26,7 @@ func allRows() []row {
 		{"quiet", func(ctx context.Context, s settings) ([]line, error) { return measureLife(ctx, s, false) }, true},
 		{"contended", func(ctx context.Context, s settings) ([]line, error) { return measureLife(ctx, s, true) }, true},
 		{"scale", measureScale, true},
+		{"shards", measureShards, true},
 		{"idle", measureIdle, true},
 		{"children", measureChildren, true},
 		{"children-heap", measureChildrenHeap, true},
@@ -43,6 +44,7 @@ type settings struct {
 	objects, manyObjects, workers      int
 	owners, manyOwners                 int
 	childrenRepeats                    int
+	shardedObjects                     int
 	references, manyReferences         int
 	operations, batches                int
 	hook                               time.Duration
@@ -70,6 +72,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.IntVar(&s.owners, "owners", 1000, "owners in a run of the children rows")
 	flags.IntVar(&s.manyOwners, "many-owners", 10_000, "owners in the large run of children-scale")
 	flags.IntVar(&s.childrenRepeats, "children-repeats", 1, "runs of each side in children")
+	flags.IntVar(&s.shardedObjects, "sharded-objects", 9000, "objects that the shards divide")
 	flags.IntVar(&s.workers, "workers", 8, "workers of each controller")
 	flags.DurationVar(&s.hook, "hook", 20*time.Millisecond, "how long the hook takes")
 	flags.IntVar(&s.references, "references", 1000, "references in the small tracker")
@@ -83,7 +86,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		return s, fmt.Errorf("unexpected argument %q; choose rows with -rows", flags.Arg(0))
-	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.owners, s.manyOwners, s.childrenRepeats, s.workers) < 1 || s.hook < 0:
+	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.owners, s.manyOwners, s.childrenRepeats, s.shardedObjects, s.workers) < 1 || s.hook < 0:
 		return s, errors.New("sizes and repeats must be positive, and -hook not negative")
 	case min(s.references, s.manyReferences) < 2:
 		return s, errors.New("a tracker needs at least 2 references")
