@@ -37,6 +37,9 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 	if check != nil {
 		return check(obj)
 	}
+	if kind.GroupKind() == (schema.GroupKind{Group: "apps", Kind: "StatefulSet"}) {
+		u = withPartition(u)
+	}
 	computed, err := status.Compute(u)
 	switch {
 	case err != nil:
@@ -48,6 +51,17 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 		return Result{Message: computed.Message}
 	}
 	return Result{Ready: true}
+}
+
+// withPartition spells out the partition 0. The server leaves it out if the strategy
+// was named, and kstatus would then judge the same roll-out by other fields.
+func withPartition(set *unstructured.Unstructured) *unstructured.Unstructured {
+	path := []string{"spec", "updateStrategy", "rollingUpdate", "partition"}
+	if _, found, _ := unstructured.NestedFieldNoCopy(set.Object, path...); !found {
+		set = set.DeepCopy()
+		_ = unstructured.SetNestedField(set.Object, int64(0), path...) // a stored spec has no other type there
+	}
+	return set
 }
 
 func behind(u *unstructured.Unstructured) bool {
