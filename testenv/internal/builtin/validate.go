@@ -60,6 +60,11 @@ func Validate(obj runtime.Object) field.ErrorList {
 		return validateKeys(field.NewPath("data"), o.Data)
 	case *corev1.ConfigMap:
 		return append(validateKeys(field.NewPath("data"), o.Data), validateKeys(field.NewPath("binaryData"), o.BinaryData)...)
+	case *corev1.Service:
+		unnamed := slices.IndexFunc(o.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "" })
+		if unnamed >= 0 && len(o.Spec.Ports) > 1 {
+			return field.ErrorList{field.Required(spec.Child("ports").Index(unnamed).Child("name"), "")}
+		}
 	case *corev1.Pod:
 		return validatePod(spec, &o.Spec)
 	case *batchv1.Job:
