@@ -182,7 +182,7 @@ func (p pair) checkChange(got object, f field, inStep bool) string {
 	switch {
 	case inStep && v.rewritten && !a.rewritten && !b.rewritten:
 		return "changed its random value, which it keeps without faults"
-	case inStep && !v.renewed && a.renewed && b.renewed:
+	case inStep && v.kept && a.renewed && b.renewed:
 		return "kept its random value, which changes without faults"
 	}
 	return ""

@@ -49,6 +49,8 @@ type value struct {
 	rewritten bool
 	// renewed: it ends with another value than the step found.
 	renewed bool
+	// kept: it ends with the value that the step found. A new field is neither.
+	kept bool
 }
 
 // Snapshot is the objects at one moment.
@@ -173,7 +175,7 @@ func (h *History) Snapshot() Snapshot {
 		for f, now := range r.fields {
 			before, had := r.atStart[f]
 			at := field{withPlaceholders(f.parent, known), withPlaceholders(f.name, known)}
-			obj.fields[at] = value{withPlaceholders(now, known), r.rewritten.Has(f), had && before != now}
+			obj.fields[at] = value{withPlaceholders(now, known), r.rewritten.Has(f), had && before != now, had && before == now}
 		}
 		s.objects = append(s.objects, obj)
 	}
