@@ -22,6 +22,9 @@ import (
 // Each point starts a process, so this takes every kind of fault at a few writes
 // only. The sweeps in package controller take them all.
 func TestTheProgramSurvivesTheSameFaultsAsItsController(t *testing.T) {
+	if testing.Short() {
+		t.Skip("starts a process for each fault")
+	}
 	log.SetLogger(logr.Discard())
 	binary := filepath.Join(t.TempDir(), "eventbus.exe")
 	out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, ".").CombinedOutput()

@@ -1,15 +1,9 @@
 package controller
 
 import (
-	"bytes"
-	"errors"
-	"io"
-	"maps"
 	"net/http"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,14 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
@@ -34,11 +29,7 @@ import (
 const systemNamespace = name + "-system"
 
 // deploy creates what config/kustomization.yaml lists, and returns the Deployment.
-func deploy(t *testing.T) (*hub, *appsv1.Deployment) {
-	h := newHub(t)
-	if !h.server.Real() {
-		t.Skip("needs RBAC and admission: set KUBEBUILDER_ASSETS")
-	}
+func deploy(t *testing.T, c client.Client) *appsv1.Deployment {
 	read := func(file string) []byte {
 		data, err := os.ReadFile(filepath.Join("..", "config", file))
 		require.NoError(t, err)
@@ -47,124 +38,96 @@ func deploy(t *testing.T) (*hub, *appsv1.Deployment) {
 	var kustomization struct{ Resources []string }
 	require.NoError(t, yaml.Unmarshal(read("kustomization.yaml"), &kustomization))
 	for _, file := range kustomization.Resources {
-		for documents := yaml.NewYAMLToJSONDecoder(bytes.NewReader(read(file))); ; {
+		for document := range strings.SplitSeq(strings.TrimPrefix(string(read(file)), "---\n"), "---\n") {
 			obj := &unstructured.Unstructured{}
-			err := documents.Decode(obj)
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			require.NoError(t, err, file)
-			require.NoError(t, h.Create(t.Context(), obj, client.FieldValidation(metav1.FieldValidationStrict)), file)
+			require.NoError(t, yaml.Unmarshal([]byte(document), &obj.Object), file)
+			require.NoError(t, c.Create(t.Context(), obj, client.FieldValidation(metav1.FieldValidationStrict)), file)
 		}
 	}
 	deployment := &appsv1.Deployment{}
-	require.NoError(t, h.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, deployment))
-	return h, deployment
+	require.NoError(t, c.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, deployment))
+	return deployment
 }
 
-func TestPodPassesRestrictedPodSecurity(t *testing.T) {
-	h, deployment := deploy(t)
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "shipped"}, Spec: deployment.Spec.Template.Spec}
-	lax := pod.DeepCopy()
-	h.create(pod)
-
-	lax.Name, lax.Spec.SecurityContext = "lax", nil
-	assert.ErrorContains(t, h.Create(t.Context(), lax), `violates PodSecurity "restricted`, "the namespace enforces the level")
-}
-
-// permission is one verb on one resource, in one namespace or in all.
-type permission struct{ namespace, group, resource, verb string }
-
-func (h *hub) shippedPermissions() []permission {
-	var clusterRole rbacv1.ClusterRole
-	var role rbacv1.Role
-	require.NoError(h.t, h.Get(h.t.Context(), client.ObjectKey{Name: name}, &clusterRole))
-	require.NoError(h.t, h.Get(h.t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, &role))
-	var all []permission
-	for namespace, rules := range map[string][]rbacv1.PolicyRule{"": clusterRole.Rules, systemNamespace: role.Rules} {
-		for _, rule := range rules {
-			require.Empty(h.t, rule.NonResourceURLs)
-			for _, group := range rule.APIGroups {
-				for _, resource := range rule.Resources {
-					for _, verb := range rule.Verbs {
-						all = append(all, permission{namespace, group, resource, verb})
-					}
-				}
-			}
-		}
+// serviceAccount deploys the operator, and returns a config with its rights. Only
+// a kube-apiserver enforces them.
+func serviceAccount(t *testing.T, server *testenv.Server) *rest.Config {
+	cfg, deployment := server.Config(), deploy(t, server.Client())
+	if !server.Real() {
+		return cfg
 	}
-	return all
-}
-
-func neededPermissions(requests testenv.Requests) []permission {
-	needed := map[permission]bool{}
-	for _, r := range requests {
-		if r.Resource == "" {
-			continue
-		}
-		p := permission{group: r.Group, resource: path.Join(r.Resource, r.Subresource), verb: r.Verb}
-		if r.Namespace == systemNamespace {
-			p.namespace = systemNamespace
-		}
-		needed[p] = true
-		if r.Code == http.StatusCreated { // an apply that creates needs that verb too
-			p.verb = "create"
-			needed[p] = true
-		}
-	}
-	return slices.Collect(maps.Keys(needed))
-}
-
-func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
-	h, deployment := deploy(t)
-	account := h.server.Config()
-	account.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":" + deployment.Spec.Template.Spec.ServiceAccountName
-	operator, err := client.New(account, client.Options{Scheme: h.Scheme()})
+	cfg.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":" + deployment.Spec.Template.Spec.ServiceAccountName
+	operator, err := client.New(cfg, client.Options{Scheme: newScheme()})
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
 		return operator.List(t.Context(), &corev1.SecretList{}) == nil &&
-			operator.Create(t.Context(), &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "probe"}, InvolvedObject: corev1.ObjectReference{Namespace: systemNamespace}}, client.DryRunAll) == nil
+			apierrors.IsNotFound(operator.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, &coordinationv1.Lease{}))
 	}, deadline, tick, "both bindings take effect")
-	cfg, counter := testenv.Count(account)
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+	assert.True(t, apierrors.IsForbidden(operator.Get(t.Context(), client.ObjectKey{Name: "others.example.com"}, crd())))
+	other := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "other"}}
+	assert.True(t, apierrors.IsForbidden(operator.Delete(t.Context(), other)))
+	assert.True(t, apierrors.IsForbidden(operator.Create(t.Context(), other)))
+	assert.True(t, apierrors.IsForbidden(operator.List(t.Context(), &corev1.ConfigMapList{})))
+	return cfg
+}
 
-	// A first installation, in which another writer wins a race for the status.
+// raceForStatus has another writer change the status of obj just before the operator first does.
+func raceForStatus(t *testing.T, cfg *rest.Config, c client.Client, obj client.Object) *rest.Config {
+	const foreign = `{"status":{"conditions":[{"type":"Other","status":"True","reason":"Other","message":"","lastTransitionTime":"2020-01-01T00:00:00Z"}]}}`
 	var once sync.Once
-	stop := h.run(intercept(cfg, func(req *http.Request) int {
+	return intercept(cfg, func(req *http.Request) int {
 		if strings.HasSuffix(req.URL.Path, "/status") {
 			once.Do(func() {
-				const foreign = `{"status":{"conditions":[{"type":"Other","status":"True","reason":"Other","message":"","lastTransitionTime":"2020-01-01T00:00:00Z"}]}}`
-				cluster := &v1alpha1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "east"}}
-				assert.NoError(t, h.Status().Patch(t.Context(), cluster, client.RawPatch(types.MergePatchType, []byte(foreign))))
+				assert.NoError(t, c.Status().Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(foreign))))
 			})
 		}
 		return 0
-	}), opts)
+	})
+}
+
+func TestPodPassesRestrictedPodSecurity(t *testing.T) {
+	if !shared.Real() {
+		t.Skip("needs admission: set KUBEBUILDER_ASSETS")
+	}
+	t.Parallel()
+	c := shared.Client()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "shipped"}, Spec: deploy(t, c).Spec.Template.Spec}
+	lax := pod.DeepCopy()
+	require.NoError(t, c.Create(t.Context(), pod))
+
+	lax.Name, lax.Spec.SecurityContext = "lax", nil
+	assert.ErrorContains(t, c.Create(t.Context(), lax), `violates PodSecurity "restricted`, "the namespace enforces the level")
+}
+
+func crd() *apiextensionsv1.CustomResourceDefinition {
+	return &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "managedclusters." + v1alpha1.Group}}
+}
+
+// editCRD removes the printer columns.
+func editCRD(t *testing.T, c client.Client) {
+	patch := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))
+	require.NoError(t, c.Patch(t.Context(), crd(), patch))
+}
+
+// The test does all that needs a right, on a server without the CRD. When you add
+// an RBAC marker, add what needs it here.
+func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	cfg, counter := testenv.Count(serviceAccount(t, h.server))
+	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+
+	stop := h.run(raceForStatus(t, cfg, h, h.cluster("east")), opts)
 	cluster := h.importCluster("east")
 	require.Eventually(t, func() bool { return len(counter.Requests().For("events")) > 0 }, deadline, tick)
 	stop()
 
-	// An upgrade of the CRD, on a server too old to stream a list through a watch.
-	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "managedclusters." + v1alpha1.Group}}
-	require.NoError(t, h.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))))
-	stop = h.run(intercept(cfg, func(req *http.Request) int {
-		if req.URL.Query().Has("sendInitialEvents") {
-			return http.StatusUnprocessableEntity
-		}
-		return 0
-	}), opts)
+	// An upgrade of the CRD.
+	editCRD(t, h)
+	stop = h.run(cfg, opts)
 	require.NoError(t, h.Delete(t.Context(), cluster))
-	h.awaitGone(cluster)
+	testenv.WaitGone(t, h, cluster)
 	stop()
 
-	for _, r := range counter.Requests() {
-		assert.NotEqual(t, http.StatusForbidden, r.Code, r.String())
-	}
-	assert.ElementsMatch(t, h.shippedPermissions(), neededPermissions(counter.Requests()))
-
-	other := metav1.ObjectMeta{Namespace: "east", Name: "other"}
-	assert.True(t, apierrors.IsForbidden(operator.Delete(t.Context(), &corev1.ConfigMap{ObjectMeta: other})))
-	assert.True(t, apierrors.IsForbidden(operator.Create(t.Context(), &corev1.ConfigMap{ObjectMeta: other})))
-	assert.True(t, apierrors.IsForbidden(operator.List(t.Context(), &corev1.ConfigMapList{})))
-	assert.True(t, apierrors.IsForbidden(operator.Get(t.Context(), client.ObjectKey{Name: "others.example.com"}, crd)))
+	require.NoError(t, testenv.RBAC{Manifests: testenv.Paths("../config/rbac")}.Check(counter))
 }

@@ -7,43 +7,70 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/examples/clusterimport/config"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 const deadline, tick = 60 * time.Second, 20 * time.Millisecond
 
-// hub is an API server for one test, and an administrator's view of it.
+var shared *testenv.Server
+
+func TestMain(m *testing.M) {
+	log.SetLogger(logr.Discard())
+	if !runAsChild() {
+		testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme()})
+	}
+}
+
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
+	return scheme
+}
+
+// hub is one test's part of a server: the clusters whose names start with its id,
+// and whose label "test" makes them a shard. Its methods take names without the id.
 type hub struct {
 	client.Client
 	t      *testing.T
 	server *testenv.Server
+	id     string
 }
 
-func newHub(t *testing.T) *hub {
-	scheme := runtime.NewScheme()
-	require.NoError(t, errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
-	server := testenv.New(t)
-	c, err := client.New(server.Config(), client.Options{Scheme: scheme})
-	require.NoError(t, err)
-	return &hub{Client: c, t: t, server: server}
+func newHub(t *testing.T, server *testenv.Server) *hub {
+	return &hub{Client: server.Client(), t: t, server: server, id: server.Namespace(t)}
+}
+
+func (h *hub) shard(opts Options) Options {
+	opts.WatchLabelSelector = "test=" + h.id
+	return opts
 }
 
 func (h *hub) run(cfg *rest.Config, opts Options) (stop func()) {
-	return testenv.Run(h.t, func(ctx context.Context) error { return Run(ctx, cfg, opts) })
+	return testenv.Run(h.t, func(ctx context.Context) error { return Run(ctx, cfg, h.shard(opts)) })
+}
+
+func (h *hub) cluster(name string) *v1alpha1.ManagedCluster {
+	return &v1alpha1.ManagedCluster{
+		ObjectMeta: metav1.ObjectMeta{Name: h.id + "-" + name, Labels: map[string]string{"test": h.id}},
+		Spec:       v1alpha1.ManagedClusterSpec{Server: "https://cluster.example.com"},
+	}
 }
 
 func (h *hub) create(objs ...client.Object) {
@@ -56,7 +83,7 @@ func (h *hub) create(objs ...client.Object) {
 // createCluster waits for the operator to install the CRD.
 func (h *hub) createCluster(name string) *v1alpha1.ManagedCluster {
 	h.t.Helper()
-	cluster := &v1alpha1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: v1alpha1.ManagedClusterSpec{Server: "https://cluster.example.com"}}
+	cluster := h.cluster(name)
 	require.EventuallyWithT(h.t, func(c *assert.CollectT) { assert.NoError(c, h.Create(h.t.Context(), cluster)) }, deadline, tick)
 	return cluster
 }
@@ -64,7 +91,8 @@ func (h *hub) createCluster(name string) *v1alpha1.ManagedCluster {
 // importCluster takes a new cluster all the way to Ready.
 func (h *hub) importCluster(name string) *v1alpha1.ManagedCluster {
 	h.t.Helper()
-	h.create(namespace(name), tokenSecret(name, "token"), caSecret(name, "ca", certificate(h.t, time.Now().Add(time.Hour))))
+	ns := h.cluster(name).Name
+	h.create(namespace(ns), tokenSecret(ns, "token"), caSecret(ns, "ca", certificate(h.t, time.Now().Add(time.Hour))))
 	cluster := h.createCluster(name)
 	h.awaitReady(cluster, "")
 	return cluster
@@ -81,13 +109,6 @@ func (h *hub) awaitReady(cluster *v1alpha1.ManagedCluster, reasonWhyNot string) 
 		if reasonWhyNot != "" {
 			assert.Equal(c, reasonWhyNot, ready.Reason)
 		}
-	}, deadline, tick)
-}
-
-func (h *hub) awaitGone(cluster *v1alpha1.ManagedCluster) {
-	h.t.Helper()
-	require.Eventually(h.t, func() bool {
-		return apierrors.IsNotFound(h.Get(h.t.Context(), client.ObjectKeyFromObject(cluster), &v1alpha1.ManagedCluster{}))
 	}, deadline, tick)
 }
 

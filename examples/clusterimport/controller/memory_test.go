@@ -10,30 +10,29 @@ import (
 	"runtime"
 	"testing"
 
-	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
-	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
-// childKubeconfig makes the test binary run the operator instead of the tests.
-// The embedded server shares the test's heap, so the operator needs its own.
-const childKubeconfig = "CLUSTERIMPORT_TEST_KUBECONFIG"
+// These variables make the test binary run the operator instead of the tests. The
+// embedded server shares the test's heap, so the operator needs its own.
+const childKubeconfig, childSelector = "OPERATOR_TEST_KUBECONFIG", "OPERATOR_TEST_SELECTOR"
 
-func TestMain(m *testing.M) {
-	log.SetLogger(logr.Discard())
+func runAsChild() bool {
 	path := os.Getenv(childKubeconfig)
 	if path == "" {
-		m.Run()
-		return
+		return false
 	}
 	if err := runChild(path); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	return true
 }
 
 // runChild answers each line of input with its memory use, until the input ends.
@@ -52,7 +51,7 @@ func runChild(kubeconfig string) error {
 			fmt.Println(stats.HeapAlloc, stats.TotalAlloc)
 		}
 	}()
-	return Run(ctx, cfg, Options{})
+	return Run(ctx, cfg, Options{WatchLabelSelector: os.Getenv(childSelector)})
 }
 
 // memory is in bytes: what is live now, and all that was ever allocated.
@@ -65,7 +64,7 @@ func (h *hub) startChild() (measure func() memory, stop func()) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), childKubeconfig+"="+kubeconfig), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), childKubeconfig+"="+kubeconfig, childSelector+"="+h.shard(Options{}).WatchLabelSelector), os.Stderr
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := cmd.StdoutPipe()
@@ -86,15 +85,18 @@ func (h *hub) startChild() (measure func() memory, stop func()) {
 }
 
 func TestUnrelatedSecretsDoNotRaiseTheHeap(t *testing.T) {
+	if testing.Short() {
+		t.Skip("stores 30 MB")
+	}
 	const megabyte = 1_000_000
-	h := newHub(t)
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()})) // its Secrets would slow the other tests
 	measure, stop := h.startChild()
-	h.importCluster("east")
+	east := h.importCluster("east")
 	before := measure()
 
-	for i := range 200 {
+	for i := range 30 {
 		h.create(&corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Namespace: "east", Name: fmt.Sprint("unrelated-", i)},
+			ObjectMeta: metav1.ObjectMeta{Namespace: east.Name, Name: fmt.Sprint("unrelated-", i)},
 			Data:       map[string][]byte{"blob": make([]byte, megabyte)},
 		})
 	}
@@ -108,9 +110,9 @@ func TestUnrelatedSecretsDoNotRaiseTheHeap(t *testing.T) {
 	restarted := measure()
 	stop()
 
-	t.Logf("before %+v, after 200 MB %+v, after a restart %+v", before, running, restarted)
+	t.Logf("before %+v, after 30 MB %+v, after a restart %+v", before, running, restarted)
 	for _, after := range []memory{running, restarted} {
 		assert.Less(t, after.heap-before.heap, int64(2*megabyte))
-		assert.Less(t, after.allocated-before.allocated, int64(50*megabyte), "they were not even fetched")
+		assert.Less(t, after.allocated-before.allocated, int64(7*megabyte), "they were not even fetched")
 	}
 }

@@ -24,6 +24,7 @@ import (
 
 // finishedKeys collects the queue keys of finished passes from controller-runtime's log.
 type finishedKeys struct {
+	id   string // of the hub: the Secrets of other tests bring passes too
 	mu   sync.Mutex
 	keys map[string]bool
 }
@@ -31,7 +32,7 @@ type finishedKeys struct {
 func (f *finishedKeys) into(ctx context.Context) context.Context {
 	finished := regexp.MustCompile(`"Reconcile (?:done|successful).*"namespace"="(.*?)" "name"="(.*?)"`)
 	return logr.NewContext(ctx, funcr.New(func(_, line string) {
-		if m := finished.FindStringSubmatch(line); m != nil {
+		if m := finished.FindStringSubmatch(line); m != nil && strings.Contains(m[0], f.id) {
 			f.mu.Lock()
 			defer f.mu.Unlock()
 			if f.keys == nil {
@@ -49,20 +50,22 @@ func (f *finishedKeys) are(t assert.TestingT, key string) {
 }
 
 func TestBothSecretCachesWakeOneClusterUnderOneKey(t *testing.T) {
-	h, finished := newHub(t), &finishedKeys{}
-	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), h.server.Config(), Options{}) })
+	t.Parallel()
+	h := newHub(t, shared)
+	finished := &finishedKeys{id: h.id}
+	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), h.server.Config(), h.shard(Options{})) })
 
 	cluster := h.createCluster("east")
 	assert.EqualValues(t, -1, cluster.Status.ObservedGeneration)
 	h.awaitReady(cluster, "TokenMissing")
 
-	token := tokenSecret("east", "token")
-	h.create(namespace("east"), token)
+	token := tokenSecret(cluster.Name, "token")
+	h.create(namespace(cluster.Name), token)
 	h.awaitReady(cluster, "CAMissing")
 	assert.Nil(t, h.connection(cluster))
 
 	pem := certificate(t, time.Now().Add(time.Hour))
-	ca := caSecret("east", "ca", pem)
+	ca := caSecret(cluster.Name, "ca", pem)
 	h.create(ca)
 	h.awaitReady(cluster, "")
 	assert.Equal(t, cluster.Generation, cluster.Status.ObservedGeneration)
@@ -76,11 +79,12 @@ func TestBothSecretCachesWakeOneClusterUnderOneKey(t *testing.T) {
 	token.Data["token"] = []byte("two words")
 	require.NoError(t, h.Update(t.Context(), token))
 	h.awaitReady(cluster, "TokenInvalid")
-	finished.are(t, "/east")
+	finished.are(t, "/"+cluster.Name)
 }
 
 func TestConnectionFollowsTheSpecTheClockAndIsRestored(t *testing.T) {
-	h := newHub(t)
+	t.Parallel()
+	h := newHub(t, shared)
 	h.run(h.server.Config(), Options{})
 	cluster := h.importCluster("east")
 
@@ -91,35 +95,37 @@ func TestConnectionFollowsTheSpecTheClockAndIsRestored(t *testing.T) {
 	assert.Equal(t, moved.Spec.Server, h.connection(cluster)["server"])
 
 	require.NoError(t, h.Update(t.Context(), &corev1.ConfigMap{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "east", Name: v1alpha1.ConnectionConfigMap},
+		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: v1alpha1.ConnectionConfigMap},
 		Data:       map[string]string{"server": "https://edited.example.com"},
 	}))
 	require.Eventually(t, func() bool { return h.connection(cluster)["server"] == moved.Spec.Server }, deadline, tick)
 
-	require.NoError(t, h.Update(t.Context(), caSecret("east", "ca", certificate(t, time.Now().Add(2*time.Second)))))
+	require.NoError(t, h.Update(t.Context(), caSecret(cluster.Name, "ca", certificate(t, time.Now().Add(2*time.Second)))))
 	h.awaitReady(cluster, "CAExpired")
 }
 
 func TestRestartWritesNothing(t *testing.T) {
-	h := newHub(t)
+	t.Parallel()
+	h := newHub(t, shared)
 	stop := h.run(h.server.Config(), Options{})
-	h.importCluster("east")
+	cluster := h.importCluster("east")
 	stop()
 
 	cfg, counter := testenv.Count(h.server.Config())
-	finished := &finishedKeys{}
-	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), cfg, Options{}) })
-	require.EventuallyWithT(t, func(c *assert.CollectT) { finished.are(c, "/east") }, deadline, tick)
+	finished := &finishedKeys{id: h.id}
+	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), cfg, h.shard(Options{})) })
+	require.EventuallyWithT(t, func(c *assert.CollectT) { finished.are(c, "/"+cluster.Name) }, deadline, tick)
 	assert.Empty(t, counter.Requests().Writes())
 }
 
 func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
-	h := newHub(t)
+	t.Parallel()
+	h := newHub(t, shared)
 	var allowed atomic.Bool
 	h.run(intercept(h.server.Config(), func(req *http.Request) int {
 		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/configmaps/") {
 			var cluster v1alpha1.ManagedCluster
-			assert.NoError(t, h.Get(t.Context(), client.ObjectKey{Name: "east"}, &cluster))
+			assert.NoError(t, h.Get(t.Context(), client.ObjectKeyFromObject(h.cluster("east")), &cluster))
 			assert.Contains(t, cluster.Finalizers, v1alpha1.Finalizer, "the finalizer is saved before anything is published")
 		}
 		if req.Method == http.MethodDelete && !allowed.Load() {
@@ -134,13 +140,13 @@ func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
 	assert.NotNil(t, h.connection(cluster))
 
 	allowed.Store(true)
-	h.awaitGone(cluster)
+	testenv.WaitGone(t, h, cluster)
 	assert.Nil(t, h.connection(cluster))
 }
 
 func TestCRDRefusesAClusterThatCouldNeverBeImported(t *testing.T) {
-	h := newHub(t)
-	require.NoError(t, installCRDs(t.Context(), h.server.Config()))
+	t.Parallel()
+	h := newHub(t, shared)
 	for want, c := range map[string]struct{ name, server string }{
 		"valid for a namespace": {"east.example.com", "https://cluster.example.com"},
 		"spec.server":           {"east", "http://cluster.example.com"},

@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"context"
 	"errors"
 	"net/http"
 
@@ -10,6 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
@@ -21,7 +23,14 @@ import (
 // +kubebuilder:rbac:groups="",resources=secrets,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=configmaps,resourceNames=clusterimport-connection,verbs=list;watch
 
-func setUp(mgr manager.Manager) error {
+func setUp(ctx context.Context, mgr manager.Manager) error {
+	clusters, err := mgr.GetCache().GetInformer(ctx, &v1alpha1.ManagedCluster{})
+	if err != nil {
+		return err
+	}
+	if err := mgr.AddReadyzCheck("clusters", synced(clusters.HasSynced)); err != nil {
+		return err
+	}
 	// There is no generation filter. A pass may work from a copy that lacks our
 	// last status write, and the event for that write is what puts it right.
 	b := builder.ControllerManagedBy(mgr).
@@ -72,10 +81,15 @@ func watch[T client.Object](mgr manager.Manager, b *builder.Builder, what string
 		return nil, err
 	}
 	b.WatchesRawSource(events)
-	return cache, mgr.AddReadyzCheck(what, func(*http.Request) error {
-		if !cache.Informer().HasSynced() {
+	return cache, mgr.AddReadyzCheck(what, synced(cache.Informer().HasSynced))
+}
+
+// synced is the readiness check of one cache. A standby replica fills its caches too.
+func synced(hasSynced func() bool) healthz.Checker {
+	return func(*http.Request) error {
+		if !hasSynced() {
 			return errors.New("the cache has not synced")
 		}
 		return nil
-	})
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -15,14 +16,17 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/examples/eventbus/config"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -30,18 +34,26 @@ import (
 const (
 	deadline, tick = 60 * time.Second, 20 * time.Millisecond
 
-	team        = "team" // the namespace of all buses
 	externalURL = "tls://nats.example.com:4222"
 	toExternal  = `{"spec":{"native":null,"external":{"url":"` + externalURL + `"}}}`
 	toNative    = `{"spec":{"native":{},"external":null}}`
 )
 
+// shared has no garbage collector, so what goes away there was deleted by the operator.
+var shared *testenv.Server
+
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	m.Run()
+	testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme(), Controllers: testenv.Rollouts})
 }
 
-// An action changes the cluster or checks it, once. Tests and the sweep share them.
+func newScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
+	return scheme
+}
+
+// An action changes the cluster or checks it, once.
 type action = func(context.Context) error
 
 func all(actions ...action) action {
@@ -55,39 +67,28 @@ func all(actions ...action) action {
 	}
 }
 
-// admin makes actions that go straight to the server.
-type admin struct{ client.Client }
-
-// cluster is an API server for one test, with the CRDs and the namespace.
+// cluster is one test's part of a server: a namespace, and the shard of the buses
+// whose label "test" names it. Its actions go straight to the server.
 type cluster struct {
-	admin
-	t      *testing.T
-	server *testenv.Server
+	client.Client
+	t         *testing.T
+	server    *testenv.Server
+	namespace string
 }
 
-func newScheme(t *testing.T) *runtime.Scheme {
-	scheme := runtime.NewScheme()
-	require.NoError(t, errors.Join(clientgoscheme.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)))
-	return scheme
+func newCluster(t *testing.T, server *testenv.Server) *cluster {
+	namespace := server.Namespace(t)
+	return &cluster{client.NewNamespacedClient(server.Client(), namespace), t, server, namespace}
 }
 
-func newClusterWithoutCRDs(t *testing.T) *cluster {
-	server := testenv.New(t)
-	direct, err := client.New(server.Config(), client.Options{Scheme: newScheme(t)})
-	require.NoError(t, err)
-	c := &cluster{admin{direct}, t, server}
-	c.do(c.create(teamNamespace()))
-	return c
-}
-
-func newCluster(t *testing.T) *cluster {
-	c := newClusterWithoutCRDs(t)
-	require.NoError(t, installCRDs(t.Context(), c.server.Config()))
-	return c
+// shard narrows the selector of opts to this test's buses.
+func (c *cluster) shard(opts Options) Options {
+	opts.WatchLabelSelector = strings.TrimPrefix(opts.WatchLabelSelector+",test="+c.namespace, ",")
+	return opts
 }
 
 func (c *cluster) run(cfg *rest.Config, opts Options) (stop func()) {
-	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, opts) })
+	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, c.shard(opts)) })
 }
 
 func (c *cluster) do(actions ...action) {
@@ -107,11 +108,7 @@ func (c *cluster) await(actions ...action) {
 	}
 }
 
-func teamNamespace() *corev1.Namespace {
-	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: team, Labels: map[string]string{"pod-security.kubernetes.io/enforce": "restricted"}}}
-}
-
-func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: team, Name: name} }
+func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Name: name} }
 
 func native(bus string) *v1alpha1.EventBus {
 	return &v1alpha1.EventBus{ObjectMeta: named(bus), Spec: v1alpha1.EventBusSpec{Native: &v1alpha1.Native{}}}
@@ -135,81 +132,80 @@ func serversOf(bus string) *appsv1.StatefulSet {
 	return &appsv1.StatefulSet{ObjectMeta: named("eventbus-" + bus)}
 }
 
-func (a admin) create(obj client.Object) action {
-	return func(ctx context.Context) error { return a.Create(ctx, obj) }
+func (c *cluster) create(obj client.Object) action {
+	obj.SetLabels(labels.Merge(obj.GetLabels(), labels.Set{"test": c.namespace}))
+	return func(ctx context.Context) error { return c.Create(ctx, obj) }
 }
 
-func (a admin) get(obj client.Object) action {
-	return func(ctx context.Context) error { return a.Get(ctx, client.ObjectKeyFromObject(obj), obj) }
+func (c *cluster) get(obj client.Object) action {
+	return func(ctx context.Context) error { return c.Get(ctx, client.ObjectKeyFromObject(obj), obj) }
 }
 
-func (a admin) patch(obj client.Object, patch string) action {
+func (c *cluster) patch(obj client.Object, patch string) action {
 	return func(ctx context.Context) error {
-		return a.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(patch)))
+		return c.Patch(ctx, obj, client.RawPatch(types.MergePatchType, []byte(patch)))
 	}
 }
 
-func (a admin) delete(obj client.Object) action {
-	return func(ctx context.Context) error { return a.Delete(ctx, obj) }
+func (c *cluster) jsonPatch(obj client.Object, patch string) action {
+	return func(ctx context.Context) error {
+		return c.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, []byte(patch)))
+	}
 }
 
-// rollOut stands in for the StatefulSet controller and the kubelet.
-func (a admin) rollOut(bus string) action {
+func (c *cluster) delete(obj client.Object) action {
+	return func(ctx context.Context) error { return c.Delete(ctx, obj) }
+}
+
+// rollOut says how the servers of a bus fare from now on. By default they get ready.
+func (c *cluster) rollOut(bus string, end testenv.Rollout) action {
 	set := serversOf(bus)
-	return all(a.get(set), func(ctx context.Context) error {
-		n := *set.Spec.Replicas
-		if set.Status.ObservedGeneration == set.Generation {
-			return nil
-		}
-		set.Status = appsv1.StatefulSetStatus{ObservedGeneration: set.Generation, Replicas: n, ReadyReplicas: n, UpdatedReplicas: n}
-		return a.Status().Update(ctx, set)
-	})
+	set.Namespace = c.namespace
+	return func(ctx context.Context) error { return c.server.SetRollout(ctx, set, end) }
 }
 
 // has checks that a condition is current, and reads like "False/InUse".
-func (a admin) has(name, conditionType, want string) action {
+func (c *cluster) has(name, conditionType, want string) action {
 	bus := native(name)
-	return all(a.get(bus), func(context.Context) error {
-		c := meta.FindStatusCondition(bus.Status.Conditions, conditionType)
-		if c == nil || c.ObservedGeneration != bus.Generation || string(c.Status)+"/"+c.Reason != want {
+	return all(c.get(bus), func(context.Context) error {
+		cond := meta.FindStatusCondition(bus.Status.Conditions, conditionType)
+		if cond == nil || cond.ObservedGeneration != bus.Generation || string(cond.Status)+"/"+cond.Reason != want {
 			return fmt.Errorf("%s at generation %d: want %s=%s, have %+v", name, bus.Generation, conditionType, want, bus.Status)
 		}
 		return nil
 	})
 }
 
-func (a admin) isReady(bus string) action { return a.has(bus, status.Ready, "True/Succeeded") }
+func (c *cluster) isReady(bus string) action { return c.has(bus, status.Ready, "True/Succeeded") }
 
-func (a admin) becomesReady(bus string) action { return all(a.rollOut(bus), a.isReady(bus)) }
-
-func (a admin) isGone(obj client.Object) action {
+func (c *cluster) isGone(obj client.Object) action {
 	return func(ctx context.Context) error {
-		if err := a.get(obj)(ctx); err != nil {
+		if err := c.get(obj)(ctx); err != nil {
 			return client.IgnoreNotFound(err)
 		}
-		return fmt.Errorf("%s %s is still there", kindOf(obj), obj.GetName())
+		return fmt.Errorf("%T %s is still there", obj, obj.GetName())
 	}
 }
 
 // childrenBelongTo checks that each of buses has its three children, and that there are no others.
-func (a admin) childrenBelongTo(buses ...string) action {
+func (c *cluster) childrenBelongTo(buses ...string) action {
 	return func(ctx context.Context) error {
 		for _, list := range []client.ObjectList{&corev1.SecretList{}, &corev1.ServiceList{}, &appsv1.StatefulSetList{}} {
-			if err := a.List(ctx, list, client.InNamespace(team)); err != nil {
+			if err := c.List(ctx, list); err != nil {
 				return err
 			}
 			if n := meta.LenList(list); n != len(buses) {
-				return fmt.Errorf("%s has %d items for the buses %v", kindOf(list), n, buses)
+				return fmt.Errorf("%T has %d items for the buses %v", list, n, buses)
 			}
 		}
 		for _, name := range buses {
 			bus := native(name)
 			for _, child := range []client.Object{secretOf(name), serviceOf(name), serversOf(name)} {
-				if err := all(a.get(bus), a.get(child))(ctx); err != nil {
+				if err := all(c.get(bus), c.get(child))(ctx); err != nil {
 					return err
 				}
 				if !metav1.IsControlledBy(child, bus) {
-					return fmt.Errorf("the %s of %s has the owners %v", kindOf(child), name, child.GetOwnerReferences())
+					return fmt.Errorf("the %T of %s has the owners %v", child, name, child.GetOwnerReferences())
 				}
 			}
 		}

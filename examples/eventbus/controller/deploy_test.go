@@ -1,15 +1,9 @@
 package controller
 
 import (
-	"bytes"
-	"errors"
-	"io"
-	"maps"
 	"net/http"
 	"os"
-	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -17,14 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
@@ -34,11 +29,7 @@ import (
 const systemNamespace = name + "-system"
 
 // deploy creates what config/kustomization.yaml lists, and returns the Deployment.
-func deploy(t *testing.T) (*cluster, *appsv1.Deployment) {
-	c := newClusterWithoutCRDs(t)
-	if !c.server.Real() {
-		t.Skip("needs RBAC and admission: set KUBEBUILDER_ASSETS")
-	}
+func deploy(t *testing.T, c client.Client) *appsv1.Deployment {
 	read := func(file string) []byte {
 		data, err := os.ReadFile(filepath.Join("..", "config", file))
 		require.NoError(t, err)
@@ -47,141 +38,112 @@ func deploy(t *testing.T) (*cluster, *appsv1.Deployment) {
 	var kustomization struct{ Resources []string }
 	require.NoError(t, yaml.Unmarshal(read("kustomization.yaml"), &kustomization))
 	for _, file := range kustomization.Resources {
-		for documents := yaml.NewYAMLToJSONDecoder(bytes.NewReader(read(file))); ; {
+		for document := range strings.SplitSeq(strings.TrimPrefix(string(read(file)), "---\n"), "---\n") {
 			obj := &unstructured.Unstructured{}
-			err := documents.Decode(obj)
-			if errors.Is(err, io.EOF) {
-				break
-			}
-			require.NoError(t, err, file)
+			require.NoError(t, yaml.Unmarshal([]byte(document), &obj.Object), file)
 			require.NoError(t, c.Create(t.Context(), obj, client.FieldValidation(metav1.FieldValidationStrict)), file)
 		}
 	}
 	deployment := &appsv1.Deployment{}
 	require.NoError(t, c.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, deployment))
-	return c, deployment
+	return deployment
 }
 
-func TestPodPassesRestrictedPodSecurity(t *testing.T) {
-	t.Parallel()
-	c, deployment := deploy(t)
-	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "shipped"}, Spec: deployment.Spec.Template.Spec}
-	lax := pod.DeepCopy()
-	c.do(c.create(pod))
-
-	lax.Name, lax.Spec.SecurityContext = "lax", nil
-	assert.ErrorContains(t, c.Create(t.Context(), lax), `violates PodSecurity "restricted`, "the namespace enforces the level")
-}
-
-func TestNATSPodPassesRestrictedPodSecurity(t *testing.T) {
-	t.Parallel()
-	c, _ := deploy(t)
-	require.NoError(t, installCRDs(t.Context(), c.server.Config()))
-	c.run(c.server.Config(), Options{})
-	servers := serversOf("a")
-	c.do(c.create(native("a")))
-	c.await(c.get(servers))
-	pod := &corev1.Pod{ObjectMeta: named("shipped"), Spec: servers.Spec.Template.Spec}
-	lax := pod.DeepCopy()
-	c.do(c.create(pod))
-
-	lax.Name, lax.Spec.SecurityContext = "lax", nil
-	assert.ErrorContains(t, c.Create(t.Context(), lax), `violates PodSecurity "restricted`, "the namespace enforces the level")
-}
-
-// permission is one verb on one resource, in one namespace or in all.
-type permission struct{ namespace, group, resource, verb string }
-
-func (c *cluster) shippedPermissions() []permission {
-	var clusterRole rbacv1.ClusterRole
-	var role rbacv1.Role
-	require.NoError(c.t, c.Get(c.t.Context(), client.ObjectKey{Name: name}, &clusterRole))
-	require.NoError(c.t, c.Get(c.t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, &role))
-	var all []permission
-	for namespace, rules := range map[string][]rbacv1.PolicyRule{"": clusterRole.Rules, systemNamespace: role.Rules} {
-		for _, rule := range rules {
-			require.Empty(c.t, rule.NonResourceURLs)
-			for _, group := range rule.APIGroups {
-				for _, resource := range rule.Resources {
-					for _, verb := range rule.Verbs {
-						all = append(all, permission{namespace, group, resource, verb})
-					}
-				}
-			}
-		}
+// serviceAccount deploys the operator, and returns a config with its rights. Only
+// a kube-apiserver enforces them.
+func serviceAccount(t *testing.T, server *testenv.Server) *rest.Config {
+	cfg, deployment := server.Config(), deploy(t, server.Client())
+	if !server.Real() {
+		return cfg
 	}
-	return all
-}
-
-func neededPermissions(requests testenv.Requests) []permission {
-	needed := map[permission]bool{}
-	for _, r := range requests {
-		if r.Resource == "" {
-			continue
-		}
-		p := permission{group: r.Group, resource: path.Join(r.Resource, r.Subresource), verb: r.Verb}
-		if r.Namespace == systemNamespace {
-			p.namespace = systemNamespace
-		}
-		needed[p] = true
-	}
-	return slices.Collect(maps.Keys(needed))
-}
-
-func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
-	t.Parallel()
-	c, deployment := deploy(t)
-	account := c.server.Config()
-	account.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":" + deployment.Spec.Template.Spec.ServiceAccountName
-	operator, err := client.New(account, client.Options{Scheme: c.Scheme()})
+	cfg.Impersonate.UserName = "system:serviceaccount:" + systemNamespace + ":" + deployment.Spec.Template.Spec.ServiceAccountName
+	operator, err := client.New(cfg, client.Options{Scheme: newScheme()})
 	require.NoError(t, err)
 	require.Eventually(t, func() bool {
 		return operator.List(t.Context(), &corev1.SecretList{}) == nil &&
-			operator.Create(t.Context(), &corev1.Event{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "probe"}, InvolvedObject: corev1.ObjectReference{Namespace: systemNamespace}}, client.DryRunAll) == nil
+			apierrors.IsNotFound(operator.Get(t.Context(), client.ObjectKey{Namespace: systemNamespace, Name: name}, &coordinationv1.Lease{}))
 	}, deadline, tick, "both bindings take effect")
-	cfg, counter := testenv.Count(account)
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+	assert.True(t, apierrors.IsForbidden(operator.Get(t.Context(), client.ObjectKey{Name: "others.example.com"}, crd())))
+	return cfg
+}
 
-	// A first installation, in which another writer wins a race for the status.
+// raceForStatus has another writer change the status of obj just before the operator first does.
+func raceForStatus(t *testing.T, cfg *rest.Config, c client.Client, obj client.Object) *rest.Config {
+	const foreign = `{"status":{"conditions":[{"type":"Other","status":"True","reason":"Other","message":"","lastTransitionTime":"2020-01-01T00:00:00Z"}]}}`
 	var once sync.Once
-	stop := c.run(intercept(cfg, func(req *http.Request) int {
+	return intercept(cfg, func(req *http.Request) int {
 		if strings.HasSuffix(req.URL.Path, "/status") {
 			once.Do(func() {
-				const foreign = `{"status":{"conditions":[{"type":"Other","status":"True","reason":"Other","message":"","lastTransitionTime":"2020-01-01T00:00:00Z"}]}}`
-				assert.NoError(t, c.Status().Patch(t.Context(), native("a"), client.RawPatch(types.MergePatchType, []byte(foreign))))
+				assert.NoError(t, c.Status().Patch(t.Context(), obj, client.RawPatch(types.MergePatchType, []byte(foreign))))
 			})
 		}
 		return 0
-	}), opts)
+	})
+}
+
+func TestPodsPassRestrictedPodSecurity(t *testing.T) {
+	if !shared.Real() {
+		t.Skip("needs admission: set KUBEBUILDER_ASSETS")
+	}
+	t.Parallel()
+	c := shared.Client()
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "shipped"}, Spec: deploy(t, c).Spec.Template.Spec}
+	lax := pod.DeepCopy()
+	require.NoError(t, c.Create(t.Context(), pod))
+	bus := native("a")
+	bus.Spec.Native.Replicas = 1
+	require.NoError(t, c.Create(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: systemNamespace, Name: "nats"}, Spec: natsPod(bus)}))
+
+	lax.Name, lax.Spec.SecurityContext = "lax", nil
+	assert.ErrorContains(t, c.Create(t.Context(), lax), `violates PodSecurity "restricted`, "the namespace enforces the level")
+}
+
+func crd() *apiextensionsv1.CustomResourceDefinition {
+	return &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "eventbuses." + v1alpha1.Group}}
+}
+
+// editCRD removes the printer columns.
+func editCRD(t *testing.T, c client.Client) {
+	patch := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))
+	require.NoError(t, c.Patch(t.Context(), crd(), patch))
+}
+
+// hasEvents reports whether both the election and a reconcile have sent an Event.
+func hasEvents(counter *testenv.Counter) bool {
+	groups := map[string]bool{}
+	for _, r := range counter.Requests().For("events") {
+		groups[r.Group] = true
+	}
+	return len(groups) == 2
+}
+
+// The test does all that needs a right, on a server without the CRD. When you add
+// an RBAC marker, add what needs it here.
+func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.Rollouts}))
+	cfg, counter := testenv.Count(serviceAccount(t, c.server))
+	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+
+	stop := c.run(raceForStatus(t, cfg, c, native("a")), opts)
 	c.await(c.create(native("a")))
-	c.await(c.becomesReady("a"))
+	c.await(c.isReady("a"))
 	for _, child := range []client.Object{secretOf("a"), serviceOf("a"), serversOf("a")} {
 		c.do(c.patch(child, `{"metadata":{"labels":null}}`))
 		c.await(c.get(child), holds("the label is back", func() bool { return len(child.GetLabels()) > 0 }))
 	}
-	c.await(holds("the election and the bus have their Events", func() bool {
-		events := counter.Requests().For("events")
-		return slices.ContainsFunc(events, func(r testenv.Request) bool { return r.Namespace == team }) &&
-			slices.ContainsFunc(events, func(r testenv.Request) bool { return r.Namespace == systemNamespace })
-	}))
+	c.await(holds("the election and the bus have their Events", func() bool { return hasEvents(counter) }))
 	stop()
 
-	// An upgrade of a CRD, on a server too old to stream a list through a watch.
-	crd := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "eventbuses." + v1alpha1.Group}}
-	require.NoError(t, c.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, []byte(`[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))))
-	stop = c.run(intercept(cfg, func(req *http.Request) int {
-		if req.URL.Query().Has("sendInitialEvents") {
-			return http.StatusUnprocessableEntity
-		}
-		return 0
-	}), opts)
+	// An upgrade of both CRDs.
+	editCRD(t, c.server.Client())
+	subscribers := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("subscribers." + v1alpha1.Group)}
+	c.do(c.jsonPatch(subscribers, `[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))
+	stop = c.run(cfg, opts)
 	c.do(c.delete(native("a")))
 	c.await(c.isGone(native("a")))
 	stop()
 
-	for _, r := range counter.Requests() {
-		assert.NotEqual(t, http.StatusForbidden, r.Code, r.String())
-	}
-	assert.ElementsMatch(t, c.shippedPermissions(), neededPermissions(counter.Requests()))
-	assert.True(t, apierrors.IsForbidden(operator.Get(t.Context(), client.ObjectKey{Name: "others.example.com"}, crd)))
+	// The recorder patches an Event only when the same one is repeated.
+	require.NoError(t, testenv.RBAC{Manifests: testenv.Paths("../config/rbac"), MayBeUnused: []string{"patch events.events.k8s.io"}}.Check(counter))
 }

@@ -16,7 +16,6 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -54,6 +53,12 @@ func (c *cable) setDown(down bool) {
 	c.conns = nil
 }
 
+func (c *cluster) hasLeases(n int) action {
+	var leases coordinationv1.LeaseList
+	list := func(ctx context.Context) error { return c.List(ctx, &leases) }
+	return all(list, holds(fmt.Sprint("there are ", n, " Leases"), func() bool { return len(leases.Items) == n }))
+}
+
 const buses = 20
 
 // load is work that a cut interrupts half-way: at least one bus then has a
@@ -69,7 +74,7 @@ func (l *load) config() *rest.Config {
 	cfg.Dial = l.cable.dial
 	var services atomic.Int32
 	return intercept(cfg, func(req *http.Request) int {
-		if req.Method == http.MethodPost && strings.HasSuffix(req.URL.Path, "/services") && services.Add(1) == buses/2 {
+		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/services/") && services.Add(1) == buses/2 {
 			l.cable.setDown(true)
 		}
 		return 0
@@ -84,7 +89,7 @@ func (l *load) interrupt() action {
 		l.do(l.create(native(fmt.Sprint("bus", i))))
 	}
 	l.await(holds("the cable is cut", func() bool { return l.cable.refused.Load() > 0 }))
-	require.NoError(l.t, l.List(l.t.Context(), &l.secrets, client.InNamespace(team)))
+	require.NoError(l.t, l.List(l.t.Context(), &l.secrets))
 	require.GreaterOrEqual(l.t, len(l.secrets.Items), 4)
 	require.Less(l.t, len(l.secrets.Items), buses, "work remains")
 
@@ -92,13 +97,12 @@ func (l *load) interrupt() action {
 	l.do(l.delete(native(deleted)), l.patch(native(switched), toExternal))
 	checks := []action{l.isGone(native(deleted)), l.isReady(switched)}
 	var natives []string
-	var rollOuts []action
 	for i := range buses {
 		if bus := fmt.Sprint("bus", i); bus != deleted && bus != switched {
-			natives, rollOuts, checks = append(natives, bus), append(rollOuts, l.rollOut(bus)), append(checks, l.isReady(bus))
+			natives, checks = append(natives, bus), append(checks, l.isReady(bus))
 		}
 	}
-	return all(l.childrenBelongTo(natives...), all(rollOuts...), all(checks...))
+	return all(l.childrenBelongTo(natives...), all(checks...))
 }
 
 func (l *load) assertTokensKept() {
@@ -110,14 +114,17 @@ func (l *load) assertTokensKept() {
 }
 
 func TestStandbyFinishesTheWorkOfAKilledLeader(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for a Lease to expire")
+	}
 	t.Parallel()
-	l := &load{cluster: newCluster(t)}
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: team}
+	l := &load{cluster: newCluster(t, shared)}
+	opts := Options{LeaderElect: true, LeaderElectionNamespace: l.namespace}
 	var leader sync.WaitGroup
 	var leaderErr atomic.Pointer[error]
-	leader.Go(func() { leaderErr.Store(new(Run(t.Context(), l.config(), opts))) })
+	leader.Go(func() { leaderErr.Store(new(Run(t.Context(), l.config(), l.shard(opts)))) })
 	t.Cleanup(leader.Wait)
-	l.await(l.get(&coordinationv1.Lease{ObjectMeta: named(name)}))
+	l.await(l.hasLeases(1))
 
 	cfg, standby := testenv.Count(l.server.Config())
 	l.run(cfg, opts)
@@ -134,8 +141,11 @@ func TestStandbyFinishesTheWorkOfAKilledLeader(t *testing.T) {
 }
 
 func TestOperatorOutlastsAnAbsentAPIServer(t *testing.T) {
+	if testing.Short() {
+		t.Skip("waits for retries")
+	}
 	t.Parallel()
-	l := &load{cluster: newCluster(t)}
+	l := &load{cluster: newCluster(t, shared)}
 	l.run(l.config(), Options{})
 	finished := l.interrupt()
 	l.await(holds("requests and their retries have failed", func() bool { return l.cable.refused.Load() > 150 }))

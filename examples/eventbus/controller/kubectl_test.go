@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reconcilekit/reconcilekit/status"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 func TestKubectlShowsWhatAUserExpects(t *testing.T) {
@@ -17,12 +18,12 @@ func TestKubectlShowsWhatAUserExpects(t *testing.T) {
 	if _, err := exec.LookPath("kubectl"); err != nil {
 		t.Skip("needs kubectl")
 	}
-	c := newCluster(t)
+	c := newCluster(t, shared)
 	dir := t.TempDir()
 	kubeconfig := filepath.Join(dir, "kubeconfig")
 	require.NoError(t, os.WriteFile(kubeconfig, c.server.Kubeconfig(), 0o600))
 	kubectl := func(args ...string) string {
-		args = append([]string{"--kubeconfig", kubeconfig, "--cache-dir", dir, "--namespace", team}, args...)
+		args = append([]string{"--kubeconfig", kubeconfig, "--cache-dir", dir, "--namespace", c.namespace}, args...)
 		out, err := exec.CommandContext(t.Context(), "kubectl", args...).CombinedOutput()
 		if err != nil {
 			return "failed: " + string(out)
@@ -30,17 +31,17 @@ func TestKubectlShowsWhatAUserExpects(t *testing.T) {
 		return string(out)
 	}
 	wait := func(timeout string) string {
-		return kubectl("wait", "--for=condition=Ready", "eventbus/a", "--timeout", timeout)
+		return kubectl("wait", "--for=condition=Ready", "eventbuses/a", "--timeout", timeout)
 	}
-	const met, notMet = "^eventbus.eventbus.example.com/a condition met", "^failed: .*(timed out|condition not met)"
+	const met, notMet = "^\\w+.eventbus.example.com/a condition met", "^failed: .*(timed out|condition not met)"
 
 	stop := c.run(c.server.Config(), Options{})
-	c.do(c.create(native("a")), c.create(subscriber("audit", "a")))
+	c.do(c.rollOut("a", testenv.RolloutHeld), c.create(native("a")), c.create(subscriber("audit", "a")))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 	assert.Regexp(t, notMet, wait("0"))
-	assert.Regexp(t, `^NAME +URL +READY +REASON +PAUSED +AGE\na +nats://eventbus-a.team.svc:4222 +False +RollingOut +\d\w+\n$`, kubectl("get", "eventbuses"))
-	assert.Regexp(t, `^NAME +EVENTBUS +AGE\naudit +a +\d\w+\n$`, kubectl("get", "subscribers"))
-	c.do(c.rollOut("a"))
+	assert.Regexp(t, `^NAME +URL +READY +REASON +PAUSED +AGE\na +nats://eventbus-a.`+c.namespace+`.svc:4222 +False +RollingOut +\d\w+\n$`, kubectl("get", "eventbuses"))
+	assert.Regexp(t, `^NAME +(?i:EventBus) +AGE\naudit +a +\d\w+\n$`, kubectl("get", "subscribers"))
+	c.do(c.rollOut("a", testenv.RolloutComplete))
 	assert.Regexp(t, met, wait("60s"))
 
 	// Ready is still True, but for a spec that is gone.

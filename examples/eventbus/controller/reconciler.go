@@ -12,13 +12,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/status"
 )
@@ -26,15 +25,29 @@ import (
 // +kubebuilder:rbac:groups=eventbus.example.com,resources=eventbuses,verbs=get;list;watch;patch
 // +kubebuilder:rbac:groups=eventbus.example.com,resources=eventbuses/status,verbs=patch
 // +kubebuilder:rbac:groups=eventbus.example.com,resources=subscribers,verbs=list;watch
-// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create
+// +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+// managedByLabel puts a child in the cache. It does not make it ours.
+const managedByLabel = "app.kubernetes.io/managed-by"
 
 type reconciler struct {
-	client client.Client // reads from the cache
-	live   client.Reader
+	live     client.Reader
+	children *children.Applier
 }
 
-func setUp(mgr manager.Manager) error {
-	r := &reconciler{client: client.WithFieldOwner(mgr.GetClient(), name), live: mgr.GetAPIReader()}
+func setUp(mgr ctrl.Manager) error {
+	applier, err := children.New(mgr, &v1alpha1.EventBus{}, children.Options{
+		Domain:       v1alpha1.Group,
+		Kinds:        []client.Object{&corev1.Secret{}, &corev1.Service{}, &appsv1.StatefulSet{}},
+		Labels:       map[string]string{managedByLabel: name},
+		FieldManager: name,
+	})
+	if err != nil {
+		return err
+	}
+	r := reconciler{live: mgr.GetAPIReader(), children: applier}
 	buses, err := app.New(mgr, app.Hooks[*v1alpha1.EventBus]{
 		Validate:   validate,
 		Apply:      r.apply,
@@ -47,19 +60,12 @@ func setUp(mgr manager.Manager) error {
 	if err != nil {
 		return err
 	}
-	return buses.Builder().
-		Owns(&corev1.Secret{}).
-		Owns(&corev1.Service{}).
-		Owns(&appsv1.StatefulSet{}).
-		Watches(&v1alpha1.Subscriber{}, handler.EnqueueRequestsFromMapFunc(busOf)).
-		// Skipping the check for a unique name lets Run be called again.
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4, SkipNameValidation: new(true)}).
-		Complete(buses)
+	b := buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, handler.EnqueueRequestsFromMapFunc(busOf))
+	return errors.Join(mgr.AddReadyzCheck("synced", buses.Synced), b.Complete(buses))
 }
 
-func busOf(_ context.Context, obj client.Object) []reconcile.Request {
-	subscriber := obj.(*v1alpha1.Subscriber)
-	return []reconcile.Request{{NamespacedName: client.ObjectKey{Namespace: subscriber.Namespace, Name: subscriber.Spec.EventBus}}}
+func busOf(_ context.Context, obj client.Object) []ctrl.Request {
+	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.(*v1alpha1.Subscriber).Spec.EventBus}}}
 }
 
 // validate checks what the schema does not. Its errors never repeat the URL,
@@ -71,58 +77,48 @@ func validate(bus *v1alpha1.EventBus) error {
 		}
 		return nil
 	}
+	// A NATS URL may list several servers, and url.Parse sees only the user of the first.
+	if strings.Contains(bus.Spec.External.URL, "@") {
+		return errors.New("spec.external.url must hold no credentials; give them to clients in a Secret")
+	}
 	u, err := url.Parse(bus.Spec.External.URL)
 	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 		return errors.New("spec.external.url must be a nats, tls, ws or wss URL with a host")
 	}
-	if u.User != nil {
-		return errors.New("spec.external.url must hold no credentials; give them to clients in a Secret")
-	}
 	return nil
 }
 
-func (r *reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
-	if bus.Spec.Native != nil {
-		return r.applyNative(ctx, bus)
+func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
+	if bus.Spec.Native == nil {
+		return r.applyExternal(ctx, bus)
 	}
-	return r.applyExternal(ctx, bus)
-}
-
-func (r *reconciler) applyNative(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
-	secret, err := ensure(ctx, r, bus, &corev1.Secret{}, shapeSecret)
-	if err == nil {
-		_, err = ensure(ctx, r, bus, &corev1.Service{}, func(s *corev1.Service) { shapeService(s, bus) })
-	}
-	if err != nil {
+	secret := tokenSecret(bus)
+	state, err := r.children.Apply(ctx, bus, []children.Child{
+		{Object: secret, Once: true}, // clients hold the token, so it is never replaced
+		{Object: service(bus), Recreate: true},
+		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true},
+	})
+	if err != nil && (state == nil || !state[:2].Ready()) { // the Secret or the Service
 		return fail(bus, v1alpha1.Configured, err)
 	}
-	bus.Status.URL, bus.Status.AuthSecret = nativeURL(bus), secret.Name
+	bus.Status.URL, bus.Status.AuthSecret = fmt.Sprintf("nats://%s.%s.svc:4222", childName(bus), bus.Namespace), secret.Name
 	status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "Native", "")
-
-	servers, err := ensure(ctx, r, bus, &appsv1.StatefulSet{}, func(s *appsv1.StatefulSet) { shapeStatefulSet(s, bus, secret) })
 	if err != nil {
 		return fail(bus, v1alpha1.Deployed, err)
 	}
-	done, progress := rolledOut(servers)
-	if !done {
-		// The StatefulSet's own events bring the next pass, so nothing polls.
-		status.Set(bus, v1alpha1.Deployed, metav1.ConditionFalse, "RollingOut", progress)
-		return app.Result{Waiting: true, Reason: "RollingOut", Message: progress}, nil
+	if !state.Ready() { // a change of readiness requeues the bus, so nothing polls
+		status.Set(bus, v1alpha1.Deployed, metav1.ConditionFalse, "RollingOut", state.Message())
+		return app.Result{Waiting: true, Reason: "RollingOut", Message: state.Message()}, nil
 	}
-	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "RolledOut", progress)
+	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "RolledOut", "")
 	return app.Result{}, nil
 }
 
-func (r *reconciler) applyExternal(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
+func (r reconciler) applyExternal(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
 	bus.Status.URL, bus.Status.AuthSecret = bus.Spec.External.URL, ""
 	status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "External", "")
-
-	// The bus may have been native. Ask the server once for each generation.
-	reader := r.live
-	if status.IsTrue(bus, v1alpha1.Deployed) {
-		reader = r.client
-	}
-	if err := r.removeChildren(ctx, reader, bus); err != nil {
+	// The bus may have been native. An empty list deletes its children.
+	if _, err := r.children.Apply(ctx, bus, nil); err != nil {
 		return fail(bus, v1alpha1.Deployed, err)
 	}
 	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "External", "")
@@ -132,15 +128,15 @@ func (r *reconciler) applyExternal(ctx context.Context, bus *v1alpha1.EventBus) 
 // fail blames a condition for err. The status is saved in spite of the error.
 func fail(bus *v1alpha1.EventBus, condition string, err error) (app.Result, error) {
 	reason := "RequestFailed"
-	if errors.Is(err, errNameTaken) {
+	if errors.Is(err, children.ErrNameTaken) {
 		reason = "NameTaken"
 	}
 	status.Set(bus, condition, metav1.ConditionFalse, reason, err.Error())
 	return app.Result{Reason: reason}, err
 }
 
-// cleanup never asks the cache: what that has yet to see would be lost for good.
-func (r *reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
+// cleanup asks the server: a Subscriber that the cache has yet to see would lose its bus.
+func (r reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
 	var subscribers v1alpha1.SubscriberList
 	if err := r.live.List(ctx, &subscribers, client.InNamespace(bus.Namespace)); err != nil {
 		return app.Result{}, fmt.Errorf("list Subscribers: %w", err)
@@ -154,15 +150,15 @@ func (r *reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.R
 	if len(users) > 0 {
 		return app.Result{Waiting: true, Reason: "InUse", Message: "deletion waits for Subscribers: " + strings.Join(users, ", ")}, nil
 	}
-	if slices.Contains(bus.Finalizers, metav1.FinalizerOrphanDependents) { // kubectl delete --cascade=orphan
-		return app.Result{}, nil
-	}
-	return app.Result{}, r.removeChildren(ctx, r.live, bus)
+	return app.Result{}, r.children.Delete(ctx, bus)
 }
 
 func report(bus *v1alpha1.EventBus, outcome app.Outcome) {
 	if outcome.Reason == app.ReasonInvalidSpec { // apply has not run
 		status.Set(bus, v1alpha1.Configured, metav1.ConditionFalse, outcome.Reason, outcome.Message)
+	}
+	if strings.Contains(bus.Status.URL, "@") { // the first release let some credentials through
+		bus.Status.URL = ""
 	}
 	app.ReportConditions(bus, outcome, status.Dependent{Type: v1alpha1.Configured}, status.Dependent{Type: v1alpha1.Deployed})
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,13 +17,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
-// operate starts a cluster and the operator, with the native bus "a" Ready.
+// operate starts the operator, with the native bus "a" Ready.
 func operate(t *testing.T) (*cluster, *testenv.Counter) {
-	c := newCluster(t)
+	c := newCluster(t, shared)
 	cfg, counter := testenv.Count(c.server.Config())
 	c.run(cfg, Options{})
 	c.do(c.create(native("a")))
-	c.await(c.becomesReady("a"))
+	c.await(c.isReady("a"))
 	return c, counter
 }
 
@@ -33,22 +32,21 @@ func TestNativeBusIsReadyOnlyWhileConfiguredAndDeployed(t *testing.T) {
 	c, _ := operate(t)
 	bus, secret := native("a"), secretOf("a")
 	c.do(c.childrenBelongTo("a"), c.has("a", v1alpha1.Deployed, "True/RolledOut"), c.get(bus), c.get(secret))
-	assert.Equal(t, "nats://eventbus-a.team.svc:4222", bus.Status.URL)
+	assert.Equal(t, "nats://eventbus-a."+c.namespace+".svc:4222", bus.Status.URL)
 	assert.Equal(t, secret.Name, bus.Status.AuthSecret)
 	assert.Equal(t, bus.Generation, bus.Status.ObservedGeneration)
 	assert.GreaterOrEqual(t, len(secret.Data[v1alpha1.TokenKey]), 26)
 
 	servers := serversOf("a")
-	c.do(c.patch(bus, `{"spec":{"native":{"replicas":3}}}`))
+	c.do(c.rollOut("a", testenv.RolloutHeld), c.patch(bus, `{"spec":{"native":{"replicas":3}}}`))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 	c.do(c.has("a", v1alpha1.Configured, "True/Native"), c.has("a", status.Reconciling, "True/RollingOut"), c.get(servers))
 	assert.EqualValues(t, 3, *servers.Spec.Replicas)
 	assert.Contains(t, strings.Join(servers.Spec.Template.Spec.Containers[0].Args, " "), "@eventbus-a-2.eventbus-a:6222")
-	c.await(c.becomesReady("a"))
+	c.do(c.rollOut("a", testenv.RolloutComplete))
+	c.await(c.isReady("a"))
 
-	c.do(c.get(servers))
-	servers.Status.ReadyReplicas = 2
-	require.NoError(t, c.Status().Update(t.Context(), servers))
+	c.do(c.rollOut("a", testenv.RolloutFailed))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 }
 
@@ -62,11 +60,12 @@ func TestSwitchingModesLeavesNothingOfTheOther(t *testing.T) {
 	assert.Equal(t, externalURL, bus.Status.URL)
 	assert.Empty(t, bus.Status.AuthSecret)
 
-	c.do(c.patch(bus, toNative))
+	c.do(c.rollOut("a", testenv.RolloutHeld), c.patch(bus, toNative))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
-	c.await(c.becomesReady("a"))
+	c.do(c.rollOut("a", testenv.RolloutComplete))
+	c.await(c.isReady("a"))
 	c.do(c.childrenBelongTo("a"), c.get(bus))
-	assert.Equal(t, "nats://eventbus-a.team.svc:4222", bus.Status.URL)
+	assert.Equal(t, "nats://eventbus-a."+c.namespace+".svc:4222", bus.Status.URL)
 }
 
 func TestBadSpecIsRefusedOrStallsUntilFixed(t *testing.T) {
@@ -84,6 +83,7 @@ func TestBadSpecIsRefusedOrStallsUntilFixed(t *testing.T) {
 	for _, bus := range []*v1alpha1.EventBus{
 		external("b", "http://example.com"), external("c", "nats://"), external("d", "nats://me:hunter2@example.com"),
 		external("e", "nats://me:hunter2@example.com:port"), native("f.g"), native(strings.Repeat("h", maxBusName+1)),
+		external("i", "nats://one:4222,nats://me:hunter2@two:4222"), external("j", "tls://one:4222,tls://hunter2@two"),
 	} {
 		c.do(c.create(bus))
 		c.await(c.has(bus.Name, status.Stalled, "True/InvalidSpec"))
@@ -91,8 +91,8 @@ func TestBadSpecIsRefusedOrStallsUntilFixed(t *testing.T) {
 		assert.NotContains(t, meta.FindStatusCondition(bus.Status.Conditions, status.Ready).Message, "hunter2")
 		assert.Empty(t, bus.Status.URL)
 	}
-	c.do(c.childrenBelongTo("a"), c.patch(native("b"), toExternal))
-	c.await(c.isReady("b"))
+	c.do(c.childrenBelongTo("a"), c.patch(native("b"), toExternal), c.patch(native("i"), `{"spec":{"external":{"url":"nats://one:4222,nats://two:4222"}}}`))
+	c.await(c.isReady("b"), c.isReady("i"))
 }
 
 func TestDriftIsRepairedAndTheTokenKept(t *testing.T) {
@@ -106,6 +106,7 @@ func TestDriftIsRepairedAndTheTokenKept(t *testing.T) {
 		c.patch(service, `{"spec":{"selector":{"other":"pods"},"ports":[{"port":80}]}}`),
 		c.patch(servers, `{"spec":{"replicas":5}}`),
 		c.patch(servers, `{"spec":{"template":{"spec":{"containers":[{"name":"nats","image":"other"}]}}}}`),
+		c.jsonPatch(servers, `[{"op":"add","path":"/spec/template/spec/containers/0/args/-","value":"--debug"}]`),
 		c.patch(secret, unlabel), c.patch(service, unlabel), c.patch(servers, unlabel),
 		c.delete(service), c.delete(servers),
 	} {
@@ -122,7 +123,7 @@ func TestDeletingTheSecretRotatesTheTokenAndRestartsTheServers(t *testing.T) {
 	t.Parallel()
 	c, _ := operate(t)
 	old, secret, servers := secretOf("a"), secretOf("a"), serversOf("a")
-	c.do(c.get(old), c.delete(old))
+	c.do(c.rollOut("a", testenv.RolloutHeld), c.get(old), c.delete(old))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 	c.do(c.get(secret), c.get(servers))
 	assert.NotEqual(t, old.Data, secret.Data)
@@ -133,16 +134,14 @@ func TestStrangersAreNeverAdoptedOrDeleted(t *testing.T) {
 	t.Parallel()
 	c, _ := operate(t)
 	// One is invisible to the cache, one has our label, one is of an earlier bus of its name.
-	secret, service, servers := secretOf("x"), serviceOf("y"), serversOf("z")
-	shapeService(service, native("y"))
-	service.Labels = map[string]string{managedByLabel: name}
 	earlier := native("z")
 	earlier.UID, earlier.Spec.Native.Replicas = "earlier", 1
-	shapeStatefulSet(servers, earlier, secret)
+	secret, service, servers := secretOf("x"), service(native("y")), servers(earlier)
+	service.Labels = map[string]string{managedByLabel: name}
 	servers.OwnerReferences = []metav1.OwnerReference{{APIVersion: v1alpha1.Group + "/v1alpha1", Kind: "EventBus", Name: "z", UID: earlier.UID, Controller: new(true)}}
 
 	for bus, stranger := range map[string]client.Object{"x": secret, "y": service, "z": servers} {
-		c.do(c.create(stranger), c.create(native(bus)))
+		c.do(c.create(stranger), c.server.Settle, c.get(stranger), c.create(native(bus)))
 		version := stranger.GetResourceVersion()
 		c.await(c.has(bus, status.Ready, "False/NameTaken"))
 		c.do(c.patch(native(bus), toExternal))
@@ -156,7 +155,7 @@ func TestStrangersAreNeverAdoptedOrDeleted(t *testing.T) {
 	c.do(c.create(native("x")))
 	c.await(c.has("x", v1alpha1.Configured, "False/NameTaken"))
 	c.do(c.delete(secret))
-	c.await(c.becomesReady("x"))
+	c.await(c.isReady("x"))
 }
 
 // applies counts the runs of Apply in this process.
@@ -201,7 +200,7 @@ func TestPausedBusIsLeftAloneButCanBeDeleted(t *testing.T) {
 	assert.EqualValues(t, 1, *servers.Spec.Replicas)
 
 	c.do(c.patch(bus, `{"spec":{"paused":false}}`))
-	c.await(c.becomesReady("a"))
+	c.await(c.isReady("a"))
 	c.do(c.childrenBelongTo("a"), c.get(servers), c.get(bus))
 	assert.EqualValues(t, 3, *servers.Spec.Replicas)
 	assert.Nil(t, meta.FindStatusCondition(bus.Status.Conditions, status.Paused))
@@ -214,13 +213,13 @@ func TestDeletionWaitsAndSaysForWhom(t *testing.T) {
 	t.Parallel()
 	c, _ := operate(t)
 	bus, elsewhere := native("a"), subscriber("elsewhere", "a")
-	elsewhere.Namespace = "elsewhere"
+	neighbour := newCluster(t, shared)
 	waitsFor := func(names string) action {
 		return all(c.has("a", status.Ready, "False/InUse"), c.get(bus), holds("the bus waits for "+names, func() bool {
 			return meta.FindStatusCondition(bus.Status.Conditions, status.Ready).Message == "deletion waits for Subscribers: "+names
 		}))
 	}
-	c.do(c.create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "elsewhere"}}), c.create(elsewhere), c.create(subscriber("other", "b")),
+	c.do(neighbour.create(elsewhere), c.create(subscriber("other", "b")),
 		c.create(subscriber("audit", "a")), c.create(subscriber("billing", "a")), c.delete(bus))
 	c.await(waitsFor("audit, billing"))
 	c.do(c.delete(subscriber("audit", "a")))

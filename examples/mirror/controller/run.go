@@ -1,23 +1,19 @@
-// Package controller reconciles Mirrors with the library's app package.
+// Package controller reconciles Mirrors with the library's app and children packages.
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	ctrlconfig "sigs.k8s.io/controller-runtime/pkg/config"
-	"sigs.k8s.io/controller-runtime/pkg/healthz"
-	"sigs.k8s.io/controller-runtime/pkg/log"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
@@ -27,93 +23,46 @@ import (
 // name is that of the controller, its field manager and its Lease.
 const name = "mirror"
 
-// release must rise when the CRD changes, so that older replicas leave it alone.
+// release must rise when a CRD changes, so that older replicas leave it alone.
 const release = "v0.1.0"
 
-// Options configures [Run].
-type Options struct {
-	// LeaderElect reconciles only while holding a Lease. Off by default.
-	LeaderElect bool
-	// LeaderElectionNamespace is where the Lease is. The default is the Pod's namespace.
-	LeaderElectionNamespace string
-	// MetricsBindAddress serves /metrics. By default, or if "0", it is not served.
-	MetricsBindAddress string
-	// HealthProbeBindAddress serves /healthz and /readyz. By default, or if "0",
-	// they are not served.
-	HealthProbeBindAddress string
-}
+// Options configures [Run]. The zero value opens no port and holds no Lease.
+type Options app.Flags
 
-// Leader election. RBAC cannot limit a create to one name.
-// +kubebuilder:rbac:namespace=mirror-system,groups=coordination.k8s.io,resources=leases,verbs=create
-// +kubebuilder:rbac:namespace=mirror-system,groups=coordination.k8s.io,resources=leases,resourceNames=mirror,verbs=get;update
+// Leader election. The rule names no Lease, since each shard has its own.
+// +kubebuilder:rbac:namespace=mirror-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 // +kubebuilder:rbac:namespace=mirror-system,groups="",resources=events,verbs=create
-
-// Run installs the CRD and runs the operator until ctx ends. It may be called
-// again in the same process.
-func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
-	crds, err := installCRDs(ctx, cfg)
-	if err != nil {
-		return fmt.Errorf("install CRDs: %w", err)
-	}
-	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
-		return err
-	}
-	mgr, err := manager.New(cfg, manager.Options{
-		Scheme: scheme,
-		Logger: log.FromContext(ctx),
-		Cache: cache.Options{
-			// A Get of a Secret through the manager's client must fail, not cache them all.
-			ReaderFailOnMissingInformer: true,
-			ByObject:                    map[client.Object]cache.ByObject{&corev1.Secret{}: {Transform: dropAnnotations}},
-		},
-		// Controller names are never released, and Run may be called again.
-		Controller:                    ctrlconfig.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 4},
-		Metrics:                       server.Options{BindAddress: cmp.Or(opts.MetricsBindAddress, "0")},
-		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
-		LeaderElection:                opts.LeaderElect,
-		LeaderElectionID:              name,
-		LeaderElectionNamespace:       opts.LeaderElectionNamespace,
-		LeaderElectionReleaseOnCancel: true,
-	})
-	if err != nil {
-		return fmt.Errorf("create the manager: %w", err)
-	}
-	err = errors.Join(
-		mgr.AddHealthzCheck("ping", healthz.Ping),
-		mgr.AddReadyzCheck("ping", healthz.Ping),
-		crdguard.Add(mgr, crds, crdguard.Options{Release: release, FieldManager: name}),
-		setUp(mgr),
-	)
-	if err != nil {
-		return fmt.Errorf("set up the controllers: %w", err)
-	}
-	return mgr.Start(ctx)
-}
-
-// dropAnnotations keeps a Secret's data out of the cache of their metadata:
-// kubectl apply stores the whole Secret in an annotation.
-func dropAnnotations(obj any) (any, error) {
-	if o, ok := obj.(client.Object); ok {
-		o.SetAnnotations(nil)
-		o.SetManagedFields(nil)
-	}
-	return obj, nil
-}
 
 // Installing and guarding the CRD.
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,verbs=create
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=mirrors.mirror.example.com,verbs=get;list;watch;update
 
-func installCRDs(ctx context.Context, cfg *rest.Config) (*crdinstall.Set, error) {
-	crds, err := crdinstall.Load(config.CRDs)
-	if err != nil {
-		return nil, err
+// Run installs the CRD and runs the operator until ctx ends. It may be called
+// again in the same process.
+func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1alpha1.AddToScheme(scheme)); err != nil {
+		return err
 	}
-	installer, err := crdinstall.New(cfg, crdinstall.Options{Release: release, FieldManager: name})
+	crds, err := crdinstall.Install(ctx, cfg, config.CRDs, crdinstall.Options{Release: release, FieldManager: name})
 	if err != nil {
-		return nil, err
+		return fmt.Errorf("install CRDs: %w", err)
 	}
-	_, err = installer.Apply(ctx, crds)
-	return crds, err
+	mgr, err := app.NewManager(cfg, app.Flags(opts), ctrl.Options{
+		Scheme: scheme,
+		Logger: ctrl.LoggerFrom(ctx),
+		// A Get of a Secret through the manager's client must fail, not cache them all.
+		Cache: cache.Options{ReaderFailOnMissingInformer: true},
+		// Controller names are never released, and Run may be called again.
+		Controller:                    ctrlconfig.Controller{SkipNameValidation: new(true), MaxConcurrentReconciles: 4},
+		LeaderElectionID:              name,
+		LeaderElectionReleaseOnCancel: true,
+	}, &v1alpha1.Mirror{})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(crdguard.Add(mgr, crds, crdguard.Options{Release: release, FieldManager: name}), setUp(mgr)); err != nil {
+		return fmt.Errorf("set up the controller: %w", err)
+	}
+	return mgr.Start(ctx)
 }

@@ -50,7 +50,7 @@ type ManagedClusterStatus struct {
 // namespace of its name.
 //
 // +kubebuilder:object:root=true
-// +kubebuilder:resource:scope=Cluster
+// +kubebuilder:resource:path=managedclusters,scope=Cluster
 // +kubebuilder:subresource:status
 // +kubebuilder:validation:XValidation:rule="size(self.metadata.name) <= 63 && !self.metadata.name.contains('.')",message="the name must be valid for a namespace"
 // +kubebuilder:printcolumn:name="Server",type=string,JSONPath=`.spec.server`

@@ -72,12 +72,5 @@ rules:
   - leases
   verbs:
   - create
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - clusterimport
-  resources:
-  - leases
-  verbs:
   - get
   - update

@@ -114,7 +114,7 @@ func (b *EventBus) SetConditions(conditions []metav1.Condition) { b.Status.Condi
 // SetObservedGeneration records the generation that the status describes.
 func (b *EventBus) SetObservedGeneration(generation int64) { b.Status.ObservedGeneration = generation }
 
-// EventBusList is a list of EventBuses.
+// EventBusList is a list of buses.
 //
 // +kubebuilder:object:root=true
 type EventBusList struct {

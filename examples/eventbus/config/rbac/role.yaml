@@ -14,7 +14,7 @@ rules:
   - delete
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - apiextensions.k8s.io
@@ -41,7 +41,7 @@ rules:
   - delete
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - eventbus.example.com
@@ -71,6 +71,7 @@ rules:
   - events
   verbs:
   - create
+  - patch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -90,12 +91,5 @@ rules:
   - leases
   verbs:
   - create
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - eventbus
-  resources:
-  - leases
-  verbs:
   - get
   - update

@@ -60,6 +60,7 @@ type MirrorStatus struct {
 // Mirror copies a Secret into other namespaces, and keeps the copies current.
 //
 // +kubebuilder:object:root=true
+// +kubebuilder:resource:path=mirrors
 // +kubebuilder:subresource:status
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.spec.secretName`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`

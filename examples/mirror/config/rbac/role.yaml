@@ -20,7 +20,7 @@ rules:
   - delete
   - get
   - list
-  - update
+  - patch
   - watch
 - apiGroups:
   - apiextensions.k8s.io
@@ -80,12 +80,5 @@ rules:
   - leases
   verbs:
   - create
-- apiGroups:
-  - coordination.k8s.io
-  resourceNames:
-  - mirror
-  resources:
-  - leases
-  verbs:
   - get
   - update

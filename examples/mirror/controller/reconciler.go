@@ -1,0 +1,163 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/children"
+	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/handler"
+)
+
+// +kubebuilder:rbac:groups=mirror.example.com,resources=mirrors,verbs=get;list;watch;patch
+// +kubebuilder:rbac:groups=mirror.example.com,resources=mirrors/status,verbs=patch
+// +kubebuilder:rbac:groups="",resources=secrets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=namespaces,verbs=list;watch
+// +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
+
+type reconciler struct {
+	cache  client.Reader
+	live   client.Reader // for Secrets, whose data is not cached
+	copies *children.Applier
+}
+
+func setUp(mgr ctrl.Manager) error {
+	copies, err := children.New(mgr, &v1alpha1.Mirror{}, children.Options{Domain: v1alpha1.Group, Kinds: []client.Object{&corev1.Secret{}}, FieldManager: name})
+	if err != nil {
+		return err
+	}
+	r := reconciler{cache: mgr.GetClient(), live: mgr.GetAPIReader(), copies: copies}
+	operator, err := app.New(mgr, app.Hooks[*v1alpha1.Mirror]{
+		Refs:       refs,
+		Apply:      r.apply,
+		Cleanup:    r.cleanup,
+		Report:     report,
+		Paused:     app.AnnotationIsTrue[*v1alpha1.Mirror](v1alpha1.PausedAnnotation),
+		Orphan:     app.AnnotationIsTrue[*v1alpha1.Mirror](v1alpha1.OrphanAnnotation),
+		RunRequest: app.AnnotationValue[*v1alpha1.Mirror](v1alpha1.ReconcileAnnotation),
+		SyncPeriod: func(*v1alpha1.Mirror) time.Duration { return time.Hour },
+	}, app.Options{
+		Finalizer: v1alpha1.Finalizer,
+		// Optional gives Secrets one watch that keeps neither their data nor their
+		// annotations, in one of which kubectl apply stores the whole Secret.
+		RefKinds:     []app.RefKind{{Object: &corev1.Secret{}, Optional: true}, {Object: &corev1.Namespace{}}},
+		Recorder:     mgr.GetEventRecorder(name),
+		FieldManager: name,
+	})
+	if err != nil {
+		return err
+	}
+	return errors.Join(mgr.AddReadyzCheck("synced", operator.Synced), operator.Builder().WatchesRawSource(copies.Source()).Complete(operator))
+}
+
+// targets are the namespaces that may hold a copy. A mistake in the spec must cost
+// no copy, so then those that have one count too.
+func targets(m *v1alpha1.Mirror) []string {
+	if slices.Contains(m.Spec.Namespaces, m.Namespace) {
+		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Spec.Namespaces, m.Status.Namespaces))))
+	}
+	return m.Spec.Namespaces
+}
+
+// refs names the source, and each target with the Secret that may be in the way there.
+func refs(m *v1alpha1.Mirror) []handler.Ref {
+	secret, namespace := schema.GroupKind{Kind: "Secret"}, schema.GroupKind{Kind: "Namespace"}
+	all := []handler.Ref{{Kind: secret, Namespace: m.Namespace, Name: m.Spec.SecretName}}
+	for _, ns := range targets(m) {
+		all = append(all, handler.Ref{Kind: namespace, Name: ns}, handler.Ref{Kind: secret, Namespace: ns, Name: m.Spec.SecretName})
+	}
+	return all
+}
+
+func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, error) {
+	var open, closed []string
+	for _, target := range targets(m) {
+		var ns corev1.Namespace
+		if err := r.cache.Get(ctx, client.ObjectKey{Name: target}, &ns); client.IgnoreNotFound(err) != nil {
+			return app.Result{}, err
+		}
+		if ns.Labels[v1alpha1.AcceptLabel] == "true" && ns.DeletionTimestamp == nil {
+			open = append(open, target)
+		} else {
+			closed = append(closed, target)
+		}
+	}
+	// An unwanted copy goes whatever is wrong with the spec, the source or the other
+	// copies. That is why the spec is not checked in a Validate hook.
+	_, pruneErr := r.copies.Prune(ctx, m, copiesOf(&corev1.Secret{}, m.Spec.SecretName, open))
+	result, err := r.copy(ctx, m, open, closed)
+	if pruneErr != nil { // another reason would hide it, and a terminal error would end its retries
+		return app.Result{}, pruneErr
+	}
+	return result, err
+}
+
+// copy writes the source into the namespaces that accept it.
+func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, open, closed []string) (app.Result, error) {
+	if slices.Contains(m.Spec.Namespaces, m.Namespace) {
+		m.Status.Namespaces = slices.DeleteFunc(m.Status.Namespaces, func(ns string) bool { return slices.Contains(closed, ns) })
+		return app.Result{Reason: app.ReasonInvalidSpec}, reconcile.TerminalError(fmt.Errorf("remove %s from spec.namespaces: that is where the Secret comes from", m.Namespace))
+	}
+	var source corev1.Secret
+	err := r.live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.SecretName}, &source)
+	if client.IgnoreNotFound(err) != nil {
+		return app.Result{}, err
+	}
+	m.Status.Namespaces = nil
+	if err != nil { // its creation will requeue us
+		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil //nolint:nilerr // it is NotFound
+	}
+	// The cluster acts on these: a copy could become a credential of its own.
+	if source.Type == corev1.SecretTypeServiceAccountToken || source.Type == corev1.SecretTypeBootstrapToken {
+		return app.Result{Reason: "UnsupportedType"}, reconcile.TerminalError(fmt.Errorf("a Secret of type %s cannot be copied", source.Type))
+	}
+
+	state, err := r.copies.Apply(ctx, m, copiesOf(&source, source.Name, open))
+	for _, child := range state {
+		if child.Ready {
+			m.Status.Namespaces = append(m.Status.Namespaces, child.Key.Namespace)
+		}
+	}
+	switch {
+	case errors.Is(err, children.ErrNameTaken):
+		return app.Result{Reason: "NameTaken"}, err
+	case !state.Ready() || err != nil:
+		return app.Result{Waiting: true, Message: state.Message()}, err
+	case len(closed) > 0:
+		return app.Result{Waiting: true, Reason: "NotAccepted", Message: fmt.Sprintf("waiting for the label %s=true on %s", v1alpha1.AcceptLabel, strings.Join(closed, ", "))}, nil
+	}
+	return app.Result{Reason: "Copied", Message: fmt.Sprintf("copies are current in %d of %d namespaces", len(m.Status.Namespaces), len(m.Spec.Namespaces))}, nil
+}
+
+// copiesOf lists the copies. They share the source's data, so many cost no more
+// memory than one. Recreate is for a change of type, which cannot be made in place.
+func copiesOf(source *corev1.Secret, name string, namespaces []string) (list []children.Child) {
+	for _, ns := range namespaces {
+		secret := &corev1.Secret{ObjectMeta: ctrl.ObjectMeta{Namespace: ns, Name: name}, Type: source.Type, Data: source.Data}
+		list = append(list, children.Child{Object: secret, Recreate: true})
+	}
+	return list
+}
+
+// cleanup is needed because an owner reference cannot cross namespaces.
+func (r reconciler) cleanup(ctx context.Context, m *v1alpha1.Mirror) (app.Result, error) {
+	return app.Result{}, r.copies.Delete(ctx, m)
+}
+
+func report(m *v1alpha1.Mirror, o app.Outcome) {
+	app.ReportConditions(m, o)
+	if o.RunRequest != "" {
+		m.Status.LastHandledReconcile = o.RunRequest
+	}
+}
