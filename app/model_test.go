@@ -161,7 +161,13 @@ func (m *model) disturb() {
 	case 7:
 		m.logf("child")
 		m.child++
-		m.undelivered = append(m.undelivered, func() { m.queue.Add(modelRequest()) })
+		m.undelivered = append(m.undelivered, func() {
+			if n%2 == 0 {
+				m.queue.Add(modelRequest())
+			} else {
+				m.queue.AddAfter(modelRequest(), time.Duration(n%3)*time.Second)
+			}
+		})
 	case 8:
 		c.replace()
 		m.logf("replaced: version %s", c.stored.ResourceVersion)
@@ -247,9 +253,9 @@ func (m *model) work() bool {
 // drain lets the informer and the worker catch up, while time passes.
 func (m *model) drain(d time.Duration) {
 	steps := 0
-	for end, pause := time.Now().Add(d), 10*time.Millisecond; time.Now().Before(end); pause += pause / 8 {
+	for end, pause := time.Now().Add(d), 10*time.Millisecond; time.Now().Before(end); pause *= 2 {
 		for m.receive() || m.deliver() || m.work() {
-			steps++
+			steps, pause = steps+1, min(pause, time.Second)
 			require.Less(m.t, steps, 2000, "it spins")
 		}
 		time.Sleep(pause)

@@ -2,14 +2,13 @@ package app_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"testing"
+	"testing/fstest"
 
 	corev1 "k8s.io/api/core/v1"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -23,6 +22,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/status"
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -31,7 +31,7 @@ func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
 	scheme, gv := runtime.NewScheme(), schema.GroupVersion{Group: "sweep.example.com", Version: "v1"}
 	scheme.AddKnownTypes(gv, &SweptDisk{}, &SweptDiskList{})
 	metav1.AddToGroupVersion(scheme, gv)
-	if err := errors.Join(corev1.AddToScheme(scheme), apiextensionsv1.AddToScheme(scheme)); err != nil {
+	if err := corev1.AddToScheme(scheme); err != nil {
 		t.Fatal(err)
 	}
 	disk := &SweptDisk{ObjectMeta: metav1.ObjectMeta{Name: "a"}}
@@ -49,15 +49,8 @@ func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
 			},
 		}
 	}, faults.Options{
-		Scheme: scheme,
+		Server: testenv.Options{Scheme: scheme, CRDs: testenv.FS(fstest.MapFS{"crd.yaml": {Data: []byte(sweptDiskCRD)}})},
 		Extra:  []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
-		Setup: func(ctx context.Context, cfg *rest.Config) error {
-			c, err := client.New(cfg, client.Options{Scheme: scheme})
-			if err != nil {
-				return err
-			}
-			return c.Create(ctx, sweptDiskCRD(gv))
-		},
 	})
 }
 
@@ -178,19 +171,14 @@ func (l *SweptDiskList) DeepCopyObject() runtime.Object {
 	return &out
 }
 
-func sweptDiskCRD(gv schema.GroupVersion) *apiextensionsv1.CustomResourceDefinition {
-	return &apiextensionsv1.CustomResourceDefinition{
-		ObjectMeta: metav1.ObjectMeta{Name: "disks." + gv.Group},
-		Spec: apiextensionsv1.CustomResourceDefinitionSpec{
-			Group: gv.Group, Scope: apiextensionsv1.ClusterScoped,
-			Names: apiextensionsv1.CustomResourceDefinitionNames{Plural: "disks", Kind: "SweptDisk"},
-			Versions: []apiextensionsv1.CustomResourceDefinitionVersion{{
-				Name: gv.Version, Served: true, Storage: true,
-				Subresources: &apiextensionsv1.CustomResourceSubresources{Status: &apiextensionsv1.CustomResourceSubresourceStatus{}},
-				Schema: &apiextensionsv1.CustomResourceValidation{
-					OpenAPIV3Schema: &apiextensionsv1.JSONSchemaProps{Type: "object", XPreserveUnknownFields: new(true)},
-				},
-			}},
-		},
-	}
-}
+const sweptDiskCRD = `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: disks.sweep.example.com}
+spec:
+  group: sweep.example.com
+  scope: Cluster
+  names: {kind: SweptDisk, plural: disks}
+  versions:
+  - {name: v1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+`

@@ -1,6 +1,8 @@
 package app
 
 import (
+	"time"
+
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -33,6 +35,17 @@ type urgentQueue struct {
 
 func (q urgentQueue) Add(req reconcile.Request) { q.AddWithOpts(priorityqueue.AddOpts{}, req) }
 
+func (q urgentQueue) AddAfter(req reconcile.Request, delay time.Duration) {
+	q.note(req)
+	q.PriorityQueue.AddAfter(req, delay)
+}
+
+func (q urgentQueue) AddRateLimited(req reconcile.Request) {
+	q.note(req)
+	q.PriorityQueue.AddRateLimited(req)
+}
+
+// AddWithOpts is the only method with which the controller requeues after a pass.
 func (q urgentQueue) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Request) {
 	if requeue := opts.After > 0 || opts.RateLimited; !requeue && (opts.Priority == nil || *opts.Priority >= 0) {
 		for _, req := range reqs {

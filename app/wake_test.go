@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/handler"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -379,4 +380,24 @@ func TestTheManagersSyncPeriodAndAnEventFilterReachOnlyAddedWatches(t *testing.T
 	testenv.Run(t, f.mgr.Start)
 	f.eventually(func(t *assert.CollectT) { require.GreaterOrEqual(t, len(runs.all()), 4) })
 	require.Len(t, slices.DeleteFunc(runs.all(), func(name string) bool { return name != "w" }), 1)
+}
+
+func TestTheWatchesOfPackageChildrenPassDue(t *testing.T) {
+	f := newFixture(t)
+	var kids *children.Applier
+	child := func() *corev1.ConfigMap {
+		return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "child"}}
+	}
+	f.build(hooks{Due: nextYear, Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		_, err := kids.Apply(ctx, w, []children.Child{{Object: child()}})
+		return app.Result{}, err
+	}}, app.Options{})
+	kids, err := children.New(f.mgr, &Widget{}, children.Options{Domain: "example.com", Kinds: []client.Object{child()}, Namespaces: []string{f.Namespace}})
+	require.NoError(t, err)
+	require.NoError(t, f.app.Builder().WatchesRawSource(kids.Source()).WithOptions(controller.Options{NewQueue: f.app.UrgentQueue}).Complete(f.app))
+	testenv.Run(t, f.mgr.Start)
+	f.Create("w")
+	f.await(isReady)
+	require.NoError(t, f.Other.Delete(t.Context(), child()))
+	testenv.WaitFor(t, f.Other, child(), func(*corev1.ConfigMap) bool { return true })
 }

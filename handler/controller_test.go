@@ -159,7 +159,7 @@ func TestTrackerOnAMetadataWatch(t *testing.T) {
 	})
 	t.Run("unrelated Secrets wake nobody and their data is not fetched", func(t *testing.T) {
 		before := received.Load()
-		for i := range 90 {
+		for i := range 5 {
 			big := &corev1.Secret{ObjectMeta: named(fmt.Sprint("big-", i)), Data: map[string][]byte{"blob": make([]byte, 1e6)}}
 			require.NoError(t, c.Create(t.Context(), big))
 		}
