@@ -32,7 +32,8 @@ type Options struct {
 	// Kinds has an empty object of each kind that a child may have. It is
 	// required. Keep a kind here for as long as children of it may exist, or they
 	// are not pruned. Only the metadata is cached of Secrets, of ConfigMaps, and
-	// of a kind that is given as a PartialObjectMetadata.
+	// of a kind that is given as a PartialObjectMetadata. Such a child is ready
+	// once it exists.
 	Kinds []client.Object
 	// Readiness replaces the check of a kind, for which the default is kstatus. A
 	// check gets the type that is in Kinds, and must not modify the object. It is

@@ -11,7 +11,6 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
@@ -190,7 +189,7 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 		f.drifted = !a.wanted.On(a.live)
 	case !f.changed:
 		lost = a.entries().Drift(a.manager, a.doc.Object, sync.OnceValue(func() map[string]any {
-			contents, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(a.live.Object) // it came from the server
+			contents, _ := intent.Contents(a.live.Object) // it came from the server
 			return contents
 		}))
 		f.drifted = lost != nil

@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"errors"
+	"fmt"
 	"hash/maphash"
 	"maps"
 	"strings"
@@ -19,8 +20,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -41,14 +40,15 @@ func (a *Applier) Source() source.SyncingSource { return a.watches }
 // watches has a cache of its own, so that its selector hides nothing from the
 // manager's client.
 type watches struct {
-	cache  cache.Cache
-	kinds  []source.SyncingSource
-	queue  atomic.Pointer[queue]
-	synced atomic.Bool
+	cache    cache.Cache
+	handlers map[client.Object]toolscache.ResourceEventHandler
+	syncs    []toolscache.DoneChecker
+	queue    atomic.Pointer[queue]
+	synced   atomic.Bool
 }
 
 func (a *Applier) setUpWatches(mgr cluster.Cluster) (err error) {
-	w := &watches{}
+	w := &watches{handlers: map[client.Object]toolscache.ResourceEventHandler{}}
 	a.watches, a.store = w, store.New(func(owner types.NamespacedName) { w.requeue(owner, 0) })
 	opts := cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
@@ -66,7 +66,7 @@ func (a *Applier) setUpWatches(mgr cluster.Cluster) (err error) {
 		return err
 	}
 	for _, k := range a.kinds {
-		w.kinds = append(w.kinds, source.Kind(w.cache, k.newObject(client.ObjectKey{}), a.events(k)))
+		w.handlers[k.newObject(client.ObjectKey{})] = a.events(k)
 	}
 	return nil
 }
@@ -75,26 +75,30 @@ func (w *watches) Start(ctx context.Context, q queue) error {
 	if !w.queue.CompareAndSwap(nil, &q) {
 		return errors.New("the source of a children.Applier can serve only one controller")
 	}
+	for empty, handler := range w.handlers {
+		informer, err := w.cache.GetInformer(ctx, empty)
+		if err != nil {
+			return err
+		}
+		registration, err := informer.AddEventHandler(handler)
+		if err != nil {
+			return err
+		}
+		w.syncs = append(w.syncs, registration.HasSyncedChecker())
+	}
 	go func() {
 		if err := w.cache.Start(ctx); err != nil {
 			log.FromContext(ctx).Error(err, "The watches of the children have stopped")
 		}
 	}()
-	for _, kind := range w.kinds {
-		if err := kind.Start(ctx, q); err != nil {
-			return err
-		}
-	}
 	return nil
 }
 
 func (w *watches) WaitForSync(ctx context.Context) error {
-	for _, kind := range w.kinds {
-		if err := kind.WaitForSync(ctx); err != nil {
-			return err
-		}
+	w.synced.Store(toolscache.WaitFor(ctx, "", w.syncs...))
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) && !w.synced.Load() {
+		return fmt.Errorf("the watches of the children did not sync; check the right to list and watch each of Options.Kinds: %w", ctx.Err())
 	}
-	w.synced.Store(ctx.Err() == nil)
 	return nil
 }
 
@@ -120,19 +124,20 @@ func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, r
 	}, obj, resync, indexers)
 }
 
-func (a *Applier) events(k *kind) handler.EventHandler {
-	observe := func(obj client.Object, e store.Event) {
-		e.Version = a.version(k, obj)
-		a.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
+func (a *Applier) events(k *kind) toolscache.ResourceEventHandler {
+	observe := func(item any, e store.Event) {
+		if last, missed := item.(toolscache.DeletedFinalStateUnknown); missed {
+			item, e.Missed = last.Obj, true
+		}
+		if obj, ok := item.(client.Object); ok {
+			e.Version = a.version(k, obj)
+			a.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
+		}
 	}
-	return handler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, _ queue) {
-			observe(e.Object, store.Event{Initial: e.IsInInitialList})
-		},
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ queue) { observe(e.ObjectNew, store.Event{}) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ queue) {
-			observe(e.Object, store.Event{Deleted: true, Missed: e.DeleteStateUnknown})
-		},
+	return toolscache.ResourceEventHandlerDetailedFuncs{
+		AddFunc:    func(item any, initial bool) { observe(item, store.Event{Initial: initial}) },
+		UpdateFunc: func(_, item any) { observe(item, store.Event{}) },
+		DeleteFunc: func(item any) { observe(item, store.Event{Deleted: true}) },
 	}
 }
 

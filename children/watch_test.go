@@ -1,6 +1,8 @@
 package children_test
 
 import (
+	"context"
+	"errors"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -10,7 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
@@ -82,4 +87,43 @@ func TestAChildThatIsBeingDeletedIsAwaitedAndCreatedAgain(t *testing.T) {
 	e.requireRequests(0)
 	e.edit(c, `{"metadata":{"finalizers":null}}`)
 	e.untilAction(listOf(c), created)
+}
+
+func TestWatchesCanBeLimitedToNamespaces(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{}, custom("Global", "", nil))
+	far, global := configMap("a"), custom("Global", e.Namespace, nil)
+	far.Namespace = server.Namespace(t)
+	e.opts.Namespaces = []string{e.Namespace, far.Namespace}
+	e.start()
+	l := listOf(configMap("a"), far, global)
+	e.apply(l, created, created, created)
+	e.requireRest(l)
+	require.NoError(t, e.kids.Delete(t.Context(), e.owner))
+	assert.False(t, e.exists(far) || e.exists(global))
+
+	e.start()
+	for _, r := range e.Counter.Requests().For("configmaps") {
+		assert.Contains(t, e.opts.Namespaces, r.Namespace)
+	}
+}
+
+func TestWatchesThatCannotSyncSayWhy(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{})
+	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, "/configmaps") {
+			return nil, errors.New("refused")
+		}
+		return next.RoundTrip(r)
+	})
+	kids, err := children.New(e.cluster(), &Shop{}, e.opts)
+	require.NoError(t, err)
+	queue := workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())
+	defer queue.ShutDown()
+	require.NoError(t, kids.Source().Start(t.Context(), queue))
+	assert.ErrorContains(t, kids.Source().Start(t.Context(), queue), "only one controller")
+	ctx, cancel := context.WithTimeout(t.Context(), 0)
+	defer cancel()
+	assert.ErrorContains(t, kids.Source().WaitForSync(ctx), "the right to list and watch")
+	_, err = kids.Apply(t.Context(), e.owner, nil)
+	assert.ErrorContains(t, err, "have not synced")
 }

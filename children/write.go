@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/refusal"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
@@ -113,7 +114,7 @@ func (a *application) contents(ctx context.Context) (map[string]any, error) {
 	if _, partial := a.live.Object.(*metav1.PartialObjectMetadata); partial {
 		return a.readWhole(ctx)
 	}
-	return runtime.DefaultUnstructuredConverter.ToUnstructured(a.live.Object)
+	return intent.Contents(a.live.Object)
 }
 
 // readWhole also gets the fields that a Go type lacks. If it gets a later version

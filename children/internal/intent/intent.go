@@ -10,6 +10,7 @@ import (
 	"maps"
 	"reflect"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -48,6 +49,20 @@ func Of(obj runtime.Object, kind schema.GroupVersionKind) (*unstructured.Unstruc
 		err = foldStringData(doc.Object)
 	}
 	return doc, err
+}
+
+// Contents returns the fields of a stored object, which must not be modified. It
+// may leave out managedFields, which cost as much to convert as all the rest.
+func Contents(obj runtime.Object) (map[string]any, error) {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return u.UnstructuredContent(), nil
+	}
+	shallow := reflect.New(reflect.TypeOf(obj).Elem())
+	shallow.Elem().Set(reflect.ValueOf(obj).Elem())
+	if meta, ok := shallow.Interface().(metav1.Object); ok {
+		meta.SetManagedFields(nil)
+	}
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(shallow.Interface())
 }
 
 // Decode copies v through JSON, so that a Go int becomes an int64.

@@ -4,11 +4,13 @@ package readiness
 import (
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 )
 
 // Result is the readiness of one version of an object.
@@ -23,7 +25,10 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 	if obj.GetDeletionTimestamp() != nil {
 		return Result{Message: "it is being deleted"}
 	}
-	content, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+	if _, partial := obj.(*metav1.PartialObjectMetadata); partial && check == nil {
+		return Result{Ready: true} // its status is not known
+	}
+	content, err := intent.Contents(obj)
 	if err != nil {
 		return Result{Message: "its status cannot be read: " + err.Error()}
 	}
