@@ -3,7 +3,9 @@ package children_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -126,4 +128,47 @@ func TestWatchesThatCannotSyncSayWhy(t *testing.T) {
 	assert.ErrorContains(t, kids.Source().WaitForSync(ctx), "the right to list and watch")
 	_, err = kids.Apply(t.Context(), e.owner, nil)
 	assert.ErrorContains(t, err, "have not synced")
+}
+
+// brokenBody loses what a watch brings while broken is set.
+type brokenBody struct {
+	io.ReadCloser
+	broken *atomic.Bool
+}
+
+func (b brokenBody) Read(p []byte) (int, error) {
+	if n, err := b.ReadCloser.Read(p); !b.broken.Load() {
+		return n, err
+	}
+	return 0, io.EOF
+}
+
+func TestAChildThatCameAndWentDuringAGapInTheWatchIsCreatedAgain(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{})
+	var broken atomic.Bool
+	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		query := r.URL.Query()
+		switch {
+		case !strings.HasSuffix(r.URL.Path, "/configmaps"):
+			return next.RoundTrip(r)
+		case !query.Has("watch") || query.Has("sendInitialEvents"): // a new list
+			broken.Store(false)
+		case broken.Load():
+			expired := httptest.NewRecorder()
+			expired.WriteHeader(http.StatusGone)
+			return expired.Result(), nil
+		}
+		reply, err := next.RoundTrip(r)
+		if err == nil {
+			reply.Body = brokenBody{reply.Body, &broken}
+		}
+		return reply, err
+	})
+	e.start()
+	release := e.holdEvents()
+	broken.Store(true)
+	e.apply(listOf(configMap("a")), created)
+	e.remove(configMap("a"))
+	release()
+	e.untilAction(listOf(configMap("a")), created)
 }
