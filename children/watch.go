@@ -108,16 +108,22 @@ func (w *watches) requeue(owner types.NamespacedName, after time.Duration) {
 	(*w.queue.Load()).AddAfter(reconcile.Request{NamespacedName: owner}, after)
 }
 
-// newInformer tells the store of each new watch, which an informer does not.
+// newInformer tells the store of each new list, which an informer does not.
 func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	inner := toolscache.ToListerWatcherWithContext(lw)
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
-		ListWithContextFunc: inner.ListWithContext,
-		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			w, err := inner.WatchWithContext(ctx, opts)
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			list, err := inner.ListWithContext(ctx, opts)
 			if err == nil {
-				a.store.WatchBegan()
-				a.repeats.expire(time.Now())
+				a.store.Listed()
+			}
+			return list, err
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			a.repeats.expire(time.Now()) // a watch is renewed every few minutes
+			w, err := inner.WatchWithContext(ctx, opts)
+			if err == nil && opts.SendInitialEvents != nil && *opts.SendInitialEvents {
+				a.store.Listed()
 			}
 			return w, err
 		},

@@ -72,7 +72,7 @@ type Store struct {
 	mu      sync.RWMutex
 	entries map[Key]*entry
 	owned   map[string]sets.Set[Key]
-	watches int // how many have begun
+	lists   int // how many have been taken
 }
 
 // New returns a store that calls requeue when a child changes in a way that its
@@ -144,10 +144,10 @@ func (s *Store) Observe(key Key, event Event) {
 // write causes then requeues nobody.
 func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error) {
 	var seen *Version
-	var watches int
+	var lists int
 	s.edit(key, func(e *entry) {
 		e.requests++
-		seen, watches = e.current(), s.watches
+		seen, lists = e.current(), s.lists
 	})
 	v, err := send()
 	s.edit(key, func(e *entry) {
@@ -168,7 +168,7 @@ func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error
 			if e.eventRV == "" || newer(v.GetResourceVersion(), e.eventRV) {
 				e.reply = v
 			}
-			if watches != s.watches {
+			if lists != s.lists {
 				s.doubt(e)
 			}
 		}
@@ -177,12 +177,12 @@ func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error
 	return v, err
 }
 
-// WatchBegan must be called whenever a watch has been opened. It may follow a
-// new list, and a child that came and went before that list gets no event at all.
-func (s *Store) WatchBegan() {
+// Listed must be called whenever the server has taken a new list for a watch. A
+// child that came and went before that list gets no event at all.
+func (s *Store) Listed() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.watches++
+	s.lists++
 	for key, e := range s.entries {
 		s.doubt(e)
 		if e.watched == nil && e.reply == nil && e.requests == 0 {

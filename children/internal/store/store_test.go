@@ -31,8 +31,8 @@ func play(s *store.Store, steps string) {
 		verb, v, _ := strings.Cut(step, " ")
 		switch verb {
 		case "":
-		case "watch":
-			s.WatchBegan()
+		case "relist":
+			s.Listed()
 		case "reply", "lost":
 			_, _ = s.Request(store.Key{}, func() (*store.Version, error) {
 				if play(s, strings.ReplaceAll(during, " and ", ", ")); verb == "lost" {
@@ -65,13 +65,13 @@ func TestTheNewestVersionWinsAndOnlyNewsRequeues(t *testing.T) {
 		"list a1x, reply none: delete a2x":            "none",
 		"list a1x, reply none, reply b3x, delete a2x": "b3x",
 		"list a1x, reply none, reply a2y, delete a3y": "none requeued",
-		"reply a1x, reply none, watch, event a1x":     "a1x requeued",
+		"reply a1x, reply none, relist, event a1x":    "a1x requeued",
 		"reply none: event a1x":                       "a1x requeued",
-		"reply a1x, watch":                            "a1x unsure requeued",
-		"reply a1x: watch":                            "a1x unsure requeued",
-		"reply a1x, watch, event a1x":                 "a1x requeued",
-		"reply a1x, watch, reply none":                "none requeued",
-		"reply a1x, event a1x, watch":                 "a1x",
+		"reply a1x, relist":                           "a1x unsure requeued",
+		"reply a1x: relist":                           "a1x unsure requeued",
+		"reply a1x, relist, event a1x":                "a1x requeued",
+		"reply a1x, relist, reply none":               "none requeued",
+		"reply a1x, event a1x, relist":                "a1x",
 		"list a1x, lost":                              "a1x unsure",
 		"lost: event a1x":                             "a1x unsure requeued",
 		"list a1x, lost, reply a2y":                   "a2y",
