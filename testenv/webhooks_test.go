@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/require"
@@ -99,7 +100,7 @@ func TestAnOperatorsWebhooksRunFromItsManifests(t *testing.T) {
 		Controllers: testenv.AllControllers,
 	})
 	c, ctx := server.Client(), t.Context()
-	start := func() (stop func()) {
+	newOperator := func() func(context.Context) error {
 		mgr, err := ctrl.NewManager(server.Config(), ctrl.Options{
 			Scheme:        c.Scheme(),
 			WebhookServer: webhook.NewServer(server.WebhookOptions()),
@@ -107,13 +108,16 @@ func TestAnOperatorsWebhooksRunFromItsManifests(t *testing.T) {
 		})
 		require.NoError(t, err)
 		require.NoError(t, ctrl.NewWebhookManagedBy(mgr, &timerV2{}).WithDefaulter(timerHooks{}).WithValidator(timerHooks{}).Complete())
-		return testenv.Run(t, mgr.Start)
+		return mgr.Start
 	}
 	require.ErrorContains(t, c.Create(ctx, &timerV2{ObjectMeta: named("early")}), "start it with testenv's WebhookOptions")
 
-	stop := start()
+	operator, created := newOperator(), make(chan error, 1)
 	old, stored := &timerV1{ObjectMeta: named("a")}, &timerV2{}
-	require.NoError(t, c.Create(ctx, old))
+	go func() { created <- c.Create(ctx, old) }()
+	require.Never(t, func() bool { return len(created) > 0 }, 500*time.Millisecond, 10*time.Millisecond, "it waits for the operator")
+	stop := testenv.Run(t, operator)
+	require.NoError(t, <-created)
 	require.NoError(t, c.Get(ctx, client.ObjectKeyFromObject(old), stored))
 	require.Equal(t, []int{2, 120}, []int{old.Minutes, stored.Seconds}, "defaulted and converted")
 	old.Minutes = 61
@@ -121,7 +125,7 @@ func TestAnOperatorsWebhooksRunFromItsManifests(t *testing.T) {
 
 	stop()
 	require.ErrorContains(t, c.Update(ctx, stored), "failed calling webhook")
-	start()
+	testenv.Run(t, newOperator())
 	require.NoError(t, c.Update(ctx, stored))
 }
 

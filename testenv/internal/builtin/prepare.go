@@ -22,6 +22,7 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 	if k.Has(Generation) {
 		obj.(metav1.Object).SetGeneration(1)
 	}
+	Default(obj) // for the status, and for a name that was generated
 	switch o := obj.(type) {
 	case *corev1.Service:
 		a.allocate(&o.Spec, &corev1.ServiceSpec{})
@@ -35,7 +36,6 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 			generateSelector(o)
 		}
 	}
-	Default(obj) // for the status, and for a name that was generated
 }
 
 func generateSelector(job *batchv1.Job) {

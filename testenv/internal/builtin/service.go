@@ -85,7 +85,9 @@ func (a *Allocator) allocate(s, old *corev1.ServiceSpec) {
 	if or(&s.ClusterIP, old.ClusterIP); s.ClusterIP == "" && len(s.ClusterIPs) == 0 {
 		s.ClusterIP = a.ip()
 	}
-	pair(&s.ClusterIP, &s.ClusterIPs)
+	if len(s.ClusterIPs) == 0 || s.ClusterIP == "" || s.ClusterIP != old.ClusterIP {
+		pair(&s.ClusterIP, &s.ClusterIPs)
+	}
 	or(&s.IPFamilyPolicy, old.IPFamilyPolicy)
 	anyFamily := s.ClusterIP == corev1.ClusterIPNone && len(s.Selector) == 0
 	if anyFamily {
