@@ -1,23 +1,26 @@
-// Command quickstart is a whole operator: it keeps a directory on its own disk
-// for each Folder, where a real one would keep a bucket or a database.
+// Command quickstart is a whole operator: it runs a web server for each Site.
 package main
 
 import (
 	"context"
 	"embed"
-	"errors"
 	"log"
-	"os"
-	"path/filepath"
 
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log/zap"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 )
+
+//go:embed crd.yaml
+var crds embed.FS
 
 func main() {
 	ctrl.SetLogger(zap.New())
@@ -28,40 +31,34 @@ func main() {
 
 func run(ctx context.Context, cfg *rest.Config) error {
 	mgr, err := ctrl.NewManager(cfg, ctrl.Options{Scheme: newScheme(), Metrics: server.Options{BindAddress: "0"}})
-	if err := errors.Join(err, installCRDs(ctx, cfg)); err != nil {
-		return err
-	}
-	path := func(f *Folder) string { return filepath.Join(os.TempDir(), string(f.UID)) }
-	folders, err := app.New(mgr, app.Hooks[*Folder]{
-		Apply: func(ctx context.Context, f *Folder) (app.Result, error) {
-			f.Status.Path = path(f)
-			return app.Result{}, os.MkdirAll(path(f), 0o700)
-		},
-		Cleanup: func(ctx context.Context, f *Folder) (app.Result, error) {
-			return app.Result{}, os.RemoveAll(path(f))
-		},
-	}, app.Options{Finalizer: "example.com/folder"})
 	if err != nil {
 		return err
 	}
-	if err := folders.Builder().Complete(folders); err != nil {
+	if _, err := crdinstall.Install(ctx, cfg, crds, crdinstall.Options{Release: "v0.1.0"}); err != nil {
+		return err
+	}
+	if err := setUp(ctx, mgr); err != nil {
 		return err
 	}
 	return mgr.Start(ctx)
 }
 
-//go:embed crd.yaml
-var manifests embed.FS
-
-func installCRDs(ctx context.Context, cfg *rest.Config) error {
-	crds, err := crdinstall.Load(manifests)
+func setUp(_ context.Context, mgr ctrl.Manager) error {
+	kids, err := children.New(mgr, &Site{}, children.Options{
+		Domain: "example.com",
+		Kinds:  []client.Object{&appsv1.Deployment{}, &corev1.Service{}},
+	})
 	if err != nil {
 		return err
 	}
-	installer, err := crdinstall.New(cfg, crdinstall.Options{Release: "v0.1.0"})
+	sites, err := app.New(mgr, app.Hooks[*Site]{
+		Apply: func(ctx context.Context, site *Site) (app.Result, error) {
+			state, err := kids.Apply(ctx, site, []children.Child{{Object: deployment(site)}, {Object: service(site)}})
+			return app.Result{Waiting: !state.Ready(), Message: state.Message()}, err
+		},
+	}, app.Options{})
 	if err != nil {
 		return err
 	}
-	_, err = installer.Apply(ctx, crds)
-	return err
+	return sites.Builder().WatchesRawSource(kids.Source()).Complete(sites)
 }

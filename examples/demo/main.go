@@ -1,5 +1,5 @@
-// Command demo starts an API server in process, and takes the mirror operator
-// through the life of a Mirror. It needs no cluster and downloads nothing.
+// Command demo starts an API server in process, and takes the eventbus and
+// mirror operators through the life of an object. It needs no cluster and downloads nothing.
 package main
 
 import (
@@ -10,13 +10,18 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-	"sync"
 
 	"github.com/go-logr/logr"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
-	"github.com/reconcilekit/reconcilekit/examples/mirror/controller"
+	busapi "github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
+	eventbus "github.com/reconcilekit/reconcilekit/examples/eventbus/controller"
+	mirrorapi "github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
+	mirror "github.com/reconcilekit/reconcilekit/examples/mirror/controller"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -37,32 +42,45 @@ func main() {
 }
 
 func run(ctx context.Context, out io.Writer, keep bool) (err error) {
-	server, err := testenv.Start(ctx, testenv.Options{Embedded: true})
+	scheme := runtime.NewScheme()
+	kinds := runtime.NewSchemeBuilder(clientgoscheme.AddToScheme, apiextensionsv1.AddToScheme, busapi.AddToScheme, mirrorapi.AddToScheme)
+	if err := kinds.AddToScheme(scheme); err != nil {
+		return err
+	}
+	server, err := testenv.Start(ctx, testenv.Options{Embedded: true, Scheme: scheme, Controllers: testenv.AllControllers})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, server.Stop()) }()
 	_, _ = fmt.Fprintln(out, "ok  an API server runs in this process, at", server.Config().Host)
 
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
 	cfg, counter := testenv.Count(server.Config())
-	ctx, cancel := context.WithCancelCause(ctx)
-	var operator sync.WaitGroup
-	var operatorErr error
-	operator.Go(func() {
-		if err := controller.Run(ctx, cfg, controller.Options{}); ctx.Err() == nil {
-			operatorErr = fmt.Errorf("the operator stopped: %w", err)
-			cancel(operatorErr)
-		}
-	})
-	defer func() {
-		cancel(nil)
-		operator.Wait()
-		err = errors.Join(err, operatorErr)
-	}()
+	buses := &operator{fail: fail, run: func(ctx context.Context) error { return eventbus.Run(ctx, cfg, eventbus.Options{}) }}
+	mirrors := &operator{fail: fail, run: func(ctx context.Context) error { return mirror.Run(ctx, cfg, mirror.Options{}) }}
+	defer func() { err = errors.Join(err, buses.stop(), mirrors.stop()) }()
 
-	if err := play(ctx, out, server.Config(), counter); err != nil || !keep {
+	buses.start(ctx)
+	if err := play(ctx, out, "The eventbus operator owns a workload:", busStory(server.Client(), buses, counter)); err != nil {
 		return err
 	}
+	mirrors.start(ctx)
+	if err := play(ctx, out, "The mirror operator copies a Secret to other namespaces:", mirrorStory(server.Client())); err != nil {
+		return err
+	}
+	_, _ = fmt.Fprintln(out, "\nThe operator's writes to the Mirror:")
+	for _, r := range counter.Requests().For("mirrors").Writes() {
+		_, _ = fmt.Fprintln(out, "   ", r)
+	}
+	if !keep {
+		return nil
+	}
+	return serve(ctx, out, server)
+}
+
+// serve offers the server to kubectl until ctx ends.
+func serve(ctx context.Context, out io.Writer, server *testenv.Server) (err error) {
 	dir, err := os.MkdirTemp("", "demo")
 	if err != nil {
 		return err
@@ -72,7 +90,7 @@ func run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	if err := os.WriteFile(path, server.Kubeconfig(), 0o600); err != nil {
 		return err
 	}
-	_, _ = fmt.Fprintf(out, "\nThe server and the operator run until you press Ctrl-C. For kubectl:\nexport KUBECONFIG=%s\n", path)
+	_, _ = fmt.Fprintf(out, "\nThe server and both operators run until you press Ctrl-C. For kubectl:\nexport KUBECONFIG=%s\n", path)
 	<-ctx.Done()
 	return nil
 }

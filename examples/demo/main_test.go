@@ -28,7 +28,7 @@ func TestEveryStepIsObservedAndKeepGivesAWorkingKubeconfig(t *testing.T) {
 		printed += lines.Text() + "\n"
 		_, path, _ = strings.Cut(lines.Text(), "KUBECONFIG=")
 	}
-	require.Equal(t, 6, strings.Count(printed, "ok  "), printed)
+	require.Equal(t, 11, strings.Count(printed, "ok  "), printed)
 	require.Equal(t, 3, strings.Count(printed, "patch mirrors"), printed)
 
 	cfg, err := clientcmd.BuildConfigFromFlags("", path)
