@@ -10,6 +10,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -24,12 +25,12 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
-	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -51,7 +52,8 @@ func TestMain(m *testing.M) {
 	if err := flag.Set("test.parallel", "8"); err != nil {
 		panic(err)
 	}
-	testfixture.Main(m, &server)
+	log.SetLogger(logr.Discard())
+	testenv.Main(m, &server, testenv.Options{})
 }
 
 // cluster is one test's view of the server, with a Widget CRD of its own.

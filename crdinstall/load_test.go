@@ -248,9 +248,15 @@ func TestAFlawInADocumentOfAnotherKindDoesNotStopTheCRDs(t *testing.T) {
 }
 
 func TestAFloodOfValuesIsRefusedBeforeItIsParsed(t *testing.T) {
-	_, err := loadText(strings.Repeat("- a\n", 2_000_001))
-	require.ErrorAs(t, err, new(*ManifestError))
-	assert.ErrorContains(t, err, "more than 2000000 values")
+	for _, tc := range []struct{ text, want string }{
+		{strings.Repeat("- a\n", 2_000_001), "more than 2000000 values"},
+		{"[" + strings.Repeat("1,", 2_000_000) + "1]", "more than 2000000 values"},
+		{strings.Repeat("---\na\n", 250_001), "more than 250000 documents"},
+	} {
+		_, err := loadText(tc.text)
+		require.ErrorAs(t, err, new(*ManifestError))
+		assert.ErrorContains(t, err, tc.want)
+	}
 
 	set, err := loadText(strings.Repeat("- a\n", 1000) + "---\n" + cleanManifest(t))
 	require.NoError(t, err)

@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"fmt"
 	"maps"
 	"runtime"
 	"strings"
@@ -44,25 +43,18 @@ func (in *Input) Parse() Findings {
 		for _, docs := range parsed[i] {
 			for _, doc := range docs {
 				at.Document, at.Line = at.Document+1, doc.line
-				if doc.err != nil && otherKind(doc.value) == "" {
+				switch {
+				case doc.otherKind != "":
+					found.skip(at, doc.otherKind)
+				case doc.err != nil:
 					found.Faults = append(found.Faults, Fault{at, doc.err})
-				} else {
+				default:
 					found.add(at, doc.value)
 				}
 			}
 		}
 	}
 	return found
-}
-
-// otherKind returns the kind of a document that neither is a CRD nor lists any.
-func otherKind(value any) string {
-	doc := jsonvalue.AsObject(value)
-	kind := jsonvalue.AsString(doc["kind"])
-	if kind == "List" || strings.HasPrefix(kind, crd.Kind) || inCRDGroup(doc) {
-		return ""
-	}
-	return kind
 }
 
 func inCRDGroup(doc jsonvalue.Object) bool {
@@ -91,12 +83,18 @@ func (f *Findings) add(at Origin, value any) {
 		} else {
 			f.CRDs = append(f.CRDs, m)
 		}
-	case kind == "":
-		// The items of a list that holds no objects are one entry.
-		if entry := at.String() + ": no kind"; len(f.Skipped) == 0 || f.Skipped[len(f.Skipped)-1] != entry {
-			f.Skipped = append(f.Skipped, entry)
-		}
 	default:
-		f.Skipped = append(f.Skipped, fmt.Sprintf("%s: kind %s", at, kind))
+		f.skip(at, kind)
+	}
+}
+
+// skip makes one entry of a run of list items that are alike.
+func (f *Findings) skip(at Origin, kind string) {
+	entry := at.String() + ": kind " + kind
+	if kind == "" {
+		entry = at.String() + ": no kind"
+	}
+	if len(f.Skipped) == 0 || f.Skipped[len(f.Skipped)-1] != entry {
+		f.Skipped = append(f.Skipped, entry)
 	}
 }

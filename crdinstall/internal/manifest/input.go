@@ -18,7 +18,8 @@ import (
 const (
 	maxInput     = 64 << 20  // bytes in one load
 	maxAliasCost = 16 << 20  // bytes that YAML aliases may add to one load
-	maxValues    = 2_000_000 // in one YAML document
+	maxDocuments = 250_000   // in one load
+	maxValues    = 2_000_000 // in one document
 	maxDepth     = 256       // nested maps and lists
 )
 
@@ -45,10 +46,10 @@ type Fault struct {
 // Input is the text of one load. It takes no more after a file that cannot be
 // read, which Parse reports.
 type Input struct {
-	size    int
-	files   []file
-	skipped []string
-	fault   *Fault
+	size, documents int
+	files           []file
+	skipped         []string
+	fault           *Fault
 }
 
 type file struct {
@@ -132,6 +133,9 @@ func (in *Input) add(name string, data []byte) {
 		return
 	}
 	chunks := split(text)
+	if in.documents += len(chunks); in.documents > maxDocuments {
+		in.ok(name, errTooManyDocuments)
+	}
 	if len(chunks) == 0 {
 		in.skipped = append(in.skipped, name+": empty")
 	}

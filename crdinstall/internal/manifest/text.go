@@ -37,7 +37,7 @@ type chunk struct {
 func split(text []byte) []chunk {
 	var chunks []chunk
 	number, open := 0, false
-	for rest := text; len(rest) > 0; {
+	for rest := text; len(rest) > 0 && len(chunks) <= maxDocuments; {
 		line, next, _ := bytes.Cut(rest, []byte("\n"))
 		number++
 		if isMarker(line) {
