@@ -115,7 +115,7 @@ func TestAServerWithEverythingOn(t *testing.T) {
 			require.EqualValues(t, 1, job.Status.Active)
 			require.NoError(t, srv.SetRollout(ctx, job, end))
 			read(t, job)
-			require.Equal(t, want, job.Status.Conditions[1].Type)
+			require.Equal(t, want, job.Status.Conditions[len(job.Status.Conditions)-1].Type)
 		})
 	}
 	run("a test puts up small webhooks", func(t *testing.T, in metav1.ObjectMeta) { testAdmit(t, srv, in) })

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
@@ -56,6 +57,7 @@ type cluster struct {
 	typed    client.Client
 	wanted   func(kind) bool
 	builtin  []kind
+	version  *version.Version
 	// known also keeps the kinds whose CRD is gone, since their objects' dependents are garbage.
 	known map[schema.GroupKind]kind
 }
@@ -79,6 +81,13 @@ func newCluster(ctx context.Context, cfg *rest.Config, wanted func(kind) bool) (
 	}
 	kinds, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)
 	if err != nil {
+		return nil, err
+	}
+	info, err := kinds.ServerVersionWithContext(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if c.version, err = version.ParseGeneric(info.GitVersion); err != nil {
 		return nil, err
 	}
 	lists, err := kinds.ServerPreferredResourcesWithContext(ctx)

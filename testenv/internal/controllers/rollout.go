@@ -80,8 +80,8 @@ func planRollouts(s snapshot, states rolloutStates) []action {
 				if err := c.typed.Get(ctx, client.ObjectKey{Namespace: o.Namespace, Name: o.Name}, live); err != nil {
 					return err
 				}
-				next := rolledOut(live, state)
-				if equality.Semantic.DeepEqual(live, next) || state == Held && equality.Semantic.DeepEqual(live, rolledOut(live, Complete)) {
+				next := rolledOut(live, state, c.version)
+				if equality.Semantic.DeepEqual(live, next) || state == Held && equality.Semantic.DeepEqual(live, rolledOut(live, Complete, c.version)) {
 					return nil
 				}
 				return c.typed.Status().Update(ctx, next)

@@ -8,12 +8,13 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // rolledOut returns a copy of workload with the status of a roll-out in that state.
-func rolledOut(workload client.Object, state Rollout) client.Object {
+func rolledOut(workload client.Object, state Rollout, server *version.Version) client.Object {
 	ready := func(wanted int32) int32 {
 		if state == Complete {
 			return wanted
@@ -53,7 +54,7 @@ func rolledOut(workload client.Object, state Rollout) client.Object {
 			NumberReady: ready(1), NumberAvailable: ready(1), NumberUnavailable: 1 - ready(1),
 		}
 	case *batchv1.Job:
-		runJob(w, state)
+		runJob(w, state, server)
 	}
 	return workload
 }
@@ -81,7 +82,7 @@ func deploymentConditions(old []appsv1.DeploymentCondition, state Rollout) []app
 }
 
 // runJob leaves a suspended or finished Job as it is.
-func runJob(job *batchv1.Job, state Rollout) {
+func runJob(job *batchv1.Job, state Rollout, server *version.Version) {
 	if ptr.Deref(job.Spec.Suspend, false) || len(job.Status.Conditions) > 0 {
 		return
 	}
@@ -99,6 +100,9 @@ func runJob(job *batchv1.Job, state Rollout) {
 	case Complete:
 		job.Status.Succeeded, job.Status.CompletionTime = ptr.Deref(job.Spec.Completions, 1), &now
 		job.Status.Conditions = conditions(batchv1.JobReasonCompletionsReached, batchv1.JobSuccessCriteriaMet, batchv1.JobComplete)
+		if server.LessThan(version.MajorMinor(1, 31)) { // it refuses the first, which later ones require
+			job.Status.Conditions = job.Status.Conditions[1:]
+		}
 	case Failed:
 		job.Status.Failed = 1
 		job.Status.Conditions = conditions(batchv1.JobReasonBackoffLimitExceeded, batchv1.JobFailureTarget, batchv1.JobFailed)
