@@ -30,27 +30,34 @@ func TestCostOfAFaultPoint(t *testing.T) {
 		t.Skip("run it with -point-repeats 3, and with KUBEBUILDER_ASSETS set")
 	}
 	klog.SetLogger(logr.Discard())
-	results, err := alternate(t.Context(), []string{"sweep", "envtest"}, *pointRepeats, func(side string, _ bool) (float64, error) {
+	results, err := alternate(t.Context(), []string{"sweep", "envtest"}, *pointRepeats, func(side string, _ bool) (sweepCost, error) {
 		if side == "sweep" {
-			return secondsPerPoint(t, 0), nil
+			return timeSweep(t, 0), nil
 		}
-		var seconds strings.Builder
-		if err := startOnce(t.Context(), "binaries", &seconds); err != nil {
-			return 0, err
+		var printed strings.Builder
+		if err := startOnce(t.Context(), "binaries", &printed); err != nil {
+			return sweepCost{}, err
 		}
-		return strconv.ParseFloat(strings.TrimSpace(seconds.String()), 64)
+		seconds, err := strconv.ParseFloat(strings.TrimSpace(printed.String()), 64)
+		return sweepCost{whole: seconds}, err
 	})
 	require.NoError(t, err)
+	points, whole := func(c sweepCost) float64 { return c.points }, func(c sweepCost) float64 { return c.whole }
 	const work, beside = "A fault sweep with no Check", "one start of envtest"
+	start := sampleOf(results[1], whole)
 	fmt.Print(table([]line{
-		{work, "time per point, s", results[0], beside, results[1], atMostTimes(0.1)},
-		{work, "the same with Parallel: 1", sample{secondsPerPoint(t, 1)}, beside, results[1], target{}},
+		{work, "time per point, s", sampleOf(results[0], points), beside, start, atMostTimes(0.1)},
+		{work, "with the two runs without faults", sampleOf(results[0], whole), beside, start, atMostTimes(0.1)},
+		{work, "time per point, one at a time", sample{timeSweep(t, 1).points}, beside, start, target{}},
 	}))
 }
 
-// secondsPerPoint divides the time of a whole sweep by its points. That includes
-// the starts of its servers, the runs without faults, and every comparison.
-func secondsPerPoint(t *testing.T, parallel int) float64 {
+// sweepCost is in seconds per point. Points is the time from the finished plan to
+// the end, with every comparison, clean-up and further server. Whole adds what
+// comes before, most of which is one Options.Patience for each step.
+type sweepCost struct{ points, whole float64 }
+
+func timeSweep(t *testing.T, parallel int) sweepCost {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(thingKind().GroupVersion(), &Thing{}, &ThingList{})
 	metav1.AddToGroupVersion(scheme, thingKind().GroupVersion())
@@ -72,7 +79,9 @@ func secondsPerPoint(t *testing.T, parallel int) float64 {
 		return things.Builder().Complete(things)
 	})
 
-	thing, points, started := newThing(metav1.NamespaceDefault, 0), 0, time.Now()
+	var points float64
+	var planned time.Time
+	thing, started := newThing(metav1.NamespaceDefault, 0), time.Now()
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		return faults.Scenario{Operator: operator, Steps: []faults.Step{
 			{Name: "create", Do: c.Create(thing)},
@@ -82,7 +91,7 @@ func secondsPerPoint(t *testing.T, parallel int) float64 {
 	}, faults.Options{
 		Server:   testenv.Options{Embedded: true, Scheme: scheme, CRDs: testenv.Paths("crd.yaml"), Controllers: testenv.GarbageCollection},
 		Parallel: parallel,
-		Skip:     func(faults.Point) bool { points++; return false },
+		Skip:     func(faults.Point) bool { points, planned = points+1, time.Now(); return false },
 	})
-	return time.Since(started).Seconds() / float64(points)
+	return sweepCost{time.Since(planned).Seconds() / points, time.Since(started).Seconds() / points}
 }

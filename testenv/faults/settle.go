@@ -25,7 +25,10 @@ func (r *run) settle(ctx context.Context, check func(context.Context) error) err
 	var silence time.Duration
 	r.activity.Observe(0)
 	for last := activity.Mark(-1); ; {
-		mark, err := r.awaitRest(ctx)
+		// Asking the controllers lists every kind, which is a large part of a run's
+		// cost. A cluster that is as it was without faults leaves them nothing to do.
+		compared := r.plan.expected[r.steps.current().name] != nil
+		mark, err := r.awaitRest(ctx, !compared || failing != nil)
 		if err != nil && failing != nil {
 			return fmt.Errorf("%w; the check last said: %w", err, failing)
 		}
@@ -56,15 +59,17 @@ func (r *run) settle(ctx context.Context, check func(context.Context) error) err
 
 // awaitRest waits for the operator, then the server's controllers, then the
 // watches. Either of the last two may give the operator new work.
-func (r *run) awaitRest(ctx context.Context) (activity.Mark, error) {
+func (r *run) awaitRest(ctx context.Context, askControllers bool) (activity.Mark, error) {
 	mark, err := r.activity.AwaitRest(ctx, r.operator.ensureRunning)
 	if err != nil {
 		return 0, err
 	}
-	if r.opts.Server.Controllers != 0 {
+	if askControllers || r.operator.isHeldDown() {
 		if err := r.server.Settle(ctx); err != nil {
 			return 0, err
 		}
+	}
+	if r.opts.Server.Controllers != 0 {
 		if err := r.refreshRevision(ctx); err != nil {
 			return 0, err
 		}

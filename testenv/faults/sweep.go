@@ -163,6 +163,7 @@ func (s *sweep) play(ctx context.Context, at Point) (*run, error) {
 	defer func() { s.servers.Return(srv, reusable) }()
 	r, err := newRun(ctx, s, srv, at, s.opts.Quiet)
 	if err != nil {
+		reusable = true // No step was played.
 		return nil, err
 	}
 	defer func() { reusable = r.close() == nil && r.ledger.removeAll(ctx, srv) == nil }()
