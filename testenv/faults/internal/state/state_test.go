@@ -75,6 +75,7 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 		"a random value changes":   {"w a x: $1", "w a x: $2; w a x: $1", "w a: .x changed its random value, which it keeps without faults"},
 		"it changes across steps":  {"w a x: $2; step", "w a x: $1; step; delete w a; w a x: $2", "w a: .x changed its random value, which it keeps without faults"},
 		"it always changes":        {"w a x: $1; step; w a x: $2", "w a x: $1; step; w a x: $2", ""},
+		"it is first set later":    {"w a x: $1; step; w a x: $2", "step; w a x: $2", ""},
 		"a rotation is lost":       {"w a x: $1; step; w a x: $2", "w a x: $1; step", "w a: .x kept its random value, which changes without faults"},
 		"a message after an error": {"w a message: made $1", "w a message: failed; w a message: made $1", ""},
 		"a copy differs": {"secrets a data: {k: $B1}; w b x: $1", "secrets a data: {k: $B1}; w b x: $2",
