@@ -108,7 +108,7 @@ func (d definer) addMergeRules(name string, s *spec.Schema) {
 	if rules.Map.ElementRelationship == mergeschema.Atomic {
 		s.AddExtension("x-kubernetes-map-type", "atomic")
 	}
-	for _, f := range rules.Map.Fields {
+	for _, f := range rules.Fields {
 		property, inlined := s.Properties[f.Name], f.Type.Inlined
 		switch {
 		case inlined.Scalar != nil:
@@ -118,11 +118,11 @@ func (d definer) addMergeRules(name string, s *spec.Schema) {
 		case inlined.List == nil:
 		case inlined.List.ElementRelationship == mergeschema.Atomic:
 			property.AddExtension("x-kubernetes-list-type", "atomic")
-		case len(inlined.List.Keys) == 0:
+		case len(inlined.Keys) == 0:
 			property.AddExtension("x-kubernetes-list-type", "set")
 		default:
 			var keys []any // as if decoded from JSON, which upstream expects
-			for _, key := range inlined.List.Keys {
+			for _, key := range inlined.Keys {
 				keys = append(keys, key)
 			}
 			property.AddExtension("x-kubernetes-list-type", "map")
