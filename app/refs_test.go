@@ -77,6 +77,7 @@ func TestAReferenceThatTheCachesSelectorHidesStillWakesItsReferrer(t *testing.T)
 func TestAReferenceThatMayNotBeWatchedDoesNotBlockApply(t *testing.T) {
 	f := newFixture(t)
 	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		assert.NotContains(t, r.URL.Path, "/a/b/", "a reference is no path")
 		if strings.Contains(r.URL.Path, "/namespaces/forbidden/") {
 			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 		}

@@ -9,6 +9,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
@@ -135,7 +136,12 @@ func (u *uncached) start(s scope) (*watch, error) {
 	ctx, stop := context.WithCancel(u.ctx)
 	starting, started := context.WithTimeout(ctx, syncTimeout)
 	w := &watch{stop: stop, starting: starting}
-	if namespaced := mapping.Scope.Name() == meta.RESTScopeNameNamespace; namespaced != (s.namespace != "") {
+	possible := s.namespace == ""
+	if mapping.Scope.Name() == meta.RESTScopeNameNamespace {
+		// The text is a user's, and the metadata client would put it in a path as it is.
+		possible = len(validation.IsDNS1123Label(s.namespace)) == 0
+	}
+	if !possible {
 		started() // no object can have such a name
 		return w, nil
 	}
