@@ -34,7 +34,6 @@ const deadline, tick = 60 * time.Second, 10 * time.Millisecond
 
 // startServer starts an API server that has the namespace "ns".
 func startServer(t *testing.T) (*rest.Config, client.Client) {
-	t.Parallel()
 	log.SetLogger(logr.Discard())
 	srv := testenv.New(t)
 	require.NoError(t, srv.Client().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}))
