@@ -10,6 +10,7 @@
 //   - [github.com/reconcilekit/reconcilekit/status] sets conditions and saves a status.
 //   - [github.com/reconcilekit/reconcilekit/source] feeds informers' events to a controller.
 //   - [github.com/reconcilekit/reconcilekit/handler] maps events to requests, and tracks references.
+//   - [github.com/reconcilekit/reconcilekit/children] makes the objects that an object owns match a list.
 //   - [github.com/reconcilekit/reconcilekit/crdinstall] installs and upgrades CRDs without losing data.
 //   - [github.com/reconcilekit/reconcilekit/crdguard] keeps CRDs as they were shipped.
 //   - [github.com/reconcilekit/reconcilekit/testenv] runs a real API server inside go test.

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
 
 // SaveProgress saves the status of a hook's object while the hook runs. Pass
@@ -70,7 +72,7 @@ func (p *progress[T]) snapshot(obj client.Object) (T, error) {
 	if !ok || isNil(obj) || obj.GetUID() != p.pass.read.GetUID() {
 		return typed, fmt.Errorf("this %T is not the hook's object", obj)
 	}
-	return clone(typed), nil
+	return statusdiff.Snapshot(typed), nil
 }
 
 func (p *progress[T]) checkpoint(obj client.Object) error {

@@ -27,7 +27,7 @@ func (p *pass[T]) save(ctx context.Context) {
 	if p.status.Has(p.obj) {
 		return
 	}
-	change := p.status.ChangeTo(p.identify(clone(p.obj)))
+	change := p.status.ChangeTo(p.identify(statusdiff.Snapshot(p.obj)))
 	err := p.writeStatus(ctx, change)
 	if err == nil {
 		p.status = draft.From(change.After)

@@ -47,7 +47,11 @@ func TestAnUnstructuredClusterScopedKindHasTheSameBudget(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	mgr := f.newManager()
 	done := func(context.Context, *unstructured.Unstructured) (app.Result, error) { return app.Result{}, nil }
-	a, err := app.New(mgr, app.Hooks[*unstructured.Unstructured]{Apply: done, Cleanup: done}, app.Options{For: f.Unstructured("Global", ""), Finalizer: ours})
+	apply := func(_ context.Context, u *unstructured.Unstructured) (app.Result, error) {
+		u.Object["status"] = map[string]any{"count": 3} // an int, on which DeepCopy panics
+		return app.Result{}, nil
+	}
+	a, err := app.New(mgr, app.Hooks[*unstructured.Unstructured]{Apply: apply, Cleanup: done}, app.Options{For: f.Unstructured("Global", ""), Finalizer: ours})
 	require.NoError(t, err)
 	require.NoError(t, a.Builder().Complete(a))
 	testenv.Run(t, mgr.Start)
@@ -55,7 +59,7 @@ func TestAnUnstructuredClusterScopedKindHasTheSameBudget(t *testing.T) {
 	u := f.Unstructured("Global", f.Namespace)
 	require.NoError(t, f.Other.Create(ctx, u))
 	testenv.WaitFor(t, f.Other, u, func(u *unstructured.Unstructured) bool { return status.IsTrue(status.Unstructured(u), status.Ready) })
-	require.Subset(t, u.Object["status"], map[string]int64{"observedGeneration": 1})
+	require.Subset(t, u.Object["status"], map[string]int64{"observedGeneration": 1, "count": 3})
 	require.NoError(t, f.Other.Delete(ctx, u))
 	testenv.WaitGone(t, f.Other, u)
 	require.Len(t, f.Counter.Requests().For("globals").Writes(), 3)

@@ -1,5 +1,4 @@
-// Package apirequest tells which Kubernetes API call an HTTP request is, and
-// what a 404 to it means.
+// Package apirequest tells which Kubernetes API call an HTTP request is.
 package apirequest
 
 import (

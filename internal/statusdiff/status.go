@@ -7,6 +7,7 @@ package statusdiff
 
 import (
 	"fmt"
+	"maps"
 	"reflect"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -92,17 +93,18 @@ func put(obj client.Object, status Tree) error {
 	return nil
 }
 
-// Normalize rewrites the status of an unstructured object in the Go types that
-// decoding gives, such as int64 for an int. DeepCopy panics on any other.
-func Normalize(obj client.Object) error {
-	if _, ok := obj.(*unstructured.Unstructured); !ok {
-		return nil
+// Snapshot is DeepCopy for an object whose status a caller has edited. That may
+// have put any Go value into an unstructured one, and DeepCopy panics on an int.
+func Snapshot[T client.Object](obj T) T {
+	u, ok := client.Object(obj).(*unstructured.Unstructured)
+	if !ok {
+		return obj.DeepCopyObject().(T)
 	}
-	status, err := Of(obj)
-	if err != nil {
-		return err
+	u = &unstructured.Unstructured{Object: maps.Clone(u.Object)}
+	if status, err := Of(u); err == nil { // otherwise its save reports the error
+		_ = put(u, status) // it has just been decoded
 	}
-	return put(obj, status)
+	return u.DeepCopyObject().(T)
 }
 
 // Share gives dst the status of src, without copying it.
