@@ -41,6 +41,7 @@ const goexit = "runtime.Goexit was called, as by a failed assertion in a test"
 func isolate(f func()) error {
 	result := make(chan error, 1)
 	go func() {
+		growStack(0)
 		var err error
 		returned := false
 		defer func() {
@@ -53,6 +54,15 @@ func isolate(f func()) error {
 		returned = true
 	}()
 	return <-result
+}
+
+// growStack gives a new goroutine the stack that a pass needs, while there is
+// nothing on it to copy. Growing it step by step takes a third of an idle pass's CPU.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [8 << 10]byte
+	return frame[i]
 }
 
 // call runs Apply or Cleanup on p.obj, under a context that events can end.
