@@ -33,7 +33,7 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 		p.why = r.schedule.Cause()
 	}
 	if logger := logr.FromContextOrDiscard(ctx).V(1); logger.Enabled() {
-		logger.Info("Starting a pass", "wake", p.why.String())
+		logger.Info("Starting a reconcile", "wake", p.why.String())
 	}
 	ctx, span := a.tracer.startPass(ctx, req, p.why)
 	defer func() { span.end(p.failure) }()

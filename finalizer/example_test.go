@@ -24,7 +24,7 @@ func Example() {
 			if err := finalizer.Add(ctx, c, obj, name, formerName); err != nil {
 				return err
 			}
-			return create(ctx, obj) // in the same pass
+			return create(ctx, obj) // in the same reconcile
 		}
 		if !finalizer.Has(obj, name, formerName) {
 			return nil

@@ -25,7 +25,7 @@ import (
 const (
 	yes, no = metav1.ConditionTrue, metav1.ConditionFalse
 	longAgo = "2020-01-01T00:00:00Z"
-	// storedReady is another writer's patch, with a member that metav1.Condition lacks.
+	// storedReady is another writer's patch, with a field that metav1.Condition lacks.
 	storedReady = `{"status":{"conditions":[{"type":"Ready","status":"True","reason":"Old","message":"","observedGeneration":1,"severity":"Info","lastTransitionTime":"` + longAgo + `"}]}}`
 )
 

@@ -32,7 +32,7 @@ func (r *oldReconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.R
 		return ctrl.Result{}, r.Update(ctx, w) // erases the fields that Widget lacks
 	}
 	if controllerutil.AddFinalizer(w, finalizerName) {
-		return ctrl.Result{}, r.Update(ctx, w) // spends a whole pass
+		return ctrl.Result{}, r.Update(ctx, w) // spends a whole reconcile
 	}
 	id, err := r.cloud.Ensure(ctx, w.UID, w.Spec.Size)
 	if err != nil {

@@ -22,19 +22,19 @@ import (
 
 type tree = statusdiff.Tree
 
-// thing knows every member that the generator makes, but "foreign".
+// thing knows every field that the generator makes, but "foreign".
 type thing struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Status            struct {
-		members    `json:",inline"`
-		Nested     members           `json:"nested"`
+		leaves     `json:",inline"`
+		Nested     leaves            `json:"nested"`
 		Map        map[string]string `json:"map,omitempty"`
 		Conditions []condition       `json:"conditions,omitempty"`
 	} `json:"status"`
 }
 
-type members struct {
+type leaves struct {
 	Text string   `json:"text,omitempty"`
 	List []string `json:"list,omitempty"`
 }
