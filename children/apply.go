@@ -80,7 +80,11 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 	}
 	recreated := false
 	err = a.untilCurrent(ctx, func() error {
+		earlier := action
 		action, err = a.step(ctx)
+		if action == Unchanged && a.patched { // the step that lost its race had done the work
+			action = earlier
+		}
 		recreated = recreated || action == Recreated
 		return err
 	})

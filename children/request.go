@@ -25,6 +25,8 @@ type request struct {
 	target
 	// live is the version that the next write is pinned to, or nil if there is none.
 	live *store.Version
+	// patched says that a patch has succeeded.
+	patched bool
 }
 
 // staleError means that a write was planned from an old version. The current one
@@ -87,6 +89,7 @@ func (r *request) patch(ctx context.Context, patchType types.PatchType, body any
 	err = r.send(func(obj client.Object) error {
 		return r.client.Patch(ctx, obj, client.RawPatch(patchType, data), opts...)
 	}, func(error) bool { return false })
+	r.patched = r.patched || err == nil
 	return r.explain(ctx, err)
 }
 
