@@ -11,17 +11,19 @@ linters:
     - gochecknoinits
     - misspell
     - nilerr
-    - nolintlint
     - unconvert
-  settings:
-    nolintlint:
-      require-explanation: true
-      require-specific: true
+  # Exceptions go here, not in nolint comments. The linter's cache keeps the path at
+  # which it first saw a package, and reads such a comment from there: once that
+  # checkout is gone, the comment no longer counts.
   exclusions:
     rules:
       # A TestMain shares its server through a variable.
       - linters: [gochecknoglobals]
         path: _test\.go$
+      # Each of these stands for something of which a process has one.
+      - linters: [gochecknoglobals]
+        path: testenv/
+        text: ^(activeRuns|observer|silenceKlog) is a global variable
 formatters:
   enable:
     - gofmt

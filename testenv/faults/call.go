@@ -16,7 +16,7 @@ var errNoSweep = errors.New("faults: Transport or Call needs the context that Sc
 
 // activeRuns has each *run in progress as a key. A call that has lost its context
 // has no other way to tell a sweep from production.
-var activeRuns sync.Map //nolint:gochecknoglobals // see above
+var activeRuns sync.Map
 
 // processOf returns the operator that the first such context belongs to, or nil
 // outside a sweep. If none does while a sweep runs, it ends that sweep's runs:

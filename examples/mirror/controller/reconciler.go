@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -115,8 +116,8 @@ func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, open, closed [
 		return app.Result{}, err
 	}
 	m.Status.Namespaces = nil
-	if err != nil { // its creation will requeue us
-		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil //nolint:nilerr // it is NotFound
+	if apierrors.IsNotFound(err) { // its creation will requeue us
+		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil
 	}
 	// The cluster acts on these: a copy could become a credential of its own.
 	if source.Type == corev1.SecretTypeServiceAccountToken || source.Type == corev1.SecretTypeBootstrapToken {

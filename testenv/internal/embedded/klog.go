@@ -10,7 +10,7 @@ import (
 
 // silenceKlog turns off klog's own output. klog is process-wide and not safe to
 // set up while it is in use, so this happens once.
-var silenceKlog = sync.OnceFunc(func() { //nolint:gochecknoglobals // as process-wide as klog
+var silenceKlog = sync.OnceFunc(func() {
 	var flags flag.FlagSet
 	klog.InitFlags(&flags)
 	_ = flags.Set("stderrthreshold", "FATAL") // a constant that klog accepts

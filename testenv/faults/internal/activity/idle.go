@@ -13,7 +13,7 @@ const maxBusy = time.Second
 
 // observer lets all who wait, in any sweep, share one goroutine that reads the
 // scheduler's counts. Several would keep seeing each other run.
-var observer singleflight.Group //nolint:gochecknoglobals // There is one scheduler in a process.
+var observer singleflight.Group
 
 // awaitScheduler returns at a moment when no goroutine of this process has work
 // to do. Unlike a pause of fixed length, that shows that the operator has dealt
