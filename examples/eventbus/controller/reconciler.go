@@ -90,7 +90,11 @@ func validate(bus *v1alpha1.EventBus) error {
 
 func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
 	if bus.Spec.Native == nil {
-		return r.applyExternal(ctx, bus)
+		bus.Status.URL, bus.Status.AuthSecret = bus.Spec.External.URL, ""
+		status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "External", "")
+		// The bus may have been native. An empty list deletes its children.
+		state, err := r.children.Apply(ctx, bus, nil)
+		return setDeployed(bus, "External", state, err)
 	}
 	secret := tokenSecret(bus)
 	state, err := r.children.Apply(ctx, bus, []children.Child{
@@ -103,6 +107,11 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 	}
 	bus.Status.URL, bus.Status.AuthSecret = fmt.Sprintf("nats://%s.%s.svc:4222", childName(bus), bus.Namespace), secret.Name
 	status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "Native", "")
+	return setDeployed(bus, "RolledOut", state, err)
+}
+
+// setDeployed says how applying the children went. The reason is that of a success.
+func setDeployed(bus *v1alpha1.EventBus, reason string, state children.State, err error) (app.Result, error) {
 	if err != nil {
 		return fail(bus, v1alpha1.Deployed, err)
 	}
@@ -110,18 +119,7 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 		status.Set(bus, v1alpha1.Deployed, metav1.ConditionFalse, "RollingOut", state.Message())
 		return app.Result{Waiting: true, Reason: "RollingOut", Message: state.Message()}, nil
 	}
-	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "RolledOut", "")
-	return app.Result{}, nil
-}
-
-func (r reconciler) applyExternal(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
-	bus.Status.URL, bus.Status.AuthSecret = bus.Spec.External.URL, ""
-	status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "External", "")
-	// The bus may have been native. An empty list deletes its children.
-	if _, err := r.children.Apply(ctx, bus, nil); err != nil {
-		return fail(bus, v1alpha1.Deployed, err)
-	}
-	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, "External", "")
+	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, reason, "")
 	return app.Result{}, nil
 }
 
