@@ -1,11 +1,12 @@
 package statusdiff
 
 import (
-	"bytes"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
 // managed is what managedFields tell of a status: which of its fields are
@@ -18,7 +19,7 @@ type managed struct {
 
 func (m *managed) add(entries []metav1.ManagedFieldsEntry) {
 	for _, e := range entries {
-		if e.Subresource == "status" && e.FieldsV1 != nil {
+		if e.Subresource == "status" {
 			m.unparsed = append(m.unparsed, e)
 		}
 	}
@@ -30,10 +31,7 @@ func (m *managed) lookup(path []string) (listKeys []string, owned bool) {
 		m.fields = map[string][]string{}
 	}
 	for _, e := range m.unparsed {
-		var set fieldpath.Set
-		if set.FromJSON(bytes.NewReader(e.FieldsV1.GetRawBytes())) == nil {
-			set.Iterate(m.note)
-		}
+		fieldowner.Parse(e.FieldsV1).Iterate(m.note)
 	}
 	m.unparsed = nil
 	listKeys, owned = m.fields[strings.Join(append([]string{"", "status"}, path...), "\x00")]

@@ -6,6 +6,8 @@ import (
 
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
+
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
 // Drift returns the path of a field of doc that manager has lost, or nil. The
@@ -27,10 +29,10 @@ func (es Entries) Drift(manager string, doc map[string]any, stored func() map[st
 	w := walk{stored: stored}
 	for _, e := range es {
 		if !isApplied(e, manager) && e.Subresource != "status" {
-			w.others = append(w.others, parse(e.FieldsV1))
+			w.others = append(w.others, fieldowner.Parse(e.FieldsV1))
 		}
 	}
-	return w.fields(make(fieldpath.Path, 0, 16), parse(es.Applied(manager)), doc)
+	return w.fields(make(fieldpath.Path, 0, 16), fieldowner.Parse(es.Applied(manager)), doc)
 }
 
 // walk compares a document with a set of fields. Each method returns the first

@@ -9,6 +9,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/csaupgrade"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
 // Entries are the managedFields of an object.
@@ -16,15 +18,6 @@ type Entries []metav1.ManagedFieldsEntry
 
 func isApplied(e metav1.ManagedFieldsEntry, manager string) bool {
 	return e.Manager == manager && e.Operation == metav1.ManagedFieldsOperationApply && e.Subresource == ""
-}
-
-// parse gives an empty set for what it cannot read, which then counts as drift.
-func parse(fields *metav1.FieldsV1) *fieldpath.Set {
-	set := fieldpath.NewSet()
-	if fields == nil || set.FromJSON(fields.GetRawReader()) != nil {
-		return fieldpath.NewSet()
-	}
-	return set
 }
 
 // Applied returns the fields that manager has applied and still owns, or nil.
@@ -47,7 +40,7 @@ func (es Entries) Owns(manager string, path ...string) bool {
 }
 
 func touches(e metav1.ManagedFieldsEntry, path fieldpath.Path) bool {
-	set := parse(e.FieldsV1)
+	set := fieldowner.Parse(e.FieldsV1)
 	return set.Has(path) || !below(set, path).Empty()
 }
 
@@ -92,8 +85,8 @@ func (es Entries) Claim(manager string, names []string, exclusive bool) (Entries
 	var claimed Entries
 	for _, e := range obj.ManagedFields {
 		if exclusive && e.Operation == metav1.ManagedFieldsOperationUpdate && e.Subresource == "" {
-			theirs := parse(e.FieldsV1)
-			rest := theirs.Difference(parse(Entries(obj.ManagedFields).Applied(manager)))
+			theirs := fieldowner.Parse(e.FieldsV1)
+			rest := theirs.Difference(fieldowner.Parse(Entries(obj.ManagedFields).Applied(manager)))
 			if rest.Empty() {
 				continue
 			}
