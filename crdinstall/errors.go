@@ -7,7 +7,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
+	"github.com/reconcilekit/reconcilekit/internal/document"
 )
 
 var (
@@ -39,12 +39,12 @@ type ManifestError struct {
 }
 
 func (e *ManifestError) Error() string {
-	return fmt.Sprintf("%s: %v", manifest.Origin{File: e.File, Document: e.Document, Line: e.Line}, e.Err)
+	return fmt.Sprintf("%s: %v", document.Origin{File: e.File, Document: e.Document, Line: e.Line}, e.Err)
 }
 
 func (e *ManifestError) Unwrap() error { return e.Err }
 
-func manifestErrorf(at manifest.Origin, format string, args ...any) error {
+func manifestErrorf(at document.Origin, format string, args ...any) error {
 	return &ManifestError{File: at.File, Document: at.Document, Line: at.Line, Err: fmt.Errorf(format, args...)}
 }
 

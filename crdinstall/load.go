@@ -9,6 +9,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
+	"github.com/reconcilekit/reconcilekit/internal/document"
 )
 
 // maxFaults is how many faults one load reports.
@@ -22,9 +23,9 @@ func Load(fsys fs.FS) (*Set, error) {
 	if fsys == nil {
 		return nil, errors.New("load CRDs: the file system is nil")
 	}
-	var input manifest.Input
+	input := manifest.NewInput()
 	input.AddFS(fsys, "")
-	return setOf("file system", input.Parse())
+	return setOf("file system", input)
 }
 
 // LoadPaths is [Load] for files and folders on disk. A file that is named here
@@ -33,24 +34,25 @@ func LoadPaths(paths ...string) (*Set, error) {
 	if len(paths) == 0 {
 		return nil, errors.New("load CRDs: no path given")
 	}
-	var input manifest.Input
+	input := manifest.NewInput()
 	for _, path := range paths {
 		input.AddPath(path)
 	}
-	return setOf(strings.Join(paths, ", "), input.Parse())
+	return setOf(strings.Join(paths, ", "), input)
 }
 
 // LoadReader is [Load] for one stream of YAML or JSON. Errors call it name.
 func LoadReader(name string, r io.Reader) (*Set, error) {
-	var input manifest.Input
+	input := manifest.NewInput()
 	input.AddReader(name, r)
-	return setOf(name, input.Parse())
+	return setOf(name, input)
 }
 
-func setOf(input string, found manifest.Findings) (*Set, error) {
+func setOf(name string, input *document.Input) (*Set, error) {
+	found := manifest.Find(input)
 	var errs []error
 	for _, fault := range found.Faults[:min(len(found.Faults), maxFaults)] {
-		errs = append(errs, manifestErrorf(fault.Origin, "%w", fault.Err))
+		errs = append(errs, manifestErrorf(fault.Origin, "%w", manifest.Explain(fault)))
 	}
 	if more := len(found.Faults) - maxFaults; more > 0 {
 		errs = append(errs, fmt.Errorf("and %d more faults", more))
@@ -67,5 +69,5 @@ func setOf(input string, found manifest.Findings) (*Set, error) {
 	if skipped := found.Skipped; len(skipped) > 0 {
 		seen = " (skipped " + crd.Sample(skipped[:min(3, len(skipped))], len(skipped)) + ")"
 	}
-	return nil, manifestErrorf(manifest.Origin{File: input}, "no %s found%s; point at the files that hold the CRDs", crd.Kind, seen)
+	return nil, manifestErrorf(document.Origin{File: name}, "no %s found%s; point at the files that hold the CRDs", crd.Kind, seen)
 }

@@ -252,6 +252,7 @@ func TestAFloodOfValuesIsRefusedBeforeItIsParsed(t *testing.T) {
 		{strings.Repeat("- a\n", 2_000_001), "more than 2000000 values"},
 		{"[" + strings.Repeat("1,", 2_000_000) + "1]", "more than 2000000 values"},
 		{strings.Repeat("---\na\n", 250_001), "more than 250000 documents"},
+		{strings.Repeat(strings.Repeat("{}", 130_000)+"\n---\n", 2), "more than 250000 documents"},
 	} {
 		_, err := loadText(tc.text)
 		require.ErrorAs(t, err, new(*ManifestError))

@@ -11,11 +11,12 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"github.com/reconcilekit/reconcilekit/internal/document"
 )
 
 // Manifest is one CRD as shipped, in the form in which the server would store it.
 type Manifest struct {
-	Origin Origin
+	Origin document.Origin
 	Name   string
 	crd.Content
 	// Rest is the document without its Content and the fields that the server
@@ -24,12 +25,12 @@ type Manifest struct {
 }
 
 // newManifest takes doc over, and changes it.
-func newManifest(at Origin, doc jsonvalue.Object) (*Manifest, error) {
+func newManifest(at document.Origin, doc jsonvalue.Object) (*Manifest, error) {
 	meta := jsonvalue.AsObject(doc["metadata"])
 	m := &Manifest{Origin: at, Name: jsonvalue.AsString(meta["name"]), Content: crd.Content{Spec: jsonvalue.AsObject(doc["spec"])}, Rest: doc}
 	switch {
 	case isTemplate(doc):
-		return nil, errTemplate
+		return nil, document.ErrTemplate
 	case doc["apiVersion"] == apiextensionsv1.GroupName+"/v1beta1":
 		return nil, fmt.Errorf("%s uses %s, which Kubernetes removed in 1.22; convert it to %s", m.Name, doc["apiVersion"], crd.APIVersion)
 	case doc["apiVersion"] != crd.APIVersion || doc["kind"] != crd.Kind:

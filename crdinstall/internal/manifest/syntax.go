@@ -2,36 +2,38 @@ package manifest
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
 	"strings"
 
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"github.com/reconcilekit/reconcilekit/internal/document"
 )
 
-// syntaxError gives the YAML parser's error a remedy and the line in the file.
-// It never quotes the text, as a bundle may hold Secrets.
-func syntaxError(c chunk, err error) error {
-	problem, faulty := strings.TrimPrefix(err.Error(), "yaml: "), 1
-	if strings.Contains(problem, "exceeded max depth") {
-		return errTooDeep
+// Explain returns a document's fault. It gives the YAML parser's error a remedy
+// and the line in the file, and never quotes the text, as a bundle may hold Secrets.
+func Explain(doc document.Document) error {
+	syntax, ok := errors.AsType[document.SyntaxError](doc.Err)
+	if !ok {
+		return doc.Err
 	}
+	problem, faulty := strings.TrimPrefix(syntax.Error(), "yaml: "), 1
 	if m := regexp.MustCompile(`^line (\d+): (.*)`).FindStringSubmatch(problem); m != nil {
 		faulty, _ = strconv.Atoi(m[1]) // the pattern admits only digits
-		problem = fmt.Sprintf("near line %d: %s", faulty+c.line-1, m[2])
+		problem = fmt.Sprintf("near line %d: %s", faulty+doc.Origin.Line-1, m[2])
 	}
 	// The parser's line can be one off.
 	var near []byte
 	number := 0
-	for line := range bytes.Lines(c.text) {
+	for line := range bytes.Lines(syntax.Text) {
 		if number++; number >= faulty-2 && number <= faulty+1 {
 			near = append(near, line...)
 		}
 	}
 	// Other braces may be in a description, and not the cause.
-	if bytes.Contains(near, []byte("{{")) || regexp.MustCompile(`(?m)^\{\{|\{\{-`).Match(c.text) {
-		return errTemplate
+	if bytes.Contains(near, []byte("{{")) || regexp.MustCompile(`(?m)^\{\{|\{\{-`).Match(syntax.Text) {
+		return document.ErrTemplate
 	}
 	remedy := "correct the syntax"
 	for _, cause := range []struct{ pattern, remedy string }{
@@ -46,18 +48,4 @@ func syntaxError(c chunk, err error) error {
 		}
 	}
 	return fmt.Errorf("not valid YAML or JSON: %s; %s", problem, remedy)
-}
-
-// typeOf returns the kind and apiVersion of a YAML document that does not parse.
-// It returns nothing if there are two kinds, as where a marker is missing.
-func typeOf(text []byte) jsonvalue.Object {
-	found := jsonvalue.Object{}
-	for _, m := range regexp.MustCompile(`(?m)^(kind|apiVersion): +["']?([\w./-]+)`).FindAllSubmatch(text, -1) {
-		key, value := string(m[1]), string(m[2])
-		if other, seen := found[key]; seen && other != value {
-			return nil
-		}
-		found[key] = value
-	}
-	return found
 }

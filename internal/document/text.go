@@ -1,4 +1,4 @@
-package manifest
+package document
 
 import (
 	"bytes"
@@ -28,13 +28,16 @@ func decodeText(data []byte) ([]byte, error) {
 
 // chunk is the text between two document markers, from its first content on.
 type chunk struct {
-	line int
-	text []byte
+	file  string
+	first bool // in its file
+	line  int
+	text  []byte
 }
 
 // split cuts text at YAML's document markers, which no scalar may hold. A YAML
-// decoder cannot go on after a flaw in one document, nor say where that began.
-func split(text []byte) []chunk {
+// decoder cannot go on after a flaw in one document. Apimachinery's YAMLReader
+// can, but gives no line, and refuses a document that starts on its marker's line.
+func split(file string, text []byte) []chunk {
 	var chunks []chunk
 	number, open := 0, false
 	for rest := text; len(rest) > 0 && len(chunks) <= maxDocuments; {
@@ -44,7 +47,7 @@ func split(text []byte) []chunk {
 			open, line, rest = false, line[3:], rest[3:]
 		}
 		if trimmed := bytes.TrimSpace(line); !open && len(trimmed) > 0 && trimmed[0] != '#' && !bytes.HasPrefix(line, []byte("%YAML")) {
-			open, chunks = true, append(chunks, chunk{number, rest[:0]})
+			open, chunks = true, append(chunks, chunk{file, len(chunks) == 0, number, rest[:0]})
 		}
 		if open {
 			last := &chunks[len(chunks)-1]

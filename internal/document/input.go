@@ -1,6 +1,4 @@
-// Package manifest reads CRDs from files as people save them. An [Input] gathers
-// the text, and [Input.Parse] finds the CRDs in it.
-package manifest
+package document
 
 import (
 	"bytes"
@@ -11,8 +9,9 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync/atomic"
 
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 const (
@@ -23,38 +22,20 @@ const (
 	maxDepth     = 256       // nested maps and lists
 )
 
-// Origin is the place of a document in the input. Document and Line count from
-// 1, and are 0 for a whole file.
-type Origin struct {
-	File           string
-	Document, Line int
-}
-
-func (o Origin) String() string {
-	if o.Document == 0 {
-		return o.File
-	}
-	return fmt.Sprintf("%s, document %d (line %d)", o.File, o.Document, o.Line)
-}
-
-// Fault is what is wrong with a file or a document.
-type Fault struct {
-	Origin Origin
-	Err    error
-}
-
 // Input is the text of one load. It takes no more after a file that cannot be
 // read, which Parse reports.
 type Input struct {
-	size, documents int
-	files           []file
-	skipped         []string
-	fault           *Fault
-}
+	// Only is the one kind that matters, if it is set. Of a document of another
+	// kind and group, Parse keeps nothing but the kind, and overlooks any flaw.
+	Only schema.GroupKind
+	// Skipped describes the files that were left out, or are empty.
+	Skipped []string
 
-type file struct {
-	name   string
+	size   int
 	chunks []chunk
+	fault  *Document
+	// Parse counts these against their limits.
+	aliasCost, jsonDocuments atomic.Int64
 }
 
 // AddPath adds a folder, or a file with any extension.
@@ -68,11 +49,11 @@ func (in *Input) AddPath(path string) {
 		return
 	}
 	data := in.read(path, f)
-	if in.ok(path, f.Close()) && !hasManifestExtension(path) {
+	if in.ok(path, f.Close()) && !HasExtension(path) {
 		// A shell's * names a README too.
 		text, _ := decodeText(data)
-		if strings.EqualFold(filepath.Ext(path), ".md") || !bytes.Contains(text, []byte(crd.Kind)) {
-			in.skipped = append(in.skipped, path+": not a manifest")
+		if strings.EqualFold(filepath.Ext(path), ".md") || !bytes.Contains(text, []byte(in.Only.Kind)) {
+			in.Skipped = append(in.Skipped, path+": not a manifest")
 			return
 		}
 	}
@@ -87,13 +68,13 @@ func (in *Input) AddFS(fsys fs.FS, root string) {
 		case !in.ok(name, err):
 			return fs.SkipAll
 		case path != "." && strings.HasPrefix(entry.Name(), "."):
-			in.skipped = append(in.skipped, name+": hidden")
+			in.Skipped = append(in.Skipped, name+": hidden")
 			if entry.IsDir() {
 				return fs.SkipDir
 			}
 		case entry.IsDir():
-		case !hasManifestExtension(path):
-			in.skipped = append(in.skipped, name+": not a .yaml, .yml or .json file")
+		case !HasExtension(path):
+			in.Skipped = append(in.Skipped, name+": not a .yaml, .yml or .json file")
 		default:
 			in.addFile(fsys, path, name)
 		}
@@ -107,7 +88,7 @@ func (in *Input) AddReader(name string, r io.Reader) { in.add(name, in.read(name
 func (in *Input) addFile(fsys fs.FS, path, name string) {
 	// Stat follows a link, as in a mounted ConfigMap. Opening a pipe would block.
 	if info, err := fs.Stat(fsys, path); err == nil && !info.Mode().IsRegular() {
-		in.skipped = append(in.skipped, name+": not a regular file")
+		in.Skipped = append(in.Skipped, name+": not a regular file")
 		return
 	}
 	if f, err := fsys.Open(path); in.ok(name, err) {
@@ -132,24 +113,24 @@ func (in *Input) add(name string, data []byte) {
 	if !in.ok(name, err) {
 		return
 	}
-	chunks := split(text)
-	if in.documents += len(chunks); in.documents > maxDocuments {
+	chunks := split(name, text)
+	if in.chunks = append(in.chunks, chunks...); len(in.chunks) > maxDocuments {
 		in.ok(name, errTooManyDocuments)
 	}
 	if len(chunks) == 0 {
-		in.skipped = append(in.skipped, name+": empty")
+		in.Skipped = append(in.Skipped, name+": empty")
 	}
-	in.files = append(in.files, file{name, chunks})
 }
 
 // ok records the first error, and reports whether there has been none.
 func (in *Input) ok(name string, err error) bool {
 	if in.fault == nil && err != nil {
-		in.fault = &Fault{Origin{File: name}, err}
+		in.fault = &Document{Origin: Origin{File: name}, Err: err}
 	}
 	return in.fault == nil
 }
 
-func hasManifestExtension(name string) bool {
+// HasExtension reports whether name is that of a YAML or JSON file.
+func HasExtension(name string) bool {
 	return slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))
 }

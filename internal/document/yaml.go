@@ -1,19 +1,48 @@
-package manifest
+package document
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
+	"io"
 	"math"
+	"strings"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
-
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
 
-// converter turns YAML nodes into JSON values. Node.Decode will not do: its time
-// is quadratic in the size of a map, its limit on aliases does not count their
-// text, and it reads yes and no unlike kubectl.
+// SyntaxError is the YAML parser's error, whose lines count from the start of Text.
+type SyntaxError struct {
+	error
+	Text []byte
+}
+
+func parseYAML(c chunk, aliasCost *atomic.Int64) (any, error) {
+	var root, rest yaml.Node
+	decoder := yaml.NewDecoder(bytes.NewReader(c.text))
+	err := decoder.Decode(&root)
+	if err == nil {
+		// The decoder stops silently at the end of the first value.
+		err = decoder.Decode(&rest)
+	}
+	switch {
+	case err == nil:
+		return nil, SyntaxError{errors.New("text follows the end of the document"), c.text}
+	case strings.Contains(err.Error(), "exceeded max depth"):
+		return nil, errTooDeep
+	case !errors.Is(err, io.EOF):
+		return nil, SyntaxError{err, c.text}
+	case len(root.Content) == 0:
+		return nil, nil
+	}
+	return converter{c.line - 1, aliasCost}.value(root.Content[0], 0, false)
+}
+
+// converter turns YAML nodes into JSON values, which no library call does safely.
+// Node.Decode takes quadratic time in the size of a map, and reads dates, yes and
+// no unlike kubectl. sigs.k8s.io/yaml either lets a duplicate key through or takes
+// an override of a merged key for one. Neither counts the text that aliases repeat.
 type converter struct {
 	lineOffset int
 	aliasCost  *atomic.Int64
@@ -53,8 +82,8 @@ func (c converter) charge(n *yaml.Node, aliased bool) error {
 	return nil
 }
 
-func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (jsonvalue.Object, error) {
-	out := make(jsonvalue.Object, len(n.Content)/2)
+func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (map[string]any, error) {
+	out := make(map[string]any, len(n.Content)/2)
 	var merged []any
 	for i := 0; i < len(n.Content); i += 2 {
 		key, line := n.Content[i], n.Content[i].Line+c.lineOffset
@@ -64,7 +93,7 @@ func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (jsonvalue.Obj
 		}
 		if key.Kind != yaml.ScalarNode {
 			// YAML reads {{ x }} as a map whose key is a map.
-			return nil, fmt.Errorf("line %d: %w", line, errTemplate)
+			return nil, fmt.Errorf("line %d: %w", line, ErrTemplate)
 		}
 		if err := c.charge(key, aliased || keyAliased); err != nil {
 			return nil, err
@@ -82,15 +111,16 @@ func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (jsonvalue.Obj
 			continue
 		}
 		if _, duplicate := out[key.Value]; duplicate {
-			return nil, fmt.Errorf("line %d: duplicate key %q; remove one, or put --- between two documents", line, key.Value)
+			return nil, fmt.Errorf("line %d: duplicate key %q already set above; remove one, or put --- between two documents", line, key.Value)
 		}
 		out[key.Value] = value
 	}
 	for _, source := range merged {
-		if jsonvalue.AsObject(source) == nil {
+		fields, ok := source.(map[string]any)
+		if !ok {
 			return nil, fmt.Errorf("line %d: << merges something that is not a map; correct the alias", n.Line+c.lineOffset)
 		}
-		for key, value := range jsonvalue.AsObject(source) {
+		for key, value := range fields {
 			if _, set := out[key]; !set {
 				out[key] = value
 			}
