@@ -56,8 +56,8 @@ func isolate(f func()) error {
 	return <-result
 }
 
-// growStack gives a new goroutine the stack that a pass needs, while there is
-// nothing on it to copy. Growing it step by step takes a third of an idle pass's CPU.
+// growStack gives a new goroutine the stack that a reconcile needs, while there is
+// nothing on it to copy. Growing it step by step takes a third of an idle reconcile's CPU.
 //
 //go:noinline
 func growStack(i int) byte {

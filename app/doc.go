@@ -6,7 +6,7 @@
 //
 // # Flow
 //
-// The first row that matches decides a pass:
+// The first row that matches decides what a reconcile does:
 //
 //	The object                          What happens
 //	has left the cache                  any unsaved status is saved; it is forgotten
@@ -21,7 +21,7 @@
 //	is not Due, and nothing forces it   the time that remains is scheduled
 //	otherwise                           the finalizer is saved, then Apply runs
 //
-// Each [State] says how it is reported and when the next pass follows.
+// Each [State] says how it is reported and when the next reconcile follows.
 //
 // # Guarantees
 //
@@ -50,7 +50,7 @@
 //
 // # Errors
 //
-// New reports mistakes in set-up. A failure in a pass is logged, counted and
+// New reports mistakes in set-up. A failure in a reconcile is logged, counted and
 // retried by the App itself, so it shows in the reconcilekit_app metrics and
 // not in controller-runtime's count of errors.
 package app

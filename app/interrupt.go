@@ -61,8 +61,8 @@ func (i *interrupts) set(b ban) {
 	}
 }
 
-// start registers a hook, unless an event that came after the pass read the
-// cache already forbids it. That event has queued another pass.
+// start registers a hook, unless an event that came after the reconcile read the
+// cache already forbids it. That event has queued another reconcile.
 func (i *interrupts) start(hook runningHook) bool {
 	i.mu.Lock()
 	defer i.mu.Unlock()

@@ -1,13 +1,13 @@
 package app
 
-// step is what a pass does.
+// step is what a reconcile does.
 type step int
 
 const (
 	stepForget step = iota
 	stepWaitForCache
 	stepSlowDown
-	stepNothing // but save a status that an earlier pass could not
+	stepNothing // but save a status that an earlier reconcile could not
 	stepRelease
 	stepCleanup
 	stepCanceled

@@ -143,7 +143,7 @@ func (f *fixture) start(h hooks, opts app.Options) {
 	f.stop = testenv.Run(f.T, f.mgr.Start)
 }
 
-// startByHand runs only the cache; the test makes each pass.
+// startByHand runs only the cache; the test makes each reconcile.
 func (f *fixture) startByHand(h hooks, opts app.Options) {
 	f.build(h, opts)
 	f.stop = testenv.Run(f.T, f.mgr.Start)

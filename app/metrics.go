@@ -15,7 +15,7 @@ type appMetrics struct {
 	writeFailures prometheus.Counter
 }
 
-// hookMetrics holds the series of one hook, so that a pass looks none up.
+// hookMetrics holds the series of one hook, so that a reconcile looks none up.
 type hookMetrics struct {
 	attempts prometheus.Counter
 	outcomes map[State]prometheus.Counter

@@ -188,7 +188,7 @@ func (m *model) disturb() {
 	}
 }
 
-// interleave lets things happen in the middle of a pass.
+// interleave lets things happen in the middle of a reconcile.
 func (m *model) interleave() {
 	for m.chance(2) {
 		m.disturb()

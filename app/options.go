@@ -61,7 +61,7 @@ type Options struct {
 	Redact func(string) string
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
-	// TracerProvider gets a span for each pass, with a child for each hook and each
+	// TracerProvider gets a span for each reconcile, with a child for each hook and each
 	// write. A hook's context carries its span. By default nothing is traced.
 	TracerProvider trace.TracerProvider
 	// Clock tells the time for Due and for a hook's RequeueAfter. The default is

@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// State is how a pass ended. It is also the default reason.
+// State is how a reconcile ended. It is also the default reason.
 type State string
 
 // The states, each with the conditions that [ReportConditions] gives it.
@@ -30,7 +30,7 @@ const (
 	// Running is Ready=Unknown and Reconciling=True; see [Options.ReportRunning].
 	Running State = "Running"
 
-	// interrupted is no failure and is not reported: another pass, or another
+	// interrupted is no failure and is not reported: another reconcile, or another
 	// process, takes over.
 	interrupted State = "Interrupted"
 )
@@ -67,7 +67,7 @@ type Outcome struct {
 	Message string
 	// Err is set for Failed and Stalled. It is not redacted.
 	Err error
-	// RunRequest is the token that this pass has handled, if any.
+	// RunRequest is the token that this reconcile has handled, if any.
 	RunRequest string
 }
 

@@ -14,7 +14,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 )
 
-// pass is one reconciliation of an object.
+// pass is one reconcile of an object.
 type pass[T client.Object] struct {
 	app    *App[T]
 	record *record[T]
@@ -36,7 +36,7 @@ type pass[T client.Object] struct {
 	wroteStatus bool
 }
 
-// run carries out the step for the situation, and schedules the next pass.
+// run carries out the step for the situation, and schedules the next reconcile.
 func (p *pass[T]) run(ctx context.Context, s situation) reconcile.Result {
 	r := p.record
 	switch s.step() {
@@ -192,7 +192,7 @@ func (p *pass[T]) report(o Outcome) error {
 	return protect(func() error { p.app.hooks.Report(p.obj, o); return nil })
 }
 
-// fail logs an error, and has the pass retried.
+// fail logs an error, and has the reconcile retried.
 func (p *pass[T]) fail(ctx context.Context, err error, reason string) {
 	p.retry = true
 	p.logFailure(ctx, err, reason)

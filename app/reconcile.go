@@ -15,7 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-// Reconcile makes one pass over an object. The result says when the next is
+// Reconcile reconciles an object once. The result says when the next is
 // due, also after a failure: the error is set only if the cache cannot be read.
 //
 // Returning failures would hand the back-off to the controller's queue, which

@@ -14,14 +14,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/app/internal/wake"
 )
 
-// record is what is kept for one name, from its first event to its last pass.
+// record is what is kept for one name, from its first event to its last reconcile.
 type record[T client.Object] struct {
-	// The informers and the passes share these.
+	// The informers and the reconciles share these.
 	wakes      wake.Pending
 	ahead      wake.Ahead
 	interrupts interrupts
 
-	// busy is held for a pass. It guards the rest, which is about one UID.
+	// busy is held for a reconcile. It guards the rest, which is about one UID.
 	busy      sync.Mutex
 	uid       types.UID
 	schedule  schedule.Schedule
@@ -67,7 +67,7 @@ func (rs *records[T]) update(key reconcile.Request, f func(*record[T])) {
 	f(r)
 }
 
-// forget drops the record of key, unless an event has come for the next pass.
+// forget drops the record of key, unless an event has come for the next reconcile.
 func (rs *records[T]) forget(key reconcile.Request) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()

@@ -20,7 +20,7 @@ func worthRetrying(err error) bool {
 	return writeFailed(err) && !draft.PartlySaved(err) && !errors.Is(err, status.ErrNoSubresource)
 }
 
-// save saves the status of p.obj, or holds it for the next pass.
+// save saves the status of p.obj, or holds it for the next reconcile.
 func (p *pass[T]) save(ctx context.Context) {
 	r := p.record
 	r.unsaved = nil
@@ -47,7 +47,7 @@ func (p *pass[T]) save(ctx context.Context) {
 	}
 }
 
-// saveEarly saves a snapshot from the middle of a pass. If that fails, the save
+// saveEarly saves a snapshot from the middle of a reconcile. If that fails, the save
 // at the end makes up for it.
 func (p *pass[T]) saveEarly(ctx context.Context, snapshot T) error {
 	if p.status.Has(snapshot) {
@@ -64,7 +64,7 @@ func (p *pass[T]) identify(snapshot T) T {
 	return snapshot
 }
 
-// restoreUnsaved gives the hooks the status that an earlier pass could not save.
+// restoreUnsaved gives the hooks the status that an earlier reconcile could not save.
 func (p *pass[T]) restoreUnsaved(ctx context.Context) {
 	held := p.record.unsaved
 	if held == nil {
@@ -99,7 +99,7 @@ func (a *App[T]) saveAtShutdown(ctx context.Context) error {
 			r.busy.Lock()
 			defer r.busy.Unlock()
 			if r.unsaved != nil {
-				a.saveLast(ctx, *r.unsaved) // its deadline starts now that its pass has ended
+				a.saveLast(ctx, *r.unsaved) // its deadline starts now that its reconcile has ended
 			}
 		})
 	}

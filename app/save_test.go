@@ -207,7 +207,7 @@ func TestProgressIsSavedAtOnceAndThenCoalesced(t *testing.T) {
 		}
 		require.Equal(t, 1, f.Get("w").Status.Count)
 		require.ErrorContains(t, app.SaveProgress(ctx, &Widget{}), "not the hook's object")
-		w.Status.Count = 0 // as it was when the pass began
+		w.Status.Count = 0 // as it was when the reconcile began
 		return app.Result{}, nil
 	}}, app.Options{ProgressInterval: time.Hour})
 	f.Create("w")
@@ -293,7 +293,7 @@ func TestShutdownGivesAStatusItsFullDeadlineAfterASlowHook(t *testing.T) {
 	f.Create("w")
 	receive(t, started)
 	f.denial.Store(new(testfixture.Transport(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		f.denial.Store(nil) // only the pass's own save fails
+		f.denial.Store(nil) // only the reconcile's own save fails
 		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 	})))
 	f.stop()

@@ -45,7 +45,7 @@ func (q urgentQueue) AddRateLimited(req reconcile.Request) {
 	q.PriorityQueue.AddRateLimited(req)
 }
 
-// AddWithOpts is the only method with which the controller requeues after a pass.
+// AddWithOpts is the only method with which the controller requeues after a reconcile.
 func (q urgentQueue) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Request) {
 	if requeue := opts.After > 0 || opts.RateLimited; !requeue && (opts.Priority == nil || *opts.Priority >= 0) {
 		for _, req := range reqs {

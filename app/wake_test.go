@@ -30,7 +30,7 @@ import (
 func (f *fixture) requireApplies(n int, why string) {
 	f.T.Helper()
 	f.eventually(func(t *assert.CollectT) { require.GreaterOrEqual(t, int(f.applies.Load()), n, why) })
-	f.settle() // behind the pass, whose write is then on its way to the informer
+	f.settle() // behind the reconcile, whose write is then on its way to the informer
 	f.settle() // behind that write
 	require.EqualValues(f.T, n, f.applies.Load(), why)
 }

@@ -112,7 +112,7 @@ func (h objectEvents[T]) banFor(obj T) ban {
 	if deleting {
 		b.apply = ErrDeleted
 	}
-	_ = isolate(func() { // the pass reports a control function that panics
+	_ = isolate(func() { // the reconcile reports a control function that panics
 		unmanaged := !h.hooks.manages(obj)
 		if unmanaged && !deleting {
 			b.apply = ErrNotManaged

@@ -27,7 +27,7 @@ type childrenRun struct {
 	webhook         bool
 	// onlyCreate ends the run once the children exist, and prune adds a last step.
 	onlyCreate, prune bool
-	// idlePasses is how many passes at rest are timed.
+	// idlePasses is how many reconciles at rest are timed.
 	idlePasses int
 }
 
@@ -176,7 +176,7 @@ func measureChildren(ctx context.Context, s settings) ([]line, error) {
 	compare("time from a restart until all are checked, s", restart, everyPass, atMostTimes(0.15))
 	compare("time from a restart until all are checked, s", restart, flux, atMostTimes(0.15))
 	compare("time from a restart until all are checked, s", restart, byHand, target{})
-	compare("CPU of a pass at rest, ns", func(r childrenResult) float64 { return r.idle.cpu() }, byHand, atMostTimes(3))
+	compare("CPU of a reconcile at rest, ns", func(r childrenResult) float64 { return r.idle.cpu() }, byHand, atMostTimes(3))
 
 	mutated := childrenRun{who: kitChildren(), owners: min(s.owners, sampled), workers: s.workers, idlePasses: sampled, webhook: true, prune: true}
 	if results, err = runAll(ctx, 1, mutated); err != nil {

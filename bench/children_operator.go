@@ -27,10 +27,10 @@ type parent struct {
 	counter *testenv.Counter
 	stop    func() error
 
-	handled      []atomic.Int64 // the last generation of each owner that a pass finished
+	handled      []atomic.Int64 // the last generation of each owner that a reconcile finished
 	advances     atomic.Int64   // how often one of those rose
 	lastAdvance  atomic.Pointer[time.Time]
-	begun, ended atomic.Int64 // passes
+	begun, ended atomic.Int64 // reconciles
 	lastErr      atomic.Pointer[error]
 }
 
@@ -77,7 +77,7 @@ func (p *parent) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 	return reconcile.Result{}, err
 }
 
-// await waits until n more generations have been handled, and then no pass has
+// await waits until n more generations have been handled, and then no reconcile has
 // run for a quarter of a second. So a late write is counted too.
 func (p *parent) await(ctx context.Context, n int) error {
 	var ended, advances int64

@@ -148,7 +148,7 @@ func bareApplies() childWriter {
 }
 
 func applyEveryPass() childWriter {
-	return childWriter{"apply on every pass", func(mgr manager.Manager, b *builder.Builder) (writeChildren, error) {
+	return childWriter{"apply on every reconcile", func(mgr manager.Manager, b *builder.Builder) (writeChildren, error) {
 		ownAll(b)
 		return bareApplies().setUp(mgr, b)
 	}}

@@ -77,7 +77,7 @@ func (c *cluster) newNamespace(ctx context.Context) (string, error) {
 // newManager holds the settings that all reconcilers share. There is no client
 // rate limit, as with controller-runtime's own configuration loader. The cache
 // spans all namespaces: one for a single namespace asks the REST mapper on each
-// Get, which costs more than a whole idle pass and would hide any difference.
+// Get, which costs more than a whole idle reconcile and would hide any difference.
 func (c *cluster) newManager(workers int) (manager.Manager, *testenv.Counter, error) {
 	cfg, counter := testenv.Count(c.Config())
 	mgr, err := manager.New(cfg, manager.Options{

@@ -36,7 +36,7 @@ func measureIdle(ctx context.Context, s settings) ([]line, error) {
 		return nil, err
 	}
 	compare := func(measure string, figure func(idleResult) float64, t target) line {
-		return line{"A pass that changes nothing", measure, sampleOf(results[0], figure), careful().name, sampleOf(results[1], figure), t}
+		return line{"A reconcile that changes nothing", measure, sampleOf(results[0], figure), careful().name, sampleOf(results[1], figure), t}
 	}
 	return []line{
 		compare("requests", func(r idleResult) float64 { return float64(r.requests) }, exactly(0)),
@@ -77,7 +77,7 @@ func (side idleSide) passes(ctx context.Context, n int) (idleResult, error) {
 		}
 	})
 	if ran := side.world.runs.Load() - runs; failure == nil && ran != int64(n) {
-		failure = fmt.Errorf("%d passes ran the hook %d times", n, ran)
+		failure = fmt.Errorf("%d reconciles ran the hook %d times", n, ran)
 	}
 	requests := side.counter.Requests()
 	return idleResult{c, len(requests.Writes()) + len(requests.Reads())}, cmp.Or(err, failure)

@@ -24,7 +24,7 @@ type operator struct {
 	counter    *testenv.Counter
 	stop       func() error
 
-	begun, ended atomic.Int64 // passes
+	begun, ended atomic.Int64 // reconciles
 }
 
 // startOperator returns once the cache has synced, with the counter at zero.
@@ -68,7 +68,7 @@ func (o *operator) Reconcile(ctx context.Context, req reconcile.Request) (reconc
 	return o.reconciler.Reconcile(ctx, req)
 }
 
-// settle waits until the cache holds n objects, all Ready, and no pass has run
+// settle waits until the cache holds n objects, all Ready, and no reconcile has run
 // for a quarter of a second. So a late write is counted too.
 func (o *operator) settle(ctx context.Context, n int) error {
 	last := o.ended.Load()

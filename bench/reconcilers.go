@@ -138,7 +138,7 @@ func carefulPass(ctx context.Context, c client.Client, w *world, t *Thing) error
 
 // fluxPass patches in a deferred call, with owned conditions and the observed
 // generation, as the helper's documentation shows. The serial patcher saves
-// the finalizer without spending a pass on it.
+// the finalizer without spending a reconcile on it.
 func fluxPass(ctx context.Context, c client.Client, w *world, t *Thing) (err error) {
 	patcher := patch.NewSerialPatcher(t, c)
 	defer func() {

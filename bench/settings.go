@@ -66,7 +66,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.IntVar(&s.repeats, "repeats", 3, "runs of each side in quiet, contended, crds and start")
 	flags.IntVar(&s.scaleRepeats, "scale-repeats", 2, "runs of each size in scale")
 	flags.IntVar(&s.batches, "batches", 15, "batches of each side in idle, dispatch and referrers")
-	flags.IntVar(&s.operations, "operations", 100_000, "passes, events or look-ups in a batch")
+	flags.IntVar(&s.operations, "operations", 100_000, "reconciles, events or look-ups in a batch")
 	flags.IntVar(&s.objects, "objects", 1000, "objects in a run")
 	flags.IntVar(&s.manyObjects, "many-objects", 10_000, "objects in the large run of scale")
 	flags.IntVar(&s.owners, "owners", 1000, "owners in a run of the children rows")

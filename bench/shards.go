@@ -69,7 +69,7 @@ func shardHeaps(ctx context.Context, c *cluster, s settings) ([][]float64, error
 	return alternate(ctx, replicas, s.scaleRepeats, func(r replica, _ bool) (float64, error) { return r.heap(ctx, c, w, s.workers) })
 }
 
-// heap returns all that the replica holds at rest, after a pass over each of its objects.
+// heap returns all that the replica holds at rest, once it has reconciled each of its objects.
 func (r replica) heap(ctx context.Context, c *cluster, w *world, workers int) (mib float64, err error) {
 	before, runs := liveHeap(), w.runs.Load()
 	opts := manager.Options{

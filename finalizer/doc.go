@@ -1,7 +1,7 @@
 // Package finalizer adds and removes one finalizer, safely.
 //
 // Call [Add] before the first side effect, and [Remove] after the clean-up.
-// Neither ends the pass: carry on with the same object.
+// Neither ends the reconcile: carry on with the same object.
 //
 // # Guarantees
 //

@@ -18,7 +18,7 @@
 // # Assumptions
 //
 // A MapFunc is quick, safe for concurrent use, and does not change its object,
-// which belongs to the cache. The woken pass reads a referenced object live or
+// which belongs to the cache. The woken reconcile reads a referenced object live or
 // from the informer that woke it: a second cache may still hold the old value.
 // One typed Get through a manager's client starts a full informer for that kind,
 // whatever was watched as metadata only.

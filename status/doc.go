@@ -28,7 +28,7 @@
 //
 // The copy was read from the server or its cache. What equals the copy is not
 // sent: if the copy is stale, a value that you set back to what it shows stays
-// as stored, until a later pass sees the difference. The client may get the
+// as stored, until a later reconcile sees the difference. The client may get the
 // object and patch its status. Any client will do, cached or not; wrap it in
 // client.WithFieldOwner to name the field manager. In a test use package
 // testenv: controller-runtime's fake client does not patch as a server does.

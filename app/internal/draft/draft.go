@@ -57,7 +57,7 @@ func (c Change[T]) Remainder(stored T) Change[T] {
 	return Change[T]{[]T{stored}, wanted}
 }
 
-// Status follows the saves of one pass. It is not safe for concurrent use.
+// Status follows the saves of one reconcile. It is not safe for concurrent use.
 type Status[T client.Object] struct {
 	read      T
 	saved     T

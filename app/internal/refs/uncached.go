@@ -21,7 +21,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/handler"
 )
 
-// syncTimeout bounds how long a new watch holds up a pass.
+// syncTimeout bounds how long a new watch holds up a reconcile.
 const syncTimeout = 10 * time.Second
 
 // uncached watches the references that the manager's cache lacks. Such an object

@@ -63,7 +63,7 @@ func NewPolicy(clock clock.PassiveClock, backoff RateLimiter) *Policy {
 	}
 }
 
-// For returns the schedule of an object that has had no pass.
+// For returns the schedule of an object that has had no reconcile.
 func (p *Policy) For(key reconcile.Request) Schedule { return Schedule{policy: p, key: key} }
 
 // Schedule says when one object runs next. It is not safe for concurrent use.
@@ -72,7 +72,7 @@ type Schedule struct {
 	key    reconcile.Request
 
 	changed    bool      // since the last hook started
-	unfinished bool      // the last pass left work
+	unfinished bool      // the last reconcile left work
 	applied    bool      // Apply has run in this process
 	generation int64     // of the last Apply
 	request    string    // the last run request that was handled
@@ -82,7 +82,7 @@ type Schedule struct {
 	waitingForCache bool
 	timer           time.Time // when the queue is to bring the object back
 
-	loop   *rate.Limiter // nil until a pass may have been part of a loop
+	loop   *rate.Limiter // nil until a reconcile may have been part of a loop
 	slowed bool
 }
 
@@ -93,7 +93,7 @@ func (s *Schedule) Reset() {
 	*s = s.policy.For(s.key)
 }
 
-// Requeued notes the result that a pass has given the queue.
+// Requeued notes the result that a reconcile has given the queue.
 func (s *Schedule) Requeued(next reconcile.Result) {
 	if s.timer = (time.Time{}); next.RequeueAfter > 0 {
 		s.timer = time.Now().Add(next.RequeueAfter)
@@ -119,7 +119,7 @@ func (s *Schedule) Applying(generation int64) {
 	s.changed, s.applied, s.generation, s.askedFor = false, true, generation, time.Time{}
 }
 
-// Concluded notes how a pass ended, and the run request that it handled, if any.
+// Concluded notes how a reconcile ended, and the run request that it handled, if any.
 func (s *Schedule) Concluded(finished bool, request string) {
 	s.unfinished = !finished
 	if request != "" {
@@ -182,7 +182,7 @@ func (s *Schedule) AfterApply(r Run) reconcile.Result {
 }
 
 // Asked schedules a run that a hook asked for. It names its priority, or it
-// would keep that of the current pass, which is low after a restart.
+// would keep that of the current reconcile, which is low after a restart.
 func Asked(delay time.Duration) reconcile.Result { return after(delay, normalPriority) }
 
 // Failed schedules a retry, behind fresh changes. A positive retryAfter is the
@@ -206,7 +206,7 @@ func (s *Schedule) Failed(retryAfter, period time.Duration) reconcile.Result {
 	return after(delay, retryPriority)
 }
 
-// Failing reports whether the last pass failed.
+// Failing reports whether the last reconcile failed.
 func (s *Schedule) Failing() bool { return s.failures > 0 }
 
 // Recovered resets the back-off.
@@ -250,7 +250,7 @@ func (s *Schedule) CountLoop() {
 	s.loop.Allow()
 }
 
-// Looping reports whether another such pass has to wait.
+// Looping reports whether another such reconcile has to wait.
 func (s *Schedule) Looping() bool { return s.loop != nil && s.loop.Tokens() < 1 }
 
 // SlowDown schedules the pass that had to wait. first is set once for each loop.

@@ -50,7 +50,7 @@ func TestAnAskedRunHasTheNormalPriorityAndRetriesGiveWay(t *testing.T) {
 	require.Equal(t, after(time.Minute, normalPriority), s.AfterApply(Run{Period: time.Hour, Asked: time.Minute}))
 	next, later := s.Until(now.Add(time.Hour))
 	require.True(t, later)
-	require.Equal(t, after(time.Minute, normalPriority), next, "a pass in between keeps the hook's request")
+	require.Equal(t, after(time.Minute, normalPriority), next, "a reconcile in between keeps the hook's request")
 	for range promptRetries {
 		require.Equal(t, retryPriority, *s.Failed(0, 0).Priority)
 	}

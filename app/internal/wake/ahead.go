@@ -10,12 +10,12 @@ import (
 // maxAhead bounds what is kept if no informer delivers the versions.
 const maxAhead = 64
 
-// Ahead holds the versions of one object that the server has shown a pass, and
+// Ahead holds the versions of one object that the server has shown a reconcile, and
 // the informer has yet to deliver. It tells the events of our own writes from
 // those of other writers. After a gap in a watch one event stands for many writes,
 // so it also knows what that event should have shown.
 //
-// The zero value is ready for use, by one pass and one informer at a time.
+// The zero value is ready for use, by one reconcile and one informer at a time.
 type Ahead struct {
 	mu       sync.Mutex
 	versions []Version // oldest first

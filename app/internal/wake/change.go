@@ -57,7 +57,7 @@ func objectMeta(obj metav1.ObjectMetaAccessor) *metav1.ObjectMeta {
 }
 
 // StatusUndone reports whether obj lacks a status field or a condition that
-// expected has, or differs in a condition that reports the outcome of a pass.
+// expected has, or differs in a condition that reports the outcome of a reconcile.
 // Another writer's additions, and its edits to other values, do not count.
 func StatusUndone(expected, obj client.Object) bool {
 	if statusdiff.Identical(expected, obj) {

@@ -7,7 +7,7 @@ import (
 	"sync/atomic"
 )
 
-// Reason is a set of causes for a pass.
+// Reason is a set of causes for a reconcile.
 type Reason uint32
 
 // The changes. Each must be followed by a hook, whether or not one is due.
@@ -53,7 +53,7 @@ func (r Reason) String() string {
 	return strings.Join(names, ",")
 }
 
-// Pending holds the reasons that no pass has taken yet. It is safe for
+// Pending holds the reasons that no reconcile has taken yet. It is safe for
 // concurrent use.
 type Pending struct{ reasons atomic.Uint32 }
 

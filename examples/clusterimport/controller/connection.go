@@ -33,7 +33,7 @@ func (r *reconciler) publish(ctx context.Context, cluster *v1alpha1.ManagedClust
 	return nil
 }
 
-// withdrawIfSeen trusts the cache: if that is behind, its event brings another pass.
+// withdrawIfSeen trusts the cache: if that is behind, its event brings another reconcile.
 func (r *reconciler) withdrawIfSeen(ctx context.Context, cluster *v1alpha1.ManagedCluster) error {
 	if _, err := r.connections.Get(ctx, connectionKey(cluster)); err != nil {
 		return client.IgnoreNotFound(err)
@@ -41,7 +41,7 @@ func (r *reconciler) withdrawIfSeen(ctx context.Context, cluster *v1alpha1.Manag
 	return r.withdraw(ctx, cluster)
 }
 
-// withdraw does not ask the cache, because after the clean-up no pass follows.
+// withdraw does not ask the cache, because after the clean-up no reconcile follows.
 func (r *reconciler) withdraw(ctx context.Context, cluster *v1alpha1.ManagedCluster) error {
 	key, connection := connectionKey(cluster), &corev1.ConfigMap{}
 	connection.Namespace, connection.Name = key.Namespace, key.Name

@@ -17,7 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
-// recheckPeriod is the longest time between passes. One that finds nothing to do
+// recheckPeriod is the longest time between reconciles. One that finds nothing to do
 // makes no request.
 const recheckPeriod = 10 * time.Minute
 
@@ -55,7 +55,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reco
 }
 
 // sync makes the connection follow the credentials, fills in the status, and
-// returns the time until the next pass.
+// returns the time until the next reconcile.
 func (r *reconciler) sync(ctx context.Context, cluster *v1alpha1.ManagedCluster) (time.Duration, error) {
 	tokenSecret, err := r.tokens.Get(ctx, client.ObjectKey{Namespace: cluster.Name, Name: v1alpha1.TokenSecret})
 	if client.IgnoreNotFound(err) != nil {
@@ -123,7 +123,7 @@ func report(cluster *v1alpha1.ManagedCluster, conditionType string, v verdict) {
 }
 
 // ignoreOutdated drops the errors that mean that our copy is out of date. The
-// event for the newer state brings another pass.
+// event for the newer state brings another reconcile.
 func ignoreOutdated(err error) error {
 	if errors.Is(err, finalizer.ErrGone) || errors.Is(err, finalizer.ErrReplaced) || errors.Is(err, finalizer.ErrDeleting) {
 		return nil

@@ -31,7 +31,7 @@ func setUp(ctx context.Context, mgr manager.Manager) error {
 	if err := mgr.AddReadyzCheck("clusters", synced(clusters.HasSynced)); err != nil {
 		return err
 	}
-	// There is no generation filter. A pass may work from a copy that lacks our
+	// There is no generation filter. A reconcile may work from a copy that lacks our
 	// last status write, and the event for that write is what puts it right.
 	b := builder.ControllerManagedBy(mgr).
 		Named(name).
