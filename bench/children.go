@@ -139,10 +139,11 @@ func runAll(ctx context.Context, repeats int, runs ...childrenRun) ([][]children
 }
 
 func measureChildren(ctx context.Context, s settings) ([]line, error) {
-	const ours, floor, byHand, everyPass, flux = 0, 1, 2, 3, 4
+	const ours, floor, watched, byHand, everyPass, flux = 0, 1, 2, 3, 4, 5
 	runs := []childrenRun{
 		ours:      {who: kitChildren(), idlePasses: s.operations / 10, prune: true},
 		floor:     {who: bareApplies(), onlyCreate: true},
+		watched:   {who: watchedApplies(), onlyCreate: true},
 		byHand:    {who: createOrUpdate(), idlePasses: s.operations / 10},
 		everyPass: {who: applyEveryPass()},
 		flux:      {who: fluxSSA()},
@@ -170,6 +171,7 @@ func measureChildren(ctx context.Context, s settings) ([]line, error) {
 	}
 	create := func(r childrenResult) float64 { return r.createTime.Seconds() }
 	compare("time to create all, s", create, floor, atMostTimes(1.1))
+	compare("time to create all, s", create, watched, target{})
 	compare("time to create all, s", create, flux, atMostTimes(0.6))
 	compare("time to create all, s", create, byHand, target{})
 	restart := func(r childrenResult) float64 { return r.restartTime.Seconds() }

@@ -24,7 +24,7 @@ type parent struct {
 	client  client.Client
 	write   writeChildren
 	payload string
-	counter *testenv.Counter
+	counter *counter
 	stop    func() error
 
 	handled      []atomic.Int64 // the last generation of each owner that a reconcile finished

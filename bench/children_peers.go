@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/children"
@@ -144,6 +145,16 @@ func bareApplies() childWriter {
 			}
 			return nil
 		}, nil
+	}}
+}
+
+// watchedApplies shows what watches add to the floor. Their events requeue nothing.
+func watchedApplies() childWriter {
+	return childWriter{"bare applies, with watches", func(mgr manager.Manager, b *builder.Builder) (writeChildren, error) {
+		for _, kind := range childKinds() {
+			b.Watches(kind, handler.Funcs{})
+		}
+		return bareApplies().setUp(mgr, b)
 	}}
 }
 

@@ -78,13 +78,13 @@ func (c *cluster) newNamespace(ctx context.Context) (string, error) {
 // rate limit, as with controller-runtime's own configuration loader. The cache
 // spans all namespaces: one for a single namespace asks the REST mapper on each
 // Get, which costs more than a whole idle reconcile and would hide any difference.
-func (c *cluster) newManager(workers int) (manager.Manager, *testenv.Counter, error) {
-	cfg, counter := testenv.Count(c.Config())
+func (c *cluster) newManager(workers int) (manager.Manager, *counter, error) {
+	cfg, requests := counted(c.Config())
 	mgr, err := manager.New(cfg, manager.Options{
 		Scheme:     c.user.Scheme(),
 		Client:     client.Options{FieldOwner: "operator"},
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{MaxConcurrentReconciles: workers, SkipNameValidation: new(true)},
 	})
-	return mgr, counter, err
+	return mgr, requests, err
 }

@@ -12,8 +12,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-
-	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // operator is a running contender. It must be the only one on its server.
@@ -21,7 +19,7 @@ type operator struct {
 	namespace  string
 	reconciler reconcile.Reconciler
 	cache      cache.Cache
-	counter    *testenv.Counter
+	counter    *counter
 	stop       func() error
 
 	begun, ended atomic.Int64 // reconciles
