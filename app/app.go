@@ -88,8 +88,8 @@ func (a *App[T]) setUp() error {
 	if a.opts.ProgressInterval < 0 {
 		return errors.New("Options.ProgressInterval is negative")
 	}
-	if a.opts.OnLeave != HandOver && a.opts.OnLeave != CleanUp {
-		return errors.New("Options.OnLeave is neither HandOver nor CleanUp")
+	if a.opts.OnLeave != LeaveHandOver && a.opts.OnLeave != LeaveCleanup {
+		return errors.New("Options.OnLeave is neither LeaveHandOver nor LeaveCleanup")
 	}
 	a.opts.ProgressInterval = cmp.Or(a.opts.ProgressInterval, time.Second)
 	if a.opts.Clock == nil {

@@ -64,7 +64,7 @@ func ExampleLeavePolicy() {
 		Manages: func(w *Widget) bool { return w.Labels["example.com/class"] == "internal" },
 		Apply:   apply,
 		Cleanup: cleanup,
-	}, app.Options{Finalizer: "example.com/internal", OnLeave: app.CleanUp})
+	}, app.Options{Finalizer: "example.com/internal", OnLeave: app.LeaveCleanup})
 	if err != nil {
 		log.Fatal(err)
 	}

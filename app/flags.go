@@ -15,7 +15,8 @@ import (
 )
 
 // Flags are the settings that most operators take on their command line. The zero
-// value opens no port and holds no Lease, as suits a test.
+// value opens no port and holds no Lease, as suits a test. The defaults below are
+// those of the zero value.
 type Flags struct {
 	// LeaderElect reconciles only while holding a Lease. Off by default.
 	LeaderElect bool
@@ -36,6 +37,9 @@ type Flags struct {
 // Bind adds --leader-elect, --metrics-bind-address, --health-probe-bind-address and
 // --watch-label-selector to fs. It adds --kubeconfig too, unless controller-runtime
 // has, as it does for flag.CommandLine.
+//
+// It sets the first three to their defaults on the command line: no Lease, no
+// metrics, and probes on :8081.
 func (f *Flags) Bind(fs *flag.FlagSet) {
 	fs.BoolVar(&f.LeaderElect, "leader-elect", false, "reconcile only while holding a Lease in the Pod's or the kubeconfig's namespace")
 	fs.StringVar(&f.MetricsBindAddress, "metrics-bind-address", "0", "address of /metrics; 0 turns it off")
@@ -73,7 +77,7 @@ func (f *Flags) Config() (*rest.Config, error) {
 	return cfg, nil
 }
 
-// NewManager is manager.New with the flags in place of the same settings of opts.
+// NewManager is manager.New with the settings of flags, which opts must leave unset.
 // The selector divides the objects of the given kinds, which must be installed.
 //
 // The manager has a liveness check, and the readiness check of [MonitorWatches]
@@ -81,6 +85,9 @@ func (f *Flags) Config() (*rest.Config, error) {
 func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...client.Object) (manager.Manager, error) {
 	if cfg == nil {
 		return nil, errors.New("create the manager: the config is nil")
+	}
+	if opts.LeaderElection || cmp.Or(opts.LeaderElectionNamespace, opts.Metrics.BindAddress, opts.HealthProbeBindAddress) != "" {
+		return nil, errors.New("create the manager: set leader election, its namespace and the addresses of metrics and probes in the flags, not in the options")
 	}
 	opts.LeaderElection, opts.LeaderElectionNamespace = flags.LeaderElect, flags.LeaderElectionNamespace
 	opts.Metrics.BindAddress, opts.HealthProbeBindAddress = cmp.Or(flags.MetricsBindAddress, "0"), flags.HealthProbeBindAddress

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
@@ -57,6 +58,15 @@ func TestFlagsPutTheLeaseInTheNamespaceOfTheKubeconfig(t *testing.T) {
 	require.NoError(t, os.Remove(path))
 	_, err = flags.Config()
 	assert.ErrorContains(t, err, "--kubeconfig")
+}
+
+func TestFlagsOverrideNoOptionInSilence(t *testing.T) {
+	for _, opts := range []manager.Options{
+		{LeaderElection: true}, {LeaderElectionNamespace: "team"}, {HealthProbeBindAddress: ":1"}, {Metrics: metricsserver.Options{BindAddress: ":1"}},
+	} {
+		_, err := app.NewManager(&rest.Config{Host: "https://127.0.0.1:1"}, app.Flags{}, opts)
+		assert.ErrorContains(t, err, "in the flags")
+	}
 }
 
 func TestFlagsRefuseASelectorThatCannotWork(t *testing.T) {

@@ -29,7 +29,7 @@ func TestAnotherControllersObjectGetsNoHookFinalizerOrStatus(t *testing.T) {
 		Manages:  isHere,
 		Validate: func(*Widget) error { return errors.New("not for us to say") },
 		Apply:    succeed, Cleanup: succeed,
-	}, app.Options{OnLeave: app.CleanUp})
+	}, app.Options{OnLeave: app.LeaveCleanup})
 	require.Zero(t, f.pass())
 	f.Delete("w")
 	require.Zero(t, f.pass())
@@ -40,7 +40,7 @@ func TestAnotherControllersObjectGetsNoHookFinalizerOrStatus(t *testing.T) {
 func TestAPanicInManagesWritesNothingAndIsRetried(t *testing.T) {
 	f := newFixture(t)
 	f.Create("w", ours)
-	f.startByHand(hooks{Manages: func(*Widget) bool { panic("oops") }, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.CleanUp})
+	f.startByHand(hooks{Manages: func(*Widget) bool { panic("oops") }, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.LeaveCleanup})
 	require.Positive(t, f.pass())
 	f.RequireCost(0, 0)
 	require.Contains(t, fmt.Sprint(f.logs.all()), "oops")
@@ -53,10 +53,10 @@ func TestAnObjectThatLeavesIsHandedOverOrCleanedUp(t *testing.T) {
 		policy   app.LeavePolicy
 		cause    error
 	}{
-		{"Manages, hand over", false, app.HandOver, app.ErrNotManaged},
-		{"Manages, clean up", false, app.CleanUp, app.ErrNotManaged},
-		{"selector, hand over", true, app.HandOver, app.ErrDeleted},
-		{"selector, clean up", true, app.CleanUp, app.ErrDeleted},
+		{"Manages, hand over", false, app.LeaveHandOver, app.ErrNotManaged},
+		{"Manages, clean up", false, app.LeaveCleanup, app.ErrNotManaged},
+		{"selector, hand over", true, app.LeaveHandOver, app.ErrDeleted},
+		{"selector, clean up", true, app.LeaveCleanup, app.ErrDeleted},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			f := newFixture(t)
@@ -95,7 +95,7 @@ func TestAnObjectThatLeavesIsHandedOverOrCleanedUp(t *testing.T) {
 			require.ErrorIs(t, receive(t, cause), tc.cause)
 			f.await(func(w *Widget) bool { return w.Status.ID == "external" })
 
-			if tc.policy == app.CleanUp {
+			if tc.policy == app.LeaveCleanup {
 				f.await(noFinalizer)
 				require.Equal(t, []string{"external", "external", "external"}, cleaned.all())
 			}
@@ -104,7 +104,7 @@ func TestAnObjectThatLeavesIsHandedOverOrCleanedUp(t *testing.T) {
 			}
 			f.settle()
 			require.Empty(t, f.Get("w").Status.Conditions, "no outcome is written to another's object")
-			if tc.policy == app.HandOver {
+			if tc.policy == app.LeaveHandOver {
 				require.Equal(t, []string{ours}, f.Get("w").Finalizers)
 				require.Empty(t, cleaned.all())
 			}
@@ -119,7 +119,7 @@ func TestAnObjectThatLeftWhileTheOperatorWasDownIsCleanedUp(t *testing.T) {
 	f := newFixture(t)
 	f.Create("w", ours)
 	f.Patch("w", moveAway)
-	f.start(hooks{Manages: isHere, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.CleanUp})
+	f.start(hooks{Manages: isHere, Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.LeaveCleanup})
 	f.await(noFinalizer)
 	require.EqualValues(t, 1, f.cleanups.Load())
 }

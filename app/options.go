@@ -30,7 +30,7 @@ type Options struct {
 	FormerFinalizers []string
 	// OnLeave says what happens to an object that still exists but is no longer
 	// this controller's, by [Hooks.Manages] or by the cache's selector. The default
-	// is [HandOver].
+	// is [LeaveHandOver].
 	OnLeave LeavePolicy
 
 	// RefKinds are the kinds that Refs may name. By default there are none.
@@ -73,16 +73,16 @@ type Options struct {
 type LeavePolicy int
 
 const (
-	// HandOver leaves the finalizer, and all that Apply made, to the controller that
-	// takes the object on. That one must know the finalizer, as shards of one
+	// LeaveHandOver leaves the finalizer, and all that Apply made, to the controller
+	// that takes the object on. That one must know the finalizer, as shards of one
 	// operator do. If none takes it on, the object cannot finish deleting.
-	HandOver LeavePolicy = iota
-	// CleanUp runs Cleanup and removes the finalizer, as for a deletion, but does not
-	// call Report. No other controller may use the same finalizer.
+	LeaveHandOver LeavePolicy = iota
+	// LeaveCleanup runs Cleanup and removes the finalizer, as for a deletion, but does
+	// not call Report. No other controller may use the same finalizer.
 	//
 	// After [Hooks.Manages] this holds through restarts. An object that leaves the
 	// cache's selector is cleaned up only by the process that saw it leave.
-	CleanUp
+	LeaveCleanup
 )
 
 // RefKind is a kind that Refs may name.
@@ -93,9 +93,11 @@ type RefKind struct {
 	// MetadataOnly caches no more than the metadata, as is right for Secrets.
 	// Hooks must then read the kind through the manager's API reader: one Get
 	// through its client would start a second, full cache, which can be behind.
+	// The metadata includes the annotation in which kubectl apply stores the data.
 	MetadataOnly bool
 	// Optional lets the kind be absent, at the start or later. Its metadata is then
-	// watched in all namespaces, apart from the manager's cache, so hooks must read
-	// it through the API reader. By default an absent kind stops the controller's start.
+	// watched in all namespaces, apart from the manager's cache and without the
+	// annotations, so hooks must read it through the API reader. By default an
+	// absent kind stops the controller's start.
 	Optional bool
 }

@@ -91,7 +91,7 @@ func (p *pass[T]) runHooks(ctx context.Context, s situation) {
 func (p *pass[T]) act(ctx context.Context, s situation) {
 	a, hooks := p.app, &p.app.hooks
 	s.unmanaged = s.unmanaged || !hooks.manages(p.read)
-	s.handOver, s.cleanup = a.opts.OnLeave == HandOver, hooks.Cleanup != nil
+	s.handOver, s.cleanup = a.opts.OnLeave == LeaveHandOver, hooks.Cleanup != nil
 	s.deleting, s.finalizer = p.read.GetDeletionTimestamp() != nil, a.hasFinalizer(p.read)
 	p.foreign = s.unmanaged
 	refsErr := p.trackRefs(ctx, s.unmanaged && s.step() == stepNothing)

@@ -74,7 +74,7 @@ func (p *pass[T]) observe(ctx context.Context) (situation, error) {
 // that means a clean-up.
 func (p *pass[T]) observeOutsideCache(ctx context.Context) situation {
 	a, r := p.app, p.record
-	if a.opts.OnLeave != CleanUp {
+	if a.opts.OnLeave != LeaveCleanup {
 		return situation{absent: true}
 	}
 	uid, left := r.interrupts.allowCleanupOutsideCache()

@@ -37,7 +37,7 @@ func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
 		"For is a nil":          newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{For: (*unstructured.Unstructured)(nil)}),
 		"[0] has no Object":     newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: (*corev1.Secret)(nil)}}}),
 		"has Secret twice":      newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}, {Object: &corev1.Secret{}}}}),
-		"neither HandOver":      newError(f, hooks{}, app.Options{OnLeave: 7}),
+		"neither LeaveHandOver": newError(f, hooks{}, app.Options{OnLeave: 7}),
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -118,7 +118,7 @@ func (h objectEvents[T]) banFor(obj T) ban {
 			b.apply = ErrNotManaged
 		}
 		switch leaving := deleting || unmanaged; {
-		case unmanaged && h.opts.OnLeave == HandOver:
+		case unmanaged && h.opts.OnLeave == LeaveHandOver:
 			b.cleanup = ErrNotManaged
 		case leaving && ask(h.hooks.Orphan, obj):
 			b.cleanup = ErrCanceled

@@ -132,7 +132,7 @@ func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
 		}
 	}
 	// The initial list needs no lower priority: it is over before the first
-	// pass, and so before anything refers to it.
+	// reconcile, and so before anything refers to it.
 	return ctrlhandler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, q Queue) { changed(e.Object, q) },
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q Queue) { changed(e.Object, q) },
