@@ -36,8 +36,9 @@ type Options struct {
 	// once it exists.
 	Kinds []client.Object
 	// Readiness replaces the check of a kind, for which the default is kstatus. A
-	// check gets the type that is in Kinds, and must not modify the object. It is
-	// not asked about a status that describes an earlier generation.
+	// check gets what [Result.Object] holds, so only the metadata of a Secret or
+	// ConfigMap, and must not modify it. It is not asked about a status that
+	// describes an earlier generation.
 	Readiness map[client.Object]func(client.Object) Readiness
 	// Namespaces limits the watches, and so the children, to these namespaces. The
 	// default is all, whatever the manager's cache has.
@@ -49,10 +50,12 @@ type Options struct {
 	// children with Create and Update. Their fields, and those written in that way
 	// under FieldManager, are taken over. By default there are none.
 	FormerFieldManagers []string
-	// Labels mark the children, in place of the label that holds the owner's UID.
-	// Give those that an earlier release put on all children, so that they are
-	// found. [Applier.Delete] must then list the children of all owners.
-	Labels map[string]string
+	// MatchLabels mark the children and select them for the watches, in place of
+	// the label that holds the owner's UID. Give those that an earlier release put on
+	// all children, so that they are found. They must not change between releases,
+	// or older children are not pruned. [Applier.Delete] must then list the children
+	// of all owners.
+	MatchLabels map[string]string
 
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
@@ -113,11 +116,11 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 		return fmt.Errorf("the owner: %w", err)
 	}
 	a.marks = marks.Scheme{
-		Domain: opts.Domain, Labels: maps.Clone(opts.Labels), OwnerKind: ownerKind.gvk, OwnerNamespaced: ownerKind.namespaced,
+		Domain: opts.Domain, Labels: maps.Clone(opts.MatchLabels), OwnerKind: ownerKind.gvk, OwnerNamespaced: ownerKind.namespaced,
 		Managers: append([]string{a.manager}, opts.FormerFieldManagers...),
 	}
 	if a.selector, err = a.marks.Selector(); err != nil {
-		return fmt.Errorf("Options.Labels: %w", err)
+		return fmt.Errorf("Options.MatchLabels: %w", err)
 	}
 	if err := a.setUpKinds(opts); err != nil {
 		return err
@@ -143,6 +146,9 @@ func (a *Applier) setUpKinds(opts Options) error {
 		k, err := a.kindOf(obj)
 		if err != nil {
 			return fmt.Errorf("Options.Readiness: %w", err)
+		}
+		if k.check != nil {
+			return fmt.Errorf("Options.Readiness has %s twice", k.gvk.GroupKind())
 		}
 		if check != nil {
 			k.check = func(obj client.Object) readiness.Result { return readiness.Result(check(obj)) }

@@ -38,7 +38,7 @@ func requireCounts(t *testing.T, e *env) {
 			{Object: deployment("a", "shop:"+v)},
 			{Object: svc},
 			{Object: &corev1.Secret{ObjectMeta: named("a"), StringData: map[string]string{"k": v}}},
-			{Config: corev1ac.ConfigMap("a", "").WithData(map[string]string{"k": v})},
+			{ApplyConfiguration: corev1ac.ConfigMap("a", "").WithData(map[string]string{"k": v})},
 			{Object: custom("Plain", "a", map[string]any{"version": v, "size": 1, "none": nil})},
 		}
 	}
@@ -304,24 +304,24 @@ func TestAMistakeIsAnErrorBeforeAnyWrite(t *testing.T) {
 	foreign.OwnerReferences = []metav1.OwnerReference{{UID: "other", Controller: new(true)}}
 	elsewhere.Namespace = "default"
 	for want, child := range map[string]children.Child{
-		"not in Options.Kinds":      {Object: service("b")},
-		"not in Options.Namespaces": {Object: elsewhere},
-		"in the list twice":         {Object: here(e, configMap("a"))},
-		"needs a valid name":        {Object: configMap("")},
-		`has "../b"`:                {Object: configMap("../b")},
-		"either Object or Config":   {},
-		"is nil":                    {Object: (*corev1.ConfigMap)(nil)},
-		"another controller":        {Object: foreign},
-		"run again":                 {Object: expiring},
-		"with Once":                 {Object: c, Once: true, Recreate: true},
-		"needs Recreate":            {Object: c, KeepPods: true},
-		"no PrunePolicy":            {Object: c, Prune: "Never"},
-		"paths like":                {Object: d, HandOver: []string{"/spec/replicas"}},
-		"through a list":            {Object: d, HandOver: []string{"spec.template.spec.containers.image"}},
-		"no Pod template":           {Object: c, RestartOn: map[string]client.Object{"a": configMap("a")}},
-		"ConfigMap or a Secret":     {Object: d, RestartOn: map[string]client.Object{"a": d}},
-		"name for an annotation":    {Object: d, RestartOn: map[string]client.Object{"a b": c}},
-		"later stage":               {Object: d, Stage: -1, RestartOn: map[string]client.Object{"a": configMap("a")}},
+		"not in Options.Kinds":                {Object: service("b")},
+		"not in Options.Namespaces":           {Object: elsewhere},
+		"in the list twice":                   {Object: here(e, configMap("a"))},
+		"needs a valid name":                  {Object: configMap("")},
+		`has "../b"`:                          {Object: configMap("../b")},
+		"either Object or ApplyConfiguration": {},
+		"is nil":                              {Object: (*corev1.ConfigMap)(nil)},
+		"another controller":                  {Object: foreign},
+		"run again":                           {Object: expiring},
+		"with Once":                           {Object: c, Once: true, Recreate: true},
+		"needs Recreate":                      {Object: c, KeepPods: true},
+		"no PrunePolicy":                      {Object: c, Prune: "Never"},
+		"paths like":                          {Object: d, HandOver: []string{"/spec/replicas"}},
+		"through a list":                      {Object: d, HandOver: []string{"spec.template.spec.containers.image"}},
+		"no Pod template":                     {Object: c, RestartOn: map[string]client.Object{"a": configMap("a")}},
+		"ConfigMap or a Secret":               {Object: d, RestartOn: map[string]client.Object{"a": d}},
+		"name for an annotation":              {Object: d, RestartOn: map[string]client.Object{"a b": c}},
+		"later stage":                         {Object: d, Stage: -1, RestartOn: map[string]client.Object{"a": configMap("a")}},
 	} {
 		state, err := e.try(list{{Object: configMap("a")}, child})
 		assert.False(t, state.Ready())
@@ -344,13 +344,16 @@ func TestAMistakeIsAnErrorBeforeAnyWrite(t *testing.T) {
 func TestAMistakeInSetUpIsAnError(t *testing.T) {
 	e := prepare(t)
 	mgr, kinds := e.cluster(), []client.Object{&corev1.Secret{}}
+	ready := func(client.Object) children.Readiness { return children.Readiness{Ready: true} }
+	twoChecks := map[client.Object]func(client.Object) children.Readiness{&corev1.Secret{}: ready, &corev1.Secret{}: ready}
 	for want, opts := range map[string]children.Options{
+		"Readiness has":        {Domain: domain, Kinds: kinds, Readiness: twoChecks},
 		"Options.Domain":       {Kinds: kinds},
 		"Kinds is empty":       {Domain: domain},
 		"twice":                {Domain: domain, Kinds: append(kinds, kinds...)},
 		"is nil":               {Domain: domain, Kinds: []client.Object{nil}},
 		"Missing":              {Domain: domain, Kinds: []client.Object{custom("Missing", "", nil)}},
-		"Options.Labels":       {Domain: domain, Kinds: kinds, Labels: map[string]string{"a": "b,c"}},
+		"Options.MatchLabels":  {Domain: domain, Kinds: kinds, MatchLabels: map[string]string{"a": "b,c"}},
 		"Options.Namespaces":   {Domain: domain, Kinds: kinds, Namespaces: []string{""}},
 		"Options.FieldManager": {Domain: domain, Kinds: kinds, FieldManager: "\n"},
 		"Options.Readiness":    {Domain: domain, Kinds: kinds, Readiness: map[client.Object]func(client.Object) children.Readiness{&corev1.Pod{}: nil}},

@@ -11,8 +11,8 @@ type Child struct {
 	// name. Its namespace defaults to the owner's. It is not modified, and its
 	// status is ignored.
 	Object client.Object
-	// Config is the child as an apply configuration, in place of Object.
-	Config runtime.ApplyConfiguration
+	// ApplyConfiguration is the child in that form, in place of Object.
+	ApplyConfiguration runtime.ApplyConfiguration
 
 	// Once creates the child if it is missing, and never changes its contents. It
 	// is for generated values, such as a password. [Applier.Read] gets the value
@@ -47,7 +47,8 @@ type Child struct {
 
 // PrunePolicy says whether a child that is no longer wanted is deleted. By
 // default it is, unless it is a PersistentVolumeClaim, a Namespace or a
-// CustomResourceDefinition.
+// CustomResourceDefinition. The garbage collector still deletes such a child with
+// its owner, if it has an owner reference.
 type PrunePolicy string
 
 const (

@@ -57,6 +57,19 @@ func (is items) inOrder() []*item {
 
 // check finds the mistakes in a list, before anything is written.
 func (p *pass) check(list []Child) (items, error) {
+	all, err := p.locateAll(list)
+	if err != nil {
+		return nil, err
+	}
+	for _, it := range all {
+		if err := cmp.Or(p.checkOptions(it), p.findConfigs(it, all), checkContents(it)); err != nil {
+			return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, it.result().name(), err)
+		}
+	}
+	return all, nil
+}
+
+func (p *pass) locateAll(list []Child) (items, error) {
 	all := make(items, len(list))
 	for i, child := range list {
 		it, err := p.newItem(child)
@@ -68,20 +81,15 @@ func (p *pass) check(list []Child) (items, error) {
 		}
 		it.index, all[it.key] = i, it
 	}
-	for _, it := range all {
-		if err := cmp.Or(p.checkOptions(it), p.findConfigs(it, all), checkContents(it)); err != nil {
-			return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, it.result().name(), err)
-		}
-	}
 	return all, nil
 }
 
 func (p *pass) newItem(child Child) (it *item, err error) {
-	if (child.Object == nil) == (child.Config == nil) {
-		return nil, errors.New("set either Object or Config")
+	if (child.Object == nil) == (child.ApplyConfiguration == nil) {
+		return nil, errors.New("set either Object or ApplyConfiguration")
 	}
-	if child.Config != nil {
-		if child.Object, err = intent.Decode(child.Config); err != nil {
+	if child.ApplyConfiguration != nil {
+		if child.Object, err = intent.Decode(child.ApplyConfiguration); err != nil {
 			return nil, err
 		}
 	}

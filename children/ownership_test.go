@@ -105,11 +105,11 @@ func TestAdoptingAnotherObjectIsAChoice(t *testing.T) {
 
 func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
 	e := prepare(t, &appsv1.StatefulSet{}, &corev1.Service{}, &corev1.Secret{}, &batchv1.Job{})
-	e.opts.Labels, e.opts.FormerFieldManagers = map[string]string{"managed-by": e.Namespace}, []string{"manager"}
+	e.opts.MatchLabels, e.opts.FormerFieldManagers = map[string]string{"managed-by": e.Namespace}, []string{"manager"}
 	set, svc, token := statefulSet("a", "shop:1"), service("a"), password("a")
 	for _, obj := range []client.Object{set, svc, token, job("a", "shop:1"), service("dropped")} {
 		obj = here(e, obj)
-		obj.SetLabels(e.opts.Labels)
+		obj.SetLabels(e.opts.MatchLabels)
 		obj.SetOwnerReferences(e.ownerReference())
 		require.NoError(t, server.Client().Create(t.Context(), obj, client.FieldOwner("manager")))
 	}
@@ -122,7 +122,7 @@ func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
 	assert.Equal(t, before.Generation, stored(e, set).Generation)
 	assert.Equal(t, address, stored(e, svc).Spec)
 	assert.Equal(t, token.Data, stored(e, token).Data)
-	assert.Equal(t, e.opts.Labels, stored(e, token).Labels)
+	assert.Equal(t, e.opts.MatchLabels, stored(e, token).Labels)
 	e.requireRest(l)
 
 	set.Spec.Template.Spec.Containers[0].Env = nil
@@ -209,7 +209,7 @@ func TestOnlyPruneDeletesAfterAFailure(t *testing.T) {
 	e.apply(listOf(configMap("a", "k", "v"), configMap("b")))
 	_, err := e.try(listOf(create(e, configMap("theirs"))))
 	require.Error(t, err)
-	state, err := e.kids.Prune(t.Context(), e.owner, listOf(configMap("a")))
+	state, err := e.kids.Prune(t.Context(), e.owner, list{{Object: configMap("a"), KeepPods: true}}) // which Apply would refuse
 	require.NoError(t, err)
 	assert.Equal(t, []children.Action{pruned}, actions(state))
 	assert.Equal(t, "v", stored(e, configMap("a")).Data["k"])

@@ -14,10 +14,11 @@ import (
 
 // Apply makes the children of owner match list, which must be complete.
 //
-// A mistake in the list is [ErrInvalid]. Otherwise the state has a result for
-// each child, and the error joins those of the children that failed. A failure
-// does not stop the rest of its stage. Children that have left the list are
-// deleted only if none failed or is waiting.
+// The state is nil if the call was refused before any write, as for a mistake in
+// the list, which is [ErrInvalid]. Otherwise it has a result for each child, and
+// the error joins those of the children that failed. A failure does not stop the
+// rest of its stage. Children that have left the list are deleted only if none
+// failed or is waiting.
 func (a *Applier) Apply(ctx context.Context, owner client.Object, list []Child) (State, error) {
 	return a.run(ctx, owner, list, false)
 }

@@ -15,14 +15,14 @@ import (
 )
 
 // Prune deletes the children of owner that are not in keep, and applies nothing.
-// Only the kinds and names in keep count. Use it when a child must go although
-// the others cannot be built or applied at present.
+// Only the kinds, namespaces and names in keep count. Use it when a child must go
+// although the others cannot be built or applied at present.
 func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) (State, error) {
 	p, err := a.newPass(owner)
 	if err != nil {
 		return nil, err
 	}
-	all, err := p.check(keep)
+	all, err := p.locateAll(keep)
 	if err != nil {
 		return nil, err
 	}

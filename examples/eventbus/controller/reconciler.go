@@ -41,7 +41,7 @@ func setUp(mgr ctrl.Manager) error {
 	applier, err := children.New(mgr, &v1alpha1.EventBus{}, children.Options{
 		Domain:       v1alpha1.Group,
 		Kinds:        []client.Object{&corev1.Secret{}, &corev1.Service{}, &appsv1.StatefulSet{}},
-		Labels:       map[string]string{managedByLabel: name},
+		MatchLabels:  map[string]string{managedByLabel: name},
 		FieldManager: name,
 	})
 	if err != nil {
