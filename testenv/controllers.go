@@ -26,7 +26,7 @@ const (
 	// otherwise. It writes their status, and creates no Pods.
 	Rollouts
 
-	// AllControllers is all of the above.
+	// AllControllers is these three, also in a release that has more.
 	AllControllers = GarbageCollection | NamespaceDeletion | Rollouts
 )
 

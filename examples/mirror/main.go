@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"os"
 
-	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
 	ctrl "sigs.k8s.io/controller-runtime"
 
@@ -30,9 +29,8 @@ func main() {
 		os.Exit(2)
 	}
 
-	logger := logr.FromSlogHandler(slog.NewJSONHandler(os.Stderr, nil))
-	ctrl.SetLogger(logger)
-	klog.SetLogger(logger)
+	klog.SetSlogLogger(slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	ctrl.SetLogger(klog.Background())
 
 	cfg, err := flags.Config()
 	if err == nil {
@@ -40,7 +38,7 @@ func main() {
 	}
 	// A signal that interrupts the start is no failure. A shutdown that times out is.
 	if err != nil && !errors.Is(err, context.Canceled) {
-		logger.Error(err, "The operator failed")
+		ctrl.Log.Error(err, "The operator failed")
 		os.Exit(1)
 	}
 }

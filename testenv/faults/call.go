@@ -41,8 +41,9 @@ func processOf(contexts ...context.Context) (_ *process, err error) {
 //
 // The context must be, or derive from, the one that [Scenario.Operator] was
 // given, since it tells a crashed operator from its successor; any other fails
-// the sweep. The one that a manager passes to Reconcile does so only if the
-// manager comes from [Manager], or its BaseContext says so.
+// every sweep that is running in the process. The one that a manager passes to
+// Reconcile derives from it only if the manager comes from [Manager], or its
+// BaseContext says so.
 func Call(ctx context.Context, name string, do func() error) error {
 	p, err := processOf(ctx)
 	if err != nil {

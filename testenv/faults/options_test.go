@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -24,6 +25,16 @@ func TestALongerQuietCatchesADuplicateBehindATimer(t *testing.T) {
 		})
 	}, Options{Quiet: 2 * time.Second})
 	require.ErrorContains(t, s.record(t.Context()), "found the duplicate")
+}
+
+func TestAMaskedFieldIsNotCompared(t *testing.T) {
+	t.Parallel()
+	const point = "create/lag/patch_widgets.status_ns_a" // where the token changes
+	all := sweepVerdicts(t, widgetScenario(reconciler.trustsItsCache, false, withoutChecks(createOnly)), Options{
+		Skip: func(at Point) bool { return at.String() != point },
+		Mask: func(u *unstructured.Unstructured) { unstructured.RemoveNestedField(u.Object, "status") },
+	})
+	require.Equal(t, verdicts{point: nil}, all)
 }
 
 func TestWritesToAnIgnoredResourceAreNotPoints(t *testing.T) {
