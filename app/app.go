@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -30,6 +31,7 @@ type App[T client.Object] struct {
 	hooks Hooks[T]
 	opts  Options
 	empty T
+	gvk   schema.GroupVersionKind
 
 	cache, live client.Reader
 	client      client.Client
@@ -77,11 +79,11 @@ func (a *App[T]) setUp() error {
 	if a.mgr == nil {
 		return errors.New("the manager is nil")
 	}
-	kind, err := a.setUpKind()
-	if err != nil {
+	var err error
+	if a.gvk, err = a.setUpKind(); err != nil {
 		return err
 	}
-	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(kind))
+	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(a.gvk.Kind))
 	if err := errors.Join(a.setUpHooks(), a.checkFinalizers(), a.setUpRefs()); err != nil {
 		return err
 	}
@@ -110,26 +112,26 @@ func (a *App[T]) setUp() error {
 	return a.mgr.Add(manager.RunnableFunc(a.saveAtShutdown))
 }
 
-func (a *App[T]) setUpKind() (string, error) {
+func (a *App[T]) setUpKind() (gvk schema.GroupVersionKind, err error) {
 	if t := reflect.TypeFor[T](); t.Kind() != reflect.Pointer {
-		return "", errors.New("the type must be a pointer to an API struct")
+		return gvk, errors.New("the type must be a pointer to an API struct")
 	} else if a.opts.For == nil {
 		a.empty = reflect.New(t.Elem()).Interface().(T)
 	} else if isNil(a.opts.For) {
-		return "", fmt.Errorf("Options.For is a nil %T", a.opts.For)
+		return gvk, fmt.Errorf("Options.For is a nil %T", a.opts.For)
 	} else if obj, ok := a.opts.For.(T); ok {
 		a.empty = clone(obj)
 	} else {
-		return "", fmt.Errorf("Options.For is a %T", a.opts.For)
+		return gvk, fmt.Errorf("Options.For is a %T", a.opts.For)
 	}
-	gvk, err := apiutil.GVKForObject(a.empty, a.mgr.GetScheme())
+	gvk, err = apiutil.GVKForObject(a.empty, a.mgr.GetScheme())
 	if err != nil {
-		return "", fmt.Errorf("add the type to the manager's scheme or, if it is unstructured, set Options.For: %w", err)
+		return gvk, fmt.Errorf("add the type to the manager's scheme or, if it is unstructured, set Options.For: %w", err)
 	}
 	if !statusdiff.Has(a.empty) {
-		return "", errors.New(`the type has no field tagged json:"status"`)
+		return gvk, errors.New(`the type has no field tagged json:"status"`)
 	}
-	return gvk.Kind, nil
+	return gvk, nil
 }
 
 func (a *App[T]) setUpHooks() error {

@@ -18,7 +18,7 @@ func (p *pass[T]) validate(ctx context.Context, refsErr error) (o Outcome, inval
 	if hooks.Validate != nil {
 		o = p.measure(ctx, hookValidate, func(context.Context) Outcome {
 			return p.classify(Result{}, protect(func() error {
-				if err := hooks.Validate(p.read); err != nil {
+				if err := hooks.Validate(p.obj); err != nil {
 					return reconcile.TerminalError(err)
 				}
 				return nil

@@ -17,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/handler"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -200,4 +201,27 @@ func TestEventsMarkTransitionsAndErrorTextIsRedacted(t *testing.T) {
 	logs := strings.Join(f.logs.all(), "\n")
 	require.Contains(t, logs, "*** again")
 	require.NotContains(t, logs, "hunter2")
+}
+
+func TestHooksGetACopyOfTheCachedObjectWithItsKind(t *testing.T) {
+	f := newFixture(t)
+	f.Create("w")
+	f.Patch("w", `{"metadata":{"labels":{"by":"user"}}}`)
+	scribble := func(w *Widget) { w.Labels["by"] = w.APIVersion + "/" + w.Kind }
+	var seen string
+	f.startByHand(hooks{
+		Refs:     func(w *Widget) []handler.Ref { scribble(w); return nil },
+		Validate: func(w *Widget) error { scribble(w); return nil },
+		Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+			scribble(w)
+			seen = w.Labels["by"]
+			return app.Result{}, nil
+		},
+	}, app.Options{RefKinds: []app.RefKind{{Object: &Widget{}}}})
+	key := client.ObjectKey{Namespace: f.Namespace, Name: "w"}
+	var cached Widget
+	require.NoError(t, f.mgr.GetCache().Get(t.Context(), key, &cached, client.UnsafeDisableDeepCopy))
+	f.pass()
+	require.Equal(t, f.Unstructured("Widget", "w").GetAPIVersion()+"/Widget", seen)
+	require.Equal(t, "user", cached.Labels["by"])
 }

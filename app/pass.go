@@ -21,8 +21,8 @@ type pass[T client.Object] struct {
 	key    reconcile.Request
 	why    wake.Reason
 
-	read         T // the object as it was read; Apply, Cleanup and Report never get it
-	obj          T // their copy
+	read         T // shares its contents with the cache, so only the control functions get it
+	obj          T // the copy for the other hooks
 	status       draft.Status[T]
 	outsideCache bool // so read is from the server
 	foreign      bool // it is not known to be ours, so no outcome is written to it
@@ -143,7 +143,7 @@ func (p *pass[T]) trackRefs(ctx context.Context, none bool) error {
 		p.app.refs.Forget(ctx, p.key)
 		return nil
 	}
-	return protect(func() error { return p.app.refs.Track(ctx, p.key, p.app.hooks.Refs(p.read)) })
+	return protect(func() error { return p.app.refs.Track(ctx, p.key, p.app.hooks.Refs(p.obj)) })
 }
 
 func (p *pass[T]) slowDown(ctx context.Context) reconcile.Result {

@@ -8,6 +8,7 @@ import (
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/wake"
@@ -53,10 +54,13 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcil
 func (p *pass[T]) observe(ctx context.Context) (situation, error) {
 	a, r := p.app, p.record
 	p.read = a.newObject()
-	if err := a.cache.Get(ctx, p.key.NamespacedName, p.read); apierrors.IsNotFound(err) {
+	if err := a.cache.Get(ctx, p.key.NamespacedName, p.read, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
 		return p.observeOutsideCache(ctx), nil
 	} else if err != nil {
 		return situation{}, fmt.Errorf("read from the cache: %w", err)
+	}
+	if kind := p.read.GetObjectKind(); kind.GroupVersionKind().Empty() {
+		kind.SetGroupVersionKind(a.gvk) // as the cache does on a deep copy
 	}
 	r.setUID(p.read.GetUID())
 
