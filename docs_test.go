@@ -1,6 +1,7 @@
 package reconcilekit_test
 
 import (
+	"cmp"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -67,12 +68,26 @@ func TestGoCodeInTheDocsComesFromACompiledFile(t *testing.T) {
 	require.NotZero(t, blocks)
 }
 
-func TestLinksInTheDocsLeadToFiles(t *testing.T) {
-	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]*`"), regexp.MustCompile(`\]\(([^):#]+)(#[^)]*)?\)`)
-	for path, text := range files(t, ".md") {
+// anchors returns the names by which a link finds the headings of a page.
+func anchors(page string) (names []string) {
+	punctuation := regexp.MustCompile(`[^\w -]`)
+	for _, heading := range regexp.MustCompile(`(?m)^#+ (.*)`).FindAllStringSubmatch(page, -1) {
+		names = append(names, "#"+strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(heading[1]), ""), " ", "-"))
+	}
+	return names
+}
+
+func TestLinksInTheDocsLeadToFilesAndHeadings(t *testing.T) {
+	code, link := regexp.MustCompile("(?s)```.*?```|`[^`]*`"), regexp.MustCompile(`\]\(([^):#]*)(#[^)]*)?\)`)
+	pages := files(t, ".md")
+	for path, text := range pages {
 		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
-			_, err := os.Stat(filepath.Join(filepath.Dir(path), match[1]))
+			target := filepath.Join(filepath.Dir(path), cmp.Or(match[1], filepath.Base(path)))
+			_, err := os.Stat(target)
 			assert.NoError(t, err, path)
+			if match[2] != "" {
+				assert.Contains(t, anchors(cmp.Or(pages[target], pages[filepath.Join(target, "README.md")])), match[2], "%s links to %s", path, target)
+			}
 		}
 	}
 }
