@@ -233,9 +233,9 @@ func (r *running) awaitMetric(name string, want float64) {
 
 func (r *running) writes() testenv.Requests { return r.counter.Requests().For(crds).Writes() }
 
-// awaitPasses provokes passes until the guard has read the CRD often enough to
-// have finished one that began after this call.
-func (r *running) awaitPasses() {
+// awaitReconciles provokes reconciles until the guard has read the CRD often
+// enough to have finished one that began after this call.
+func (r *running) awaitReconciles() {
 	r.c.t.Helper()
 	reads := func() int { return len(r.counter.Requests().For(crds).Reads()) }
 	before := reads()

@@ -59,7 +59,7 @@ func (g *guard) protect(ctx context.Context, name string) error {
 	return g.protector.ensure(ctx, name, !outranks(seen.release, g.opts.Release))
 }
 
-// keep makes one pass, and says when the next is due.
+// keep checks the CRD, repairs it if it may, and says when the next reconcile is due.
 func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 	set, history := g.set.Only(name), g.histories[name]
 	skews, err := g.installer.Check(ctx, set)

@@ -108,7 +108,7 @@ func TestOthersMetadataAndAnInjectedCABundleCauseNoWrite(t *testing.T) {
 		c.edit(func(live *crd) {
 			live.Spec.Conversion.Webhook.ClientConfig.CABundle, live.Labels["theirs"] = bundle, "1"
 		})
-		g.awaitPasses()
+		g.awaitReconciles()
 		assert.Empty(t, g.writes())
 		g.stop()
 		g = c.guard(set, crdguard.Options{})
@@ -116,7 +116,7 @@ func TestOthersMetadataAndAnInjectedCABundleCauseNoWrite(t *testing.T) {
 
 	c.edit(addField)
 	g.awaitMetric("repairs_total", 1)
-	g.awaitPasses()
+	g.awaitReconciles()
 	assert.Equal(t, bundle, c.live().Spec.Conversion.Webhook.ClientConfig.CABundle)
 	assert.Equal(t, "1", c.live().Labels["theirs"])
 	assert.Equal(t, 1.0, g.metric("repairs_total"))
@@ -157,8 +157,8 @@ func TestTwoGuardsSettleOnTheNewerReleaseAndThenWriteNothing(t *testing.T) {
 
 	older.counter.Reset()
 	newer.counter.Reset()
-	older.awaitPasses()
-	newer.awaitPasses()
+	older.awaitReconciles()
+	newer.awaitReconciles()
 	assert.Empty(t, older.writes())
 	assert.Empty(t, newer.writes())
 	assert.Equal(t, crdinstall.InSync, c.state("v1.10.0", second))

@@ -66,7 +66,7 @@ func TestTheProtectionIsKeptAndThenCostsNoWrite(t *testing.T) {
 	c.awaitPolicy()
 
 	g.counter.Reset()
-	g.awaitPasses()
+	g.awaitReconciles()
 	assert.Empty(t, g.counter.Requests().Writes())
 }
 

@@ -26,7 +26,7 @@ func newReporter(recorder events.EventRecorder, reg prometheus.Registerer, names
 		Name: "reconcilekit_crdguard_repairs_total", Help: "Repairs of a CRD that succeeded.",
 	}, labels))
 	failures, failuresErr := metrics.Register(reg, prometheus.NewCounterVec(prometheus.CounterOpts{
-		Name: "reconcilekit_crdguard_failures_total", Help: "Passes over a CRD that failed, or whose repair was refused.",
+		Name: "reconcilekit_crdguard_failures_total", Help: "Reconciles of a CRD that failed, or whose repair was refused.",
 	}, labels))
 	drifted, driftedErr := metrics.Register(reg, prometheus.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "reconcilekit_crdguard_drifted", Help: "1 while a CRD is neither as shipped nor of a newer release.",

@@ -12,7 +12,7 @@ type verdict int
 
 const (
 	// awaitWatch: the watch is behind, and may yet show a suspension or a newer
-	// release. Its event will start another pass.
+	// release. Its event will start another reconcile.
 	awaitWatch verdict = iota
 	standBy
 	yield

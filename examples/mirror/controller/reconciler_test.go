@@ -92,8 +92,9 @@ func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
 	c.await("Copied", values{"a": "one"})
 }
 
-func TestACopyThatCannotBeDeletedHoldsUpNoOther(t *testing.T) {
-	t.Parallel()
+// withUndeletableCopy has a copy in "a", made by an operator that may delete nothing.
+func withUndeletableCopy(t *testing.T) *cluster {
+	t.Helper()
 	c := newCluster(t, shared)
 	c.run(intercept(c.server.Config(), func(req *http.Request) int {
 		if req.Method == http.MethodDelete {
@@ -103,6 +104,12 @@ func TestACopyThatCannotBeDeletedHoldsUpNoOther(t *testing.T) {
 	}), Options{})
 	c.create(c.object("a"))
 	c.await("Copied", values{"a": "one"})
+	return c
+}
+
+func TestACopyThatCannotBeDeletedHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
+	c := withUndeletableCopy(t)
 	c.retarget("token", "b")
 	c.await("Failed", values{"a": "one", "b": "one"})
 }
@@ -181,15 +188,7 @@ func TestItWorksAgainAfterItsCRDWasEditedOrDeleted(t *testing.T) {
 
 func TestACopyThatCannotBeDeletedIsReportedThoughTheSourceIsMissing(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, shared)
-	c.run(intercept(c.server.Config(), func(req *http.Request) int {
-		if req.Method == http.MethodDelete {
-			return http.StatusForbidden
-		}
-		return 0
-	}), Options{})
-	c.create(c.object("a"))
-	c.await("Copied", values{"a": "one"})
+	c := withUndeletableCopy(t)
 	c.retarget("missing", "a")
 	m := c.await("Failed", values{"a": "one"})
 	assert.Contains(t, meta.FindStatusCondition(m.Status.Conditions, status.Ready).Message, c.full("a")[0]+"/token: delete it")
