@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // release is a folder PROJECT/VERSION of published manifests under CRD_CORPUS.
@@ -36,6 +37,14 @@ func corpus(tb testing.TB, path string) string {
 		tb.Skip("CRD_CORPUS is not set")
 	}
 	return filepath.Join(root, path)
+}
+
+// corpusServer trades a kube-apiserver's memory for its time, as large CRDs make
+// much garbage.
+func corpusServer(t *testing.T) *testenv.Server {
+	t.Setenv("GOGC", "400")
+	t.Setenv("GOMEMLIMIT", "4GiB")
+	return ownServer(t)
 }
 
 func loadRelease(t *testing.T, path string) release {
@@ -109,7 +118,7 @@ func TestCorpusSetsInstallAndSettleOrAreRefusedWithARemedy(t *testing.T) {
 	dirs, err := filepath.Glob(corpus(t, "*/v*"))
 	require.NoError(t, err)
 	require.Greater(t, len(dirs), len(remedies))
-	srv := ownServer(t)
+	srv := corpusServer(t)
 	for _, dir := range dirs {
 		path := filepath.Base(filepath.Dir(dir)) + "/" + filepath.Base(dir)
 		t.Run(path, func(t *testing.T) {
@@ -165,7 +174,14 @@ func (c *cluster) installWith(tool string, r release) {
 
 func TestCorpusUpgradesEndAtTheNewManifestWhoeverInstalledTheOld(t *testing.T) {
 	corpus(t, "")
-	srv := ownServer(t)
+	srv := corpusServer(t)
+	loaded := map[string]release{}
+	load := func(t *testing.T, path string) release {
+		if loaded[path].set == nil {
+			loaded[path] = loadRelease(t, path)
+		}
+		return loaded[path]
+	}
 	for _, u := range []struct {
 		project, from, to string
 		dropsStored       bool
@@ -181,10 +197,9 @@ func TestCorpusUpgradesEndAtTheNewManifestWhoeverInstalledTheOld(t *testing.T) {
 		{"hephaestus", "v0.1.41", "v0.12.17", false},
 		{"prometheus-operator", "v0.70.0", "v0.93.0", false},
 	} {
-		from, to := loadRelease(t, u.project+"/"+u.from), loadRelease(t, u.project+"/"+u.to)
 		for _, tool := range []string{"crdinstall", "kubectl client-side", "kubectl server-side", "helm"} {
 			t.Run(strings.Join([]string{u.project, u.from, u.to, tool}, " "), func(t *testing.T) {
-				c := clusterOn(t, srv)
+				c, from, to := clusterOn(t, srv), load(t, u.project+"/"+u.from), load(t, u.project+"/"+u.to)
 				c.removeAfterwards(from, to)
 				c.installWith(tool, from)
 				if u.dropsStored {
