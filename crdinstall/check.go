@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
@@ -82,6 +81,5 @@ func (in *Installer) Exists(ctx context.Context, gvk schema.GroupVersionKind) (b
 	if len(validation.IsDNS1035Label(gvk.Version)) > 0 || gvk.Group != "" && len(validation.IsDNS1123Subdomain(gvk.Group)) > 0 {
 		return false, fmt.Errorf("%q is not a group and version such as cert-manager.io/v1", gvk.GroupVersion())
 	}
-	kinds, err := in.client.Discovery().Kinds(ctx, gvk.Group, gvk.Version)
-	return gvk.Kind == "" && len(kinds) > 0 || slices.Contains(kinds, gvk.Kind), err
+	return in.client.Discovery().Serves(ctx, gvk)
 }

@@ -8,7 +8,7 @@ import (
 	"sync"
 
 	"github.com/go-logr/logr"
-	"golang.org/x/sync/errgroup"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
@@ -85,14 +85,10 @@ func (in *Installer) run(ctx context.Context, set *Set, newTask func(*manifest.M
 	return report.results, report.err()
 }
 
-// each calls do for 0 to n-1, at most limit at a time.
+// each calls do for 0 to n-1, at most limit at a time. It leaves none out when
+// the caller's context ends, as each CRD needs a result.
 func each(n, limit int, do func(i int)) {
-	var group errgroup.Group
-	group.SetLimit(limit)
-	for i := range n {
-		group.Go(func() error { do(i); return nil })
-	}
-	_ = group.Wait() // do keeps its own errors
+	workqueue.ParallelizeUntil(context.Background(), limit, n, do)
 }
 
 // report gathers the results of one call, and passes each on as it comes.

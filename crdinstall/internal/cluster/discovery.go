@@ -3,12 +3,14 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 )
@@ -18,40 +20,41 @@ type Discovery struct {
 	client  *Client
 	started time.Time
 
-	mu       sync.Mutex
-	groups   map[string]*answer[metav1.APIGroup]
-	versions map[string]*answer[metav1.APIResourceList]
+	mu      sync.Mutex
+	answers map[string]*answer // by path
+}
+
+// listing is a group, which has versions, or a version, which has resources.
+type listing struct {
+	Versions  []metav1.GroupVersionForDiscovery `json:"versions"`
+	Resources []metav1.APIResource              `json:"resources"`
 }
 
 // answer is the latest reply from one discovery path.
-type answer[T any] struct {
+type answer struct {
 	mu    sync.Mutex
 	asked time.Time
-	value T
+	value listing
 	err   error
 }
 
 // Discovery returns a view in which no answer is older than this call.
 func (c *Client) Discovery() *Discovery {
-	return &Discovery{client: c, started: time.Now(), groups: map[string]*answer[metav1.APIGroup]{}, versions: map[string]*answer[metav1.APIResourceList]{}}
+	return &Discovery{client: c, started: time.Now(), answers: map[string]*answer{}}
 }
 
-// Kinds returns the kinds that a version serves.
-func (d *Discovery) Kinds(ctx context.Context, group, version string) ([]string, error) {
-	resources, err := d.resources(ctx, group, version, d.started)
-	var kinds []string
-	for _, r := range resources {
-		if !strings.Contains(r.Name, "/") {
-			kinds = append(kinds, r.Kind)
-		}
-	}
-	return kinds, err
+// Serves reports whether a version serves a kind or, if that is empty, any.
+func (d *Discovery) Serves(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
+	resources, err := d.resources(ctx, gvk.Group, gvk.Version, d.started)
+	return slices.ContainsFunc(resources, func(r metav1.APIResource) bool {
+		return !strings.Contains(r.Name, "/") && (gvk.Kind == "" || gvk.Kind == r.Kind)
+	}), err
 }
 
 // Holders returns the CRD that holds each name of a group. It needs no right to
 // list CRDs, but discovery does not show list kinds.
 func (d *Discovery) Holders(ctx context.Context, group string) (map[crd.Claim]string, error) {
-	found, err := ask(ctx, d, d.groups, "/apis/"+group, time.Time{})
+	found, err := d.ask(ctx, "/apis/"+group, time.Time{})
 	if err != nil {
 		return nil, err
 	}
@@ -79,17 +82,17 @@ func (d *Discovery) resources(ctx context.Context, group, version string, since 
 	if group == "" {
 		path = "/api/" + version
 	}
-	list, err := ask(ctx, d, d.versions, path, since)
-	return list.APIResources, err
+	list, err := d.ask(ctx, path, since)
+	return list.Resources, err
 }
 
 // ask gives the zero value for a path that is not served.
-func ask[T any](ctx context.Context, d *Discovery, answers map[string]*answer[T], path string, since time.Time) (T, error) {
+func (d *Discovery) ask(ctx context.Context, path string, since time.Time) (listing, error) {
 	d.mu.Lock()
-	if answers[path] == nil {
-		answers[path] = &answer[T]{}
+	if d.answers[path] == nil {
+		d.answers[path] = &answer{}
 	}
-	a := answers[path]
+	a := d.answers[path]
 	d.mu.Unlock()
 
 	a.mu.Lock()
@@ -98,17 +101,16 @@ func ask[T any](ctx context.Context, d *Discovery, answers map[string]*answer[T]
 		return a.value, a.err
 	}
 	asked := time.Now()
-	value, err := send[T](ctx, d.client, &request{path: path})
-	var zero T
+	value, err := send[listing](ctx, d.client, &request{path: path})
 	switch {
 	case err == nil:
 		a.value, a.err = *value, nil
 	case apierrors.IsNotFound(err):
-		a.value, a.err = zero, nil
+		a.value, a.err = listing{}, nil
 	case ctx.Err() != nil:
-		return zero, err // this caller's deadline is not the others'
+		return listing{}, err // this caller's deadline is not the others'
 	default:
-		a.value, a.err = zero, fmt.Errorf("discovery of %s: %w", path, err)
+		a.value, a.err = listing{}, fmt.Errorf("discovery of %s: %w", path, err)
 	}
 	a.asked = asked
 	return a.value, a.err

@@ -9,10 +9,10 @@ import (
 	"strconv"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
@@ -85,19 +85,17 @@ func each[T any](ctx context.Context, s Objects, accept string, visit func(*T) e
 // visitAll goes on after a failure until it has a few, so that one message
 // names several objects.
 func visitAll[T any](ctx context.Context, items []T, visit func(*T) error) error {
-	var group errgroup.Group
-	group.SetLimit(MaxInFlight)
 	var failures atomic.Int64
 	errs := make([]error, len(items))
-	for i := 0; i < len(items) && failures.Load() < crd.SampleSize && ctx.Err() == nil; i++ {
-		group.Go(func() error {
-			if errs[i] = visit(&items[i]); errs[i] != nil {
-				failures.Add(1)
-			}
-			return nil
-		})
-	}
-	return cmp.Or(group.Wait(), ctx.Err(), errors.Join(errs...))
+	workqueue.ParallelizeUntil(ctx, MaxInFlight, len(items), func(i int) {
+		if failures.Load() >= crd.SampleSize {
+			return
+		}
+		if errs[i] = visit(&items[i]); errs[i] != nil {
+			failures.Add(1)
+		}
+	})
+	return cmp.Or(ctx.Err(), errors.Join(errs...))
 }
 
 // Get returns the object that has o's name, or nil if there is none.

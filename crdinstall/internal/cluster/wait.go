@@ -15,7 +15,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
 
-// AwaitServed waits until discovery shows live's crd.Spec. Reading a large CRD
+// AwaitServed waits until discovery shows live's spec. Reading a large CRD
 // costs the server far more than discovery does, so that is done seldom: to
 // learn of refused names, or that someone else has changed it.
 func (d *Discovery) AwaitServed(ctx context.Context, live *crd.Live) error {
@@ -64,7 +64,7 @@ func (d *Discovery) AwaitServed(ctx context.Context, live *crd.Live) error {
 }
 
 // AwaitWithdrawn waits until discovery no longer shows the given versions of
-// live, or somebody has written its crd.Spec again.
+// live, or somebody has written its spec again.
 func (d *Discovery) AwaitWithdrawn(ctx context.Context, live *crd.Live, versions []string) error {
 	for _, version := range versions {
 		_, err := d.client.poll(ctx, time.Second, func(ctx context.Context) (bool, error) {

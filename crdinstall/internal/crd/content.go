@@ -23,7 +23,14 @@ type Content struct {
 }
 
 // Diff returns the first few paths at which c and other differ.
-func (c Content) Diff(other Content) []string { return jsonvalue.Diff(c.object(), other.object()) }
+func (c Content) Diff(other Content) (paths []string) {
+	const most = 10
+	jsonvalue.Differences("", c.object(), other.object(), func(path string, _, _ any) bool {
+		paths = append(paths, path)
+		return len(paths) < most
+	})
+	return paths
+}
 
 func (c Content) object() jsonvalue.Object {
 	values := func(in map[string]string) jsonvalue.Object {

@@ -79,17 +79,6 @@ func Equal(a, b any) bool {
 	return a == b
 }
 
-// Diff returns the first few paths at which two objects differ.
-func Diff(a, b Object) []string {
-	const most = 10
-	var paths []string
-	Differences("", a, b, func(path string, _, _ any) bool {
-		paths = append(paths, path)
-		return len(paths) < most
-	})
-	return paths
-}
-
 // Differences visits, in order, each place where a and b differ, until visit
 // returns false. An absent field is nil.
 func Differences(path string, a, b any, visit func(path string, a, b any) bool) bool {
