@@ -63,9 +63,9 @@ func (m *Manifests) read() (docs []manifest, err error) {
 			errs = append(errs, fmt.Errorf("%s: %w", doc.Place(), doc.Err))
 		}
 		for _, obj := range doc.Objects {
-			text, err := json.Marshal(obj.Object)
+			text, err := json.Marshal(obj)
 			errs = append(errs, err)
-			docs = append(docs, manifest{metav1.TypeMeta{APIVersion: obj.GetAPIVersion(), Kind: obj.GetKind()}, doc.Place(), text})
+			docs = append(docs, manifest{metav1.TypeMeta{APIVersion: obj.APIVersion(), Kind: obj.Kind()}, doc.Place(), text})
 		}
 	}
 	return docs, errors.Join(errs...)

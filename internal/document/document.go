@@ -5,9 +5,8 @@ package document
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 )
 
 // Origin is the place of a document in the input. Document and Line count from
@@ -30,9 +29,11 @@ func (o Origin) String() string {
 // Document is one value of the input, or the reason why there is none.
 type Document struct {
 	Origin Origin
-	// Objects holds the value or, of a list, the items. What is no map is empty.
-	Objects []unstructured.Unstructured
+	// Objects holds the value or, of a list, the items. What is no map is nil.
+	Objects []Object
 	Err     error
+	// OtherKind is all that is kept of a document that [Input.Only] rules out.
+	OtherKind string
 }
 
 // Place names the file and the document.
@@ -40,26 +41,33 @@ func (d Document) Place() string {
 	return Origin{File: d.Origin.File, Document: d.Origin.Document}.String()
 }
 
-func asObject(value any) unstructured.Unstructured {
-	fields, _ := value.(map[string]any)
-	return unstructured.Unstructured{Object: fields}
-}
+// Object is a JSON object.
+type Object map[string]any
+
+// Kind is "" if there is none.
+func (o Object) Kind() string { s, _ := o["kind"].(string); return s }
+
+// APIVersion is "" if there is none.
+func (o Object) APIVersion() string { s, _ := o["apiVersion"].(string); return s }
+
+func asObject(value any) Object { o, _ := value.(map[string]any); return o }
 
 // appendObjects adds value or, if it is a list of any sort, its items.
-func appendObjects(objects []unstructured.Unstructured, value any) []unstructured.Unstructured {
+func appendObjects(objects []Object, value any) []Object {
 	obj := asObject(value)
 	items, _ := value.([]any)
-	itemKind, isList := strings.CutSuffix(obj.GetKind(), "List")
-	if field, ok := obj.Object["items"]; ok && isList {
+	itemKind, isList := strings.CutSuffix(obj.Kind(), "List")
+	if field, ok := obj["items"]; ok && isList {
 		items, _ = field.([]any)
 	} else if len(items) == 0 {
 		return append(objects, obj)
 	}
+	objects = slices.Grow(objects, len(items))
 	for _, item := range items {
 		if isList && itemKind != "" {
 			// The server may leave the type off the items of a typed list.
-			typed := map[string]any{"apiVersion": obj.GetAPIVersion(), "kind": itemKind}
-			maps.Copy(typed, asObject(item).Object)
+			typed := map[string]any{"apiVersion": obj.APIVersion(), "kind": itemKind}
+			maps.Copy(typed, asObject(item))
 			item = typed
 		}
 		objects = appendObjects(objects, item)

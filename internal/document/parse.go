@@ -53,8 +53,8 @@ func (in *Input) Parse() []Document {
 // document takes, beside an error, what could be told of the value.
 func (in *Input) document(line int, value any, err error) Document {
 	obj := asObject(value)
-	if kind := obj.GetKind(); kind != "" && kind != "List" && !strings.HasPrefix(kind, in.Only.Kind) && !strings.HasPrefix(obj.GetAPIVersion(), in.Only.Group+"/") {
-		value, err = map[string]any{"kind": kind}, nil
+	if kind := obj.Kind(); kind != "" && kind != "List" && !strings.HasPrefix(kind, in.Only.Kind) && !strings.HasPrefix(obj.APIVersion(), in.Only.Group+"/") {
+		return Document{Origin: Origin{Line: line}, OtherKind: kind}
 	}
 	if err != nil {
 		return Document{Origin: Origin{Line: line}, Err: err}

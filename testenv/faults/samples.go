@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/document"
@@ -44,10 +45,10 @@ func readSamples(paths []string) (objects []client.Object, err error) {
 			return nil, fmt.Errorf("%s: %w", doc.Place(), doc.Err)
 		}
 		for _, obj := range doc.Objects {
-			if obj.GetKind() == "" {
+			if obj.Kind() == "" {
 				return nil, fmt.Errorf("%s: it is not an object with an apiVersion and a kind", doc.Place())
 			}
-			objects = append(objects, &obj)
+			objects = append(objects, &unstructured.Unstructured{Object: obj})
 		}
 	}
 	if len(objects) == 0 {

@@ -24,13 +24,16 @@ func NewInput() *document.Input { return &document.Input{Only: apiextensionsv1.K
 func Find(input *document.Input) Findings {
 	f := Findings{Skipped: input.Skipped}
 	for _, doc := range input.Parse() {
+		if doc.OtherKind != "" {
+			f.skip(doc.Origin, doc.OtherKind)
+		}
 		if doc.Err != nil {
 			f.Faults = append(f.Faults, doc)
 		}
 		for _, obj := range doc.Objects {
-			if obj.GetKind() != crd.Kind && !strings.HasPrefix(obj.GetAPIVersion(), apiextensionsv1.GroupName+"/") {
-				f.skip(doc.Origin, obj.GetKind())
-			} else if m, err := newManifest(doc.Origin, obj.Object); err != nil {
+			if obj.Kind() != crd.Kind && !strings.HasPrefix(obj.APIVersion(), apiextensionsv1.GroupName+"/") {
+				f.skip(doc.Origin, obj.Kind())
+			} else if m, err := newManifest(doc.Origin, obj); err != nil {
 				f.Faults = append(f.Faults, document.Document{Origin: doc.Origin, Err: err})
 			} else {
 				f.CRDs = append(f.CRDs, m)
