@@ -31,6 +31,9 @@ func Find(input *document.Input) Findings {
 			f.Faults = append(f.Faults, doc)
 		}
 		for _, obj := range doc.Objects {
+			if obj.Kind() == crd.Kind+"List" { // it has no items
+				continue
+			}
 			if obj.Kind() != crd.Kind && !strings.HasPrefix(obj.APIVersion(), apiextensionsv1.GroupName+"/") {
 				f.skip(doc.Origin, obj.Kind())
 			} else if m, err := newManifest(doc.Origin, obj); err != nil {

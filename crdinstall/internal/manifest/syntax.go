@@ -32,7 +32,8 @@ func Explain(doc document.Document) error {
 		}
 	}
 	// Other braces may be in a description, and not the cause.
-	if bytes.Contains(near, []byte("{{")) || regexp.MustCompile(`(?m)^\{\{|\{\{-`).Match(syntax.Text) {
+	unquoted := regexp.MustCompile(`"(\\.|[^"\\\n])*"`).ReplaceAll(near, nil)
+	if bytes.Contains(unquoted, []byte("{{")) || regexp.MustCompile(`(?m)^\{\{|\{\{-`).Match(syntax.Text) {
 		return document.ErrTemplate
 	}
 	remedy := "correct the syntax"
