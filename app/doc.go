@@ -33,7 +33,7 @@
 // An object wakes on creation, a changed spec, deletion, a changed reference, a
 // change in one of the control functions of [Hooks], or another writer's undoing
 // of its finalizer or status. Our own writes never wake it. From creation to Ready
-// to deletion it costs three writes and no live read, and a pass that changes
+// to deletion it costs three writes and no live read, and a reconcile that changes
 // nothing costs no request.
 //
 // # In production

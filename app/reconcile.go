@@ -20,7 +20,7 @@ import (
 // due, also after a failure: the error is set only if the cache cannot be read.
 //
 // Returning failures would hand the back-off to the controller's queue, which
-// knows no sync period, and starts over after each pass that waits for the cache.
+// knows no sync period, and starts over after each reconcile that waits for the cache.
 func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	if a.workers.running(); req == probe() {
 		return reconcile.Result{}, nil

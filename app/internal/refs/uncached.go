@@ -163,7 +163,7 @@ func (u *uncached) start(s scope) (*watch, error) {
 	}
 	registration, _ := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(obj any, initial bool) {
-			// A pass that is still waiting has yet to read the initial objects.
+			// A reconcile that is still waiting has yet to read the initial objects.
 			if !initial || starting.Err() != nil {
 				changed(obj)
 			}

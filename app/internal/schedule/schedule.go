@@ -100,7 +100,7 @@ func (s *Schedule) Requeued(next reconcile.Result) {
 	}
 }
 
-// Cause explains a pass that no event of ours has asked for.
+// Cause explains a reconcile that no event of ours has asked for.
 func (s *Schedule) Cause() wake.Reason {
 	switch {
 	case s.timer.IsZero() || time.Now().Before(s.timer):
@@ -238,7 +238,7 @@ func (s *Schedule) CacheCaughtUp() {
 	}
 }
 
-// CountLoop notes a pass that may be part of a loop: a reaction to our status
+// CountLoop notes a reconcile that may be part of a loop: a reaction to our status
 // woke it, and it changed the status again.
 func (s *Schedule) CountLoop() {
 	if s.loop == nil {
@@ -253,7 +253,7 @@ func (s *Schedule) CountLoop() {
 // Looping reports whether another such reconcile has to wait.
 func (s *Schedule) Looping() bool { return s.loop != nil && s.loop.Tokens() < 1 }
 
-// SlowDown schedules the pass that had to wait. first is set once for each loop.
+// SlowDown schedules the reconcile that had to wait. first is set once for each loop.
 func (s *Schedule) SlowDown() (next reconcile.Result, first bool) {
 	first, s.slowed = !s.slowed, true
 	remaining := time.Duration((1 - s.loop.Tokens()) * float64(loopInterval))
