@@ -1,10 +1,7 @@
 package crdinstall_test
 
 import (
-	"encoding/json"
-	"encoding/pem"
 	"net/http"
-	"net/http/httptest"
 	"testing"
 	"time"
 
@@ -13,12 +10,13 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 // webhook starts a conversion webhook by which v1's size is v2's length.
@@ -27,33 +25,11 @@ func webhook(t *testing.T) *apiextensionsv1.CustomResourceConversion {
 }
 
 func webhookThat(t *testing.T, convert func(spec object)) *apiextensionsv1.CustomResourceConversion {
-	srv := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		var review apiextensionsv1.ConversionReview
-		if err := json.NewDecoder(r.Body).Decode(&review); err != nil {
-			http.Error(w, err.Error(), http.StatusBadRequest)
-			return
+	return testfixture.Conversion(t, func(obj *unstructured.Unstructured) {
+		if spec, ok := obj.Object["spec"].(object); ok {
+			convert(spec)
 		}
-		review.Response = &apiextensionsv1.ConversionResponse{UID: review.Request.UID, Result: metav1.Status{Status: metav1.StatusSuccess}}
-		for _, in := range review.Request.Objects {
-			var o object
-			assert.NoError(t, json.Unmarshal(in.Raw, &o))
-			o["apiVersion"] = review.Request.DesiredAPIVersion
-			if spec, ok := o["spec"].(object); ok {
-				convert(spec)
-			}
-			raw, err := json.Marshal(o)
-			assert.NoError(t, err)
-			review.Response.ConvertedObjects = append(review.Response.ConvertedObjects, runtime.RawExtension{Raw: raw})
-		}
-		_ = json.NewEncoder(w).Encode(review) // the server may have hung up
-	}))
-	t.Cleanup(srv.Close)
-	return &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
-		ConversionReviewVersions: []string{"v1"},
-		ClientConfig: &apiextensionsv1.WebhookClientConfig{
-			URL: &srv.URL, CABundle: pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: srv.Certificate().Raw}),
-		},
-	}}
+	})
 }
 
 func caBundle(def *crd) *[]byte { return &def.Spec.Conversion.Webhook.ClientConfig.CABundle }

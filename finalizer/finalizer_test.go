@@ -262,7 +262,8 @@ func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
 func TestARefusalByAdmissionIsNeitherSuccessNorGone(t *testing.T) {
 	for _, code := range []int32{404, 409, 422} {
 		t.Run(fmt.Sprint(code), func(t *testing.T) {
-			e := testfixture.NewEnv(t, srv, testfixture.Deny(code, "no such ConfigMap"))
+			e := testfixture.NewEnv(t, srv)
+			e.Refuse(srv, "", code, "no such ConfigMap")
 			w := e.Create("w", a)
 			for _, err := range []error{finalizer.Remove(t.Context(), e.Client, w, a), finalizer.Add(t.Context(), e.Client, w, b)} {
 				require.ErrorContains(t, client.IgnoreNotFound(err), "no such ConfigMap")

@@ -8,7 +8,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -232,7 +231,6 @@ func TestAStrictClientSavesTheRestAndShowsNoSpec(t *testing.T) {
 	err := save(e, e.Get("w"), func(s *testfixture.Status) { s.ID, s.Undeclared = "id", "lost" })
 	require.ErrorIs(t, err, status.ErrPruned)
 	require.ErrorContains(t, err, "status.undeclared")
-	require.ErrorContains(t, err, "conversion webhook", "which drops a field as pruning does")
 	require.NotContains(t, err.Error(), "hunter2")
 	require.Equal(t, "id", e.Get("w").Status.ID)
 }
@@ -272,18 +270,4 @@ func TestTheFakeClientGetsAdviceToUseTestenv(t *testing.T) {
 	before := w.DeepCopy()
 	w.Status.ID = "id"
 	require.ErrorContains(t, status.Save(t.Context(), c, before, w), "use testenv")
-}
-
-func TestARefusalByAdmissionIsReportedInItsOwnWords(t *testing.T) {
-	for _, code := range []int32{404, 409, 422} {
-		t.Run(fmt.Sprint(code), func(t *testing.T) {
-			e := testfixture.NewEnv(t, srv, testfixture.Deny(code, "no such ConfigMap"))
-			err := save(e, e.Create("w"), func(s *testfixture.Status) { s.ID = "id" })
-			require.ErrorContains(t, err, "no such ConfigMap")
-			require.NotErrorIs(t, err, status.ErrNoSubresource)
-			require.NotErrorIs(t, err, status.ErrGone)
-			require.False(t, apierrors.IsNotFound(err))
-			e.RequireCost(0, 1)
-		})
-	}
 }

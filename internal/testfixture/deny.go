@@ -5,9 +5,12 @@ import (
 	"net/http"
 	"net/http/httptest"
 
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // Deny refuses each patch as a webhook can: with any code, and with details
@@ -28,4 +31,15 @@ func Deny(code int32, message string) Transport {
 		})
 		return reply.Result(), err
 	}
+}
+
+// Refuse is [Deny] by a real webhook, for the updates of e's Widgets or of their subresource.
+func (e *Env) Refuse(srv *testenv.Server, subresource string, code int32, message string) {
+	e.T.Helper()
+	testenv.Admit(e.T, srv, &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: e.Namespace}}, func(w *Widget) error {
+		return &apierrors.StatusError{ErrStatus: metav1.Status{
+			Code: code, Message: message,
+			Details: &metav1.StatusDetails{Group: GroupVersion().Group, Kind: "widgets", Name: w.Name},
+		}}
+	}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Update}, Subresource: subresource})
 }
