@@ -45,11 +45,8 @@ type manifest struct {
 	json   []byte
 }
 
-// read returns the objects that it can read, and what is wrong with the rest.
-func (m *Manifests) read() (docs []manifest, err error) {
-	if err := m.check(); err != nil {
-		return nil, err
-	}
+// input reads the files.
+func (m *Manifests) input() *document.Input {
 	var input document.Input
 	for _, path := range m.paths {
 		input.AddPath(path)
@@ -57,8 +54,16 @@ func (m *Manifests) read() (docs []manifest, err error) {
 	for _, fsys := range m.fsys {
 		input.AddFS(fsys, "")
 	}
+	return &input
+}
+
+// read returns the objects that it can read, and what is wrong with the rest.
+func (m *Manifests) read() (docs []manifest, err error) {
+	if err := m.check(); err != nil {
+		return nil, err
+	}
 	var errs []error
-	for _, doc := range input.Parse() {
+	for _, doc := range m.input().Parse() {
 		if doc.Err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", doc.Place(), doc.Err))
 		}

@@ -54,6 +54,7 @@ type Server struct {
 	gateway     *webhooks.Gateway
 	controllers *controllers.Manager // nil if there are none
 	stop        func() error
+	rereadFiles func() // nil unless Main started the server
 }
 
 // New starts an empty server that is stopped when the test ends, or fails the test.
@@ -83,7 +84,7 @@ func Main(m *testing.M, server **Server, opts Options) {
 	var code int
 	s, err := Start(context.Background(), opts)
 	if err == nil {
-		*server = s
+		*server, s.rereadFiles = s, sync.OnceFunc(opts.readFiles)
 		code = m.Run()
 		err = s.Stop()
 	}
@@ -108,7 +109,10 @@ func Start(ctx context.Context, opts Options) (*Server, error) {
 
 // Client returns an administrator's client with Options.Scheme and no cache, for
 // the test's own requests.
-func (s *Server) Client() client.WithWatch { return s.client }
+func (s *Server) Client() client.WithWatch {
+	s.declareInputs()
+	return s.client
+}
 
 // Namespace creates a namespace with a new name, and returns the name. Tests
 // that each keep to their own can share a server.
@@ -123,14 +127,23 @@ func (s *Server) Namespace(tb testing.TB) string {
 
 // Config returns a new administrator's configuration, with client-go's rate
 // limit turned off.
-func (s *Server) Config() *rest.Config { return rest.CopyConfig(s.config) }
+func (s *Server) Config() *rest.Config {
+	s.declareInputs()
+	return rest.CopyConfig(s.config)
+}
 
 // Kubeconfig returns the contents of a kubeconfig file for the same
 // administrator, for kubectl or a child process.
-func (s *Server) Kubeconfig() []byte { return slices.Clone(s.kubeconfig) }
+func (s *Server) Kubeconfig() []byte {
+	s.declareInputs()
+	return slices.Clone(s.kubeconfig)
+}
 
 // Real reports whether this is a kube-apiserver, with all kinds, validation and RBAC.
-func (s *Server) Real() bool { return s.real }
+func (s *Server) Real() bool {
+	s.declareInputs()
+	return s.real
+}
 
 // Stop stops the server and removes its files. Further calls return the same
 // result.

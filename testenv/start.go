@@ -78,7 +78,7 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 // startServer starts either server, and makes the administrator's clients.
 func (s *Server) startServer(ctx context.Context, undo *cleanup.Stack) (err error) {
 	var stop func() error
-	assets := os.Getenv("KUBEBUILDER_ASSETS")
+	assets := os.Getenv(assetsVariable)
 	if s.real = assets != "" && !s.opts.Embedded; s.real {
 		s.config, stop, err = startBinaries(ctx, assets)
 	} else {
