@@ -72,7 +72,7 @@ func (p *pass[T]) restoreUnsaved(ctx context.Context) {
 	}
 	if err := held.Replay(p.obj); err != nil {
 		p.logFailure(ctx, err, reasonStatusNotSaved)
-		statusdiff.Share(p.obj, held.After) // not encodable, so the hook must mend it
+		statusdiff.Share(p.obj, held.After) // not encodable, so the hook must fix it
 	}
 }
 

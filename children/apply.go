@@ -238,7 +238,7 @@ func (a *application) predict(ctx context.Context, action Action) (Action, error
 	switch {
 	case immutable && a.item.Recreate:
 		return Recreated, a.validate(ctx)
-	case !immutable && len(refusal.Clashes(err)) > 0: // Apply mends it, if the document is valid by itself
+	case !immutable && len(refusal.Clashes(err)) > 0: // Apply fixes it, if the document is valid by itself
 		return action, a.validate(ctx)
 	}
 	return action, err

@@ -6,7 +6,7 @@ import (
 )
 
 var (
-	// ErrInvalid is a mistake in the list, which no retry mends.
+	// ErrInvalid is a mistake in the list, which no retry fixes.
 	ErrInvalid = errors.New("invalid child")
 	// ErrNameTaken means that an object which is not the owner's has the name of a
 	// child. That object is not watched, so return the error to be retried.

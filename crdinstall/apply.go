@@ -82,7 +82,7 @@ func (u *upgrade) test(ctx context.Context, p *plan.Plan) (err error) {
 	return err
 }
 
-// checkNames holds new names against the rest of the group, which a dry run
+// checkNames checks new names against the rest of the group, which a dry run
 // does not do. A name may move within the set.
 func (u *upgrade) checkNames(ctx context.Context, p *plan.Plan) error {
 	spec := p.Target.Spec

@@ -32,7 +32,7 @@ func (in *Installer) inspect(ctx context.Context, p *plan.Plan) (interim crd.Spe
 	return interim, err
 }
 
-// inspectSchemas holds the objects against each narrower schema.
+// inspectSchemas checks the objects against each narrower schema.
 func (in *Installer) inspectSchemas(ctx context.Context, p *plan.Plan) (crd.Spec, error) {
 	var lost tally
 	var unserved []string
@@ -77,7 +77,7 @@ func (in *Installer) serve(ctx context.Context, p *plan.Plan, versions []string)
 	return p.Live.Spec.Serving(versions...), nil
 }
 
-// inspectConversion holds what a webhook makes of the objects against the
+// inspectConversion checks what a webhook makes of the objects against the
 // originals, before a migration stores them so.
 func (in *Installer) inspectConversion(ctx context.Context, p *plan.Plan) (crd.Spec, error) {
 	live := p.Live.Spec

@@ -7,7 +7,7 @@
 //
 // [NewWith] and [Main] give a server with an operator's CRDs and webhooks, and
 // with stand-ins for a cluster's controllers. [WaitFor] waits for an object,
-// [Count] records the operator's requests, and [RBAC] holds them against its roles.
+// [Count] records the operator's requests, and [RBAC] checks them against its roles.
 //
 // # Guarantees
 //

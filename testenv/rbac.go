@@ -25,7 +25,7 @@ type RBAC struct {
 	MayBeUnused []string
 }
 
-// Check holds the rights against every request that the counters have seen, also
+// Check compares the rights with every request that the counters have seen, also
 // before a Reset. It works alike on both servers. The error names each request
 // that a cluster would forbid, and each right that no request needed.
 //

@@ -56,7 +56,7 @@ type AdmitOptions struct {
 	Subresource string
 }
 
-// Admit puts up a webhook of someone else's, such as a sidecar injector or a
+// Admit registers a webhook of someone else's, such as a sidecar injector or a
 // policy engine, until remove is called or the test ends. It is in effect when
 // Admit returns.
 //

@@ -1,6 +1,6 @@
 // Package builtin says how the built-in kinds behave: what only
 // k8s.io/kubernetes knows, which cannot be imported. It makes no request.
-// TestTheEmbeddedServerAgreesWithACluster holds it against kube-apiserver.
+// TestTheEmbeddedServerAgreesWithACluster compares it with kube-apiserver.
 package builtin
 
 import (

@@ -1,4 +1,4 @@
-// Package rbac holds requests against roles. It makes no request.
+// Package rbac checks requests against roles. It makes no request.
 package rbac
 
 import (
