@@ -133,7 +133,7 @@ func (a *attempt) changed(w write) {
 	if a.ignored {
 		return
 	}
-	a.run.steps.update(func(s *stepRecord) { s.writes = append(s.writes, w) })
+	a.run.steps.update(func(s *stepRecord) { s.writes, s.lastWrite = append(s.writes, w), time.Since(s.began) })
 	if a.candidate {
 		a.meet(a.run.injector.after(a.entry, a.fault == Lag && w.watched))
 	}

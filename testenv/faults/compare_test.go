@@ -193,3 +193,17 @@ func TestAWriteBehindATimerIsPartOfTheEndState(t *testing.T) {
 	all.requireFailures(t, "run/server-error/create_configmaps_ns_late")
 	require.ErrorContains(t, all["run/server-error/create_configmaps_ns_late"], "configmaps ns/late: is missing")
 }
+
+// The first run's long Quiet stands for a busy machine, where a wait for rest
+// can outlast a timer.
+func TestTheSecondRunWaitsForATimerThatTheFirstMetByChance(t *testing.T) {
+	var s *sweep
+	s = testSweep(t, func(c Cluster) Scenario {
+		s.opts.Quiet = time.Millisecond // from the next run on
+		return job(c, func(ctx context.Context, own client.Client) error {
+			return errors.Join(ensure(ctx, own, "a"), sleep(ctx, time.Second), ensure(ctx, own, "late"))
+		}, nil)
+	}, Options{Quiet: 2 * time.Second, Patience: 3 * time.Second})
+	require.NoError(t, s.record(t.Context()))
+	require.Contains(t, pointNames(s.plan.points, LostReply), "run/lost-reply/create_configmaps_ns_late")
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -36,8 +37,9 @@ type stepRecord struct {
 	recreates bool
 	// accepted has the operator's writes that the server took, with or without effect.
 	accepted []string
-	// slow: the operator wrote again after it had seemed to be at rest.
-	slow bool
+	// lastWrite is the time from began to the last of writes.
+	began     time.Time
+	lastWrite time.Duration
 	// restartable: the step asks for a [Restart], and the operator was running.
 	restartable bool
 	// end is the cluster after a step without a Check.

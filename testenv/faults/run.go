@@ -175,11 +175,15 @@ func (r *run) recordStep(ctx context.Context, step Step) (err error) {
 	if err := r.settle(ctx, step.Check); err != nil {
 		return err
 	}
-	// The second run need not wait for late writes where the first had none.
-	i := len(r.steps.all()) - 1
-	mustRest, slow := step.Check == nil || r.opts.RequireRest, false
-	if mustRest && (i >= len(r.first) || r.first[i].slow) {
-		if slow, err = r.awaitLastWrite(ctx, step.Check); err != nil {
+	i, patience := len(r.steps.all())-1, r.opts.Patience
+	if i < len(r.first) {
+		// No timer behind a write of the first run was longer than this, however
+		// busy the machine was.
+		patience = min(patience, r.first[i].lastWrite)
+	}
+	mustRest := step.Check == nil || r.opts.RequireRest
+	if mustRest {
+		if err := r.awaitLastWrite(ctx, patience, step.Check); err != nil {
 			return err
 		}
 	}
@@ -201,7 +205,7 @@ func (r *run) recordStep(ctx context.Context, step Step) (err error) {
 	seen := i > 0 && r.ledger.seen() // The first Do comes before any watch.
 	recreates, restartable := r.ledger.recreates(), mustRest && !r.operator.hasFinished()
 	r.steps.update(func(s *stepRecord) {
-		s.seen, s.recreates, s.finalized, s.slow, s.restartable, s.end = seen, recreates, finalized, slow, restartable, end
+		s.seen, s.recreates, s.finalized, s.restartable, s.end = seen, recreates, finalized, restartable, end
 	})
 	return nil
 }

@@ -77,28 +77,27 @@ func (r *run) awaitRest(ctx context.Context, askControllers bool) (activity.Mark
 	return mark, r.watches.AwaitCurrent(ctx)
 }
 
-// awaitLastWrite returns once the operator has written nothing for
-// Options.Patience, and reports whether it wrote before that.
-func (r *run) awaitLastWrite(ctx context.Context, check func(context.Context) error) (wrote bool, err error) {
+// awaitLastWrite returns once the operator has written nothing for patience.
+func (r *run) awaitLastWrite(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
 	wakeUps, seen := 0, r.steps.current()
-	for silence := time.Duration(0); silence < r.opts.Patience && !r.operator.hasFinished(); silence += recheck {
+	for silence := time.Duration(0); silence < patience && !r.operator.hasFinished(); silence += recheck {
 		r.activity.Extend(recheck)
 		if _, err := r.activity.AwaitRest(ctx, r.operator.ensureRunning); err != nil {
-			return false, err
+			return err
 		}
 		now := r.steps.current()
 		if len(now.accepted) == len(seen.accepted) && len(now.writes) == len(seen.writes) {
 			continue
 		}
 		if wakeUps++; wakeUps > maxWakeUps {
-			return true, fmt.Errorf("the operator never comes to rest: after %d pauses it still writes%s", maxWakeUps, listed(now.accepted[len(seen.accepted):]))
+			return fmt.Errorf("the operator never comes to rest: after %d pauses it still writes%s", maxWakeUps, listed(now.accepted[len(seen.accepted):]))
 		}
 		silence, seen = -recheck, now
 	}
 	if wakeUps == 0 {
-		return false, nil
+		return nil
 	}
-	return true, r.settle(ctx, check)
+	return r.settle(ctx, check)
 }
 
 // restart is the fault [Restart].

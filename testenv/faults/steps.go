@@ -3,6 +3,7 @@ package faults
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // stepLog records the steps of a run. The last is the current one.
@@ -16,7 +17,7 @@ type stepLog struct {
 func (l *stepLog) begin(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.records, l.counts = append(l.records, stepRecord{name: name}), map[string]int{}
+	l.records, l.counts = append(l.records, stepRecord{name: name, began: time.Now()}), map[string]int{}
 }
 
 func (l *stepLog) update(change func(*stepRecord)) {
