@@ -90,14 +90,13 @@ type RefKind struct {
 	// Object is an empty object of the kind. Hooks may read it through the
 	// manager's client, whose cache is the one that wakes them.
 	Object client.Object
-	// MetadataOnly caches no more than the metadata, as is right for Secrets.
-	// Hooks must then read the kind through the manager's API reader: one Get
-	// through its client would start a second, full cache, which can be behind.
-	// The metadata includes the annotation in which kubectl apply stores the data.
+	// MetadataOnly watches the kind apart from the manager's cache, and keeps neither
+	// its contents nor its annotations, as is right for Secrets. Hooks must then read
+	// it through the manager's API reader: one Get through its client would start a
+	// full cache, which can be behind.
 	MetadataOnly bool
-	// Optional lets the kind be absent, at the start or later. Its metadata is then
-	// watched in all namespaces, apart from the manager's cache and without the
-	// annotations, so hooks must read it through the API reader. By default an
-	// absent kind stops the controller's start.
+	// Optional is like MetadataOnly, and also lets the kind be absent, at the start or
+	// later. It needs list and watch in all namespaces. By default an absent kind
+	// stops the controller's start.
 	Optional bool
 }

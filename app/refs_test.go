@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -143,4 +144,42 @@ func TestReferrersInACycleAreSlowedDownAndReported(t *testing.T) {
 	require.LessOrEqual(t, float64(f.applies.Load()), 2*(12+time.Since(started).Seconds()))
 	f.Patch("w", `{"spec":{"size":2}}`)
 	f.await(func(w *Widget) bool { return w.Status.ObservedGeneration == w.Generation })
+}
+
+func TestMetadataOnlyKeepsASecretsDataOutOfTheManagersCache(t *testing.T) {
+	for _, rights := range []string{"ClusterRole", "Role"} {
+		t.Run(rights, func(t *testing.T) {
+			f, ctx := newFixture(t), t.Context()
+			var watches atomic.Int32
+			testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+				if rights == "Role" && r.URL.Path == "/api/v1/secrets" {
+					return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
+				}
+				resp, err := next.RoundTrip(r)
+				if err == nil && resp.StatusCode == http.StatusOK && strings.HasSuffix(r.URL.Path, "/secrets") && r.URL.Query().Has("watch") {
+					watches.Add(1)
+				}
+				return resp, err
+			})
+			f.tune = func(o *manager.Options) { o.Cache.ReaderFailOnMissingInformer = true }
+			secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{
+				Namespace: f.Namespace, Name: "s", Annotations: map[string]string{corev1.LastAppliedConfigAnnotation: "hunter2"},
+			}}
+			require.NoError(t, f.Other.Create(ctx, secret))
+			f.Create("w")
+			f.Patch("w", `{"spec":{"secret":"s"}}`)
+			f.start(hooks{Apply: succeed, Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}, MetadataOnly: true}}})
+			f.await(isReady)
+
+			cached := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}
+			err := f.mgr.GetCache().Get(ctx, client.ObjectKeyFromObject(secret), cached)
+			require.Empty(t, cached.Annotations)
+			require.ErrorAs(t, err, new(*cache.ErrResourceNotCached))
+
+			secret.StringData = map[string]string{"k": "v"}
+			require.NoError(t, f.Other.Update(ctx, secret))
+			f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 2, f.applies.Load()) })
+			require.EqualValues(t, 1, watches.Load())
+		})
+	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -43,14 +44,15 @@ type Watcher struct {
 }
 
 type watchedKind struct {
-	gvk      schema.GroupVersionKind
-	object   client.Object     // in the form in which the manager's cache holds it
-	optional ctrlsource.Source // or else its own source
+	gvk    schema.GroupVersionKind
+	source ctrlsource.Source
+	// covers reports whether source is sure to see a change to the object.
+	covers func(context.Context, client.ObjectKey) bool
 }
 
 // New returns a Watcher that calls wake for each referrer of a changed object.
 func New(mgr manager.Manager, wake func(Queue, reconcile.Request)) *Watcher {
-	return &Watcher{mgr: mgr, wake: wake, kinds: map[schema.GroupKind]watchedKind{}, uncached: uncached{mgr: mgr, wake: wake}}
+	return &Watcher{mgr: mgr, wake: wake, kinds: map[schema.GroupKind]watchedKind{}, uncached: uncached{wake: wake}}
 }
 
 // Declare adds a kind. controller names its source, if it needs one of its own.
@@ -62,24 +64,39 @@ func (w *Watcher) Declare(kind Kind, controller string, registerer prometheus.Re
 	if _, ok := w.kinds[gvk.GroupKind()]; ok {
 		return fmt.Errorf("Options.RefKinds has %s twice", gvk.GroupKind())
 	}
-	watched := watchedKind{gvk: gvk, object: kind.Object.DeepCopyObject().(client.Object)}
-	if kind.MetadataOnly || kind.Optional {
-		watched.object = &metav1.PartialObjectMetadata{}
-		watched.object.GetObjectKind().SetGroupVersionKind(gvk)
+	metadataClient, err := metadata.NewForConfigAndClient(w.mgr.GetConfig(), w.mgr.GetHTTPClient())
+	if err != nil {
+		return err
 	}
-	if kind.Optional {
-		name := controller + "/" + gvk.GroupKind().String()
-		filtered, err := source.NewFiltered(w.mgr, name, watched.object, source.FilteredOptions[client.Object]{Optional: true, Trim: trim})
+	w.uncached.informers = informers{metadataClient, w.mgr.GetRESTMapper()}
+
+	watched, events := watchedKind{gvk: gvk}, w.events(gvk.GroupKind())
+	name, opts := controller+"/"+gvk.GroupKind().String(), source.Options[client.Object]{Registerer: registerer}
+	switch {
+	case kind.Optional:
+		empty := &metav1.PartialObjectMetadata{}
+		empty.SetGroupVersionKind(gvk)
+		var filtered *source.Filtered[client.Object]
+		filtered, err = source.NewFiltered[client.Object](w.mgr, name, empty, source.FilteredOptions[client.Object]{Optional: true, Trim: trim})
 		if err != nil {
 			return err
 		}
-		watched.optional, err = source.New(name, filtered.Informer(), w.events(gvk.GroupKind()), source.Options[client.Object]{Registerer: registerer})
-		if err != nil {
-			return err
+		watched.source, err = source.New(name, filtered.Informer(), events, opts)
+		watched.covers = func(context.Context, client.ObjectKey) bool { return true }
+	case kind.MetadataOnly:
+		all := &allNamespaces{informer: w.uncached.informers.informer(gvk, metav1.NamespaceAll)}
+		all.SyncingSource, err = source.New(name, all.informer, events, opts)
+		watched.source = all
+		watched.covers = func(context.Context, client.ObjectKey) bool { return !all.forbidden.Load() }
+	default:
+		empty := kind.Object.DeepCopyObject().(client.Object)
+		watched.source = ctrlsource.Kind(w.mgr.GetCache(), empty, events)
+		watched.covers = func(ctx context.Context, key client.ObjectKey) bool {
+			return w.mgr.GetCache().Get(ctx, key, empty.DeepCopyObject().(client.Object), client.UnsafeDisableDeepCopy) == nil
 		}
 	}
 	w.kinds[gvk.GroupKind()] = watched
-	return nil
+	return err
 }
 
 // Sources returns what the controller must watch.
@@ -88,12 +105,8 @@ func (w *Watcher) Sources() []ctrlsource.Source {
 		return nil
 	}
 	sources := []ctrlsource.Source{&w.uncached}
-	for groupKind, kind := range w.kinds {
-		if kind.optional != nil {
-			sources = append(sources, kind.optional)
-		} else {
-			sources = append(sources, ctrlsource.Kind(w.mgr.GetCache(), kind.object, w.events(groupKind)))
-		}
+	for _, kind := range w.kinds {
+		sources = append(sources, kind.source)
 	}
 	return sources
 }
@@ -108,7 +121,7 @@ func (w *Watcher) Track(ctx context.Context, referrer reconcile.Request, refs []
 		kind, ok := w.kinds[ref.Kind]
 		if !ok {
 			undeclared = reconcile.TerminalError(fmt.Errorf("the operator refers to kind %q without watching it; add it to Options.RefKinds", ref.Kind))
-		} else if kind.optional == nil && ref.Name != "" && !w.cached(ctx, kind, ref) {
+		} else if ref.Name != "" && !kind.covers(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}) {
 			missing = append(missing, missingRef{ref, kind.gvk.Version})
 		}
 	}
@@ -118,11 +131,6 @@ func (w *Watcher) Track(ctx context.Context, referrer reconcile.Request, refs []
 // Forget drops the references of referrer.
 func (w *Watcher) Forget(ctx context.Context, referrer reconcile.Request) {
 	_ = w.Track(ctx, referrer, nil) // only a reference can fail
-}
-
-func (w *Watcher) cached(ctx context.Context, kind watchedKind, ref handler.Ref) bool {
-	key := client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}
-	return w.mgr.GetCache().Get(ctx, key, kind.object.DeepCopyObject().(client.Object), client.UnsafeDisableDeepCopy) == nil
 }
 
 func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
@@ -142,10 +150,4 @@ func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
 			}
 		},
 	}
-}
-
-// trim drops the metadata that is large. An annotation may hold a Secret's data.
-func trim(obj client.Object) {
-	obj.SetAnnotations(nil)
-	obj.SetManagedFields(nil)
 }

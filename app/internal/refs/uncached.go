@@ -10,11 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/metadata/metadatainformer"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/watchhealth"
@@ -24,15 +20,16 @@ import (
 // syncTimeout bounds how long a new watch holds up a reconcile.
 const syncTimeout = 10 * time.Second
 
-// uncached watches the references that the manager's cache lacks. Such an object
-// may not exist, or the cache's selector may hide it; a cache does not say which.
+// uncached watches the references that the source of their kind may not see. An object
+// that the manager's cache lacks may not exist, or a selector may hide it; a cache does
+// not say which.
 //
 // There is one metadata-only informer for each kind and namespace, for as long as
 // some reference needs it. A Role in that namespace is enough for it.
 type uncached struct {
-	mgr     manager.Manager
-	wake    func(Queue, reconcile.Request)
-	tracker handler.Tracker
+	informers informers
+	wake      func(Queue, reconcile.Request)
+	tracker   handler.Tracker
 
 	mu        sync.Mutex
 	ctx       context.Context // the controller's, and nil until it starts
@@ -125,11 +122,7 @@ func (u *uncached) use(referrer reconcile.Request, scopes []scope) (watches []*w
 }
 
 func (u *uncached) start(s scope) (*watch, error) {
-	mapping, err := u.mgr.GetRESTMapper().RESTMapping(s.kind.GroupKind(), s.kind.Version)
-	if err != nil {
-		return nil, err
-	}
-	metadataClient, err := metadata.NewForConfigAndClient(u.mgr.GetConfig(), u.mgr.GetHTTPClient())
+	mapping, err := u.informers.mapper.RESTMapping(s.kind.GroupKind(), s.kind.Version)
 	if err != nil {
 		return nil, err
 	}
@@ -146,9 +139,8 @@ func (u *uncached) start(s scope) (*watch, error) {
 		return w, nil
 	}
 
-	informer := metadatainformer.NewFilteredMetadataInformer(metadataClient, mapping.Resource, s.namespace, 0, nil, nil).Informer()
-	// These fail only on an informer that has started.
-	_ = informer.SetTransform(func(obj any) (any, error) { trim(obj.(client.Object)); return obj, nil })
+	informer := u.informers.informer(s.kind, s.namespace)
+	// This fails only on an informer that has started.
 	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
 		if started(); ctx.Err() == nil {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
