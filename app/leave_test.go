@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app"
@@ -84,7 +85,7 @@ func TestAnObjectThatLeavesIsHandedOverOrCleanedUp(t *testing.T) {
 				},
 			}
 			if tc.selector {
-				f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "!elsewhere", &Widget{})) }
+				f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere") }
 			} else {
 				h.Manages = isHere
 			}
@@ -151,4 +152,16 @@ func TestALateStatusFromTheOldShardIsCorrectedByTheNewOne(t *testing.T) {
 	f.awaitGone()
 	require.EqualValues(t, 1, f.cleanups.Load())
 	require.NotContains(t, strings.Join(f.logs.all(), "\n"), "Reconciliation failed")
+}
+
+func TestAMoveToAnotherShardIsNeverCleanedUp(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "!elsewhere", &Widget{})) }
+	f.start(hooks{Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.LeaveCleanup})
+	f.Create("w")
+	f.await(isReady)
+	f.Patch("w", moveAway)
+	f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
+	require.Zero(t, f.cleanups.Load())
+	require.Equal(t, []string{ours}, f.Get("w").Finalizers)
 }

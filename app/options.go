@@ -81,7 +81,8 @@ const (
 	// not call Report. No other controller may use the same finalizer.
 	//
 	// After [Hooks.Manages] this holds through restarts. An object that leaves the
-	// cache's selector is cleaned up only by the process that saw it leave.
+	// cache's selector is cleaned up only by the process that saw it leave. One that
+	// moves to another [Shard] is handed over.
 	LeaveCleanup
 )
 

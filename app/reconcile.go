@@ -92,7 +92,7 @@ func (p *pass[T]) observeOutsideCache(ctx context.Context) situation {
 	if err != nil {
 		p.fail(ctx, fmt.Errorf("read an object that left the cache: %w", err), string(Failed))
 	}
-	p.outsideCache = found && a.hasFinalizer(p.read)
+	p.outsideCache = found && a.hasFinalizer(p.read) && !inAnotherShard(a.mgr.GetCache(), a.gvk.GroupKind(), p.read)
 	return situation{absent: !p.outsideCache, unmanaged: true}
 }
 

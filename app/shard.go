@@ -10,8 +10,10 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -43,33 +45,50 @@ func Shard(opts *manager.Options, selector string, kinds ...client.Object) error
 
 	byObject := map[client.Object]cache.ByObject{}
 	maps.Copy(byObject, opts.Cache.ByObject)
+	types, selectors := cmp.Or(opts.Cache.Scheme, opts.Scheme, scheme.Scheme), map[schema.GroupKind]labels.Selector{}
 	for _, kind := range kinds {
-		key, err := sameKind(byObject, kind, opts)
+		gvk, err := apiutil.GVKForObject(kind, types)
 		if err != nil {
 			return fmt.Errorf("shard: %w", err)
+		}
+		selectors[gvk.GroupKind()] = labels.NewSelector().Add(terms...)
+		key := kind
+		for other := range byObject {
+			if otherGVK, _ := apiutil.GVKForObject(other, types); otherGVK == gvk {
+				key = other
+			}
 		}
 		byObject[key] = narrow(byObject[key], opts.Cache, terms)
 	}
 	opts.Cache.ByObject = byObject
+	newCache := opts.NewCache
+	if newCache == nil {
+		newCache = cache.New
+	}
+	opts.NewCache = func(cfg *rest.Config, cacheOpts cache.Options) (cache.Cache, error) {
+		c, err := newCache(cfg, cacheOpts)
+		return &shardCache{c, selectors}, err
+	}
 	if opts.LeaderElectionID != "" {
 		opts.LeaderElectionID += "-" + fingerprint(terms)
 	}
 	return nil
 }
 
-// sameKind returns the key in byObject that has the kind of obj, or else obj.
-func sameKind(byObject map[client.Object]cache.ByObject, obj client.Object, opts *manager.Options) (client.Object, error) {
-	s := cmp.Or(opts.Cache.Scheme, opts.Scheme, scheme.Scheme)
-	want, err := apiutil.GVKForObject(obj, s)
-	if err != nil {
-		return nil, err
+// shardCache is the cache of a shard. It tells an App which objects are another shard's.
+type shardCache struct {
+	cache.Cache
+	selectors map[schema.GroupKind]labels.Selector
+}
+
+// inAnotherShard reports whether the selector of a call of Shard keeps obj out of c.
+func inAnotherShard(c cache.Cache, kind schema.GroupKind, obj client.Object) bool {
+	shard, ok := c.(*shardCache)
+	if !ok {
+		return false
 	}
-	for key := range byObject {
-		if gvk, err := apiutil.GVKForObject(key, s); err == nil && gvk == want {
-			return key, nil
-		}
-	}
-	return obj, nil
+	selector := shard.selectors[kind]
+	return selector != nil && !selector.Matches(labels.Set(obj.GetLabels())) || inAnotherShard(shard.Cache, kind, obj)
 }
 
 // narrow adds terms to each selector that the cache would use for a kind. The
