@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -150,14 +151,14 @@ func TestMetadataOnlyKeepsASecretsDataOutOfTheManagersCache(t *testing.T) {
 	for _, rights := range []string{"ClusterRole", "Role"} {
 		t.Run(rights, func(t *testing.T) {
 			f, ctx := newFixture(t), t.Context()
-			var watches atomic.Int32
+			var watched list[string]
 			testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 				if rights == "Role" && r.URL.Path == "/api/v1/secrets" {
 					return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 				}
 				resp, err := next.RoundTrip(r)
 				if err == nil && resp.StatusCode == http.StatusOK && strings.HasSuffix(r.URL.Path, "/secrets") && r.URL.Query().Has("watch") {
-					watches.Add(1)
+					watched.add(r.URL.Path)
 				}
 				return resp, err
 			})
@@ -179,7 +180,7 @@ func TestMetadataOnlyKeepsASecretsDataOutOfTheManagersCache(t *testing.T) {
 			secret.StringData = map[string]string{"k": "v"}
 			require.NoError(t, f.Other.Update(ctx, secret))
 			f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 2, f.applies.Load()) })
-			require.EqualValues(t, 1, watches.Load())
+			require.Len(t, slices.Compact(watched.all()), 1) // a server that cannot stream the list gets a second request
 		})
 	}
 }
