@@ -1,9 +1,12 @@
-// Package apirequest tells which Kubernetes API call an HTTP request is.
+// Package apirequest tells which Kubernetes API call an HTTP request is. It
+// links a part of the API server, so it is for testenv and tests only.
 package apirequest
 
 import (
 	"net/http"
-	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
 // Request is one API call. For a path that names no resource, such as
@@ -23,34 +26,24 @@ type Request struct {
 
 // Parse reads the method and URL of r.
 func Parse(r *http.Request) Request {
-	query := r.URL.Query()
-	req := Request{Verb: strings.ToLower(r.Method), DryRun: query.Has("dryRun")}
-	parts := strings.Split(strings.Trim(r.URL.Path, "/"), "/")
-	switch {
-	case parts[0] == "api" && len(parts) > 2:
-		parts = parts[2:]
-	case parts[0] == "apis" && len(parts) > 3:
-		req.Group, parts = parts[1], parts[3:]
-	default:
-		return req
+	info := Info(r)
+	req := Request{
+		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource,
+		Namespace: info.Namespace, Name: info.Name, DryRun: r.URL.Query().Has("dryRun"),
 	}
-	if parts[0] == "namespaces" && len(parts) > 2 && parts[2] != "status" && parts[2] != "finalize" {
-		req.Namespace, parts = parts[1], parts[2:]
+	if req.Resource == "namespaces" && req.Group == "" {
+		req.Namespace = ""
 	}
-	parts = append(parts, "", "")
-	req.Resource, req.Name, req.Subresource = parts[0], parts[1], parts[2]
-
-	switch watch := query.Get("watch"); {
-	case r.Method == http.MethodGet && (strings.EqualFold(watch, "true") || watch == "1"):
-		req.Verb = "watch"
-	case r.Method == http.MethodGet && req.Name == "":
-		req.Verb = "list"
-	case r.Method == http.MethodPost:
-		req.Verb = "create"
-	case r.Method == http.MethodPut:
-		req.Verb = "update"
-	case r.Method == http.MethodDelete && req.Name == "":
-		req.Verb = "deletecollection"
+	if req.Verb == "list" || req.Verb == "watch" {
+		req.Name = ""
 	}
 	return req
+}
+
+// Info is r as RBAC sees it. Unlike in [Parse], a Namespace is in itself, and a
+// field selector can give a list or a watch a name.
+func Info(r *http.Request) *request.RequestInfo {
+	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
+	info, _ := parser.NewRequestInfo(r) // It fails only for a path that names no resource.
+	return info
 }

@@ -4,16 +4,14 @@ import (
 	"net/http"
 	"path"
 
-	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apiserver/pkg/endpoints/request"
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
 
 // Needs returns what a request needs, given the code of its reply, or 0 if there
 // is none yet. Discovery needs nothing.
 func Needs(r *http.Request, code int) []Access {
-	parser := request.RequestInfoFactory{APIPrefixes: sets.NewString("api", "apis"), GrouplessAPIPrefixes: sets.NewString("api")}
-	info, err := parser.NewRequestInfo(r)
-	if err != nil || !info.IsResourceRequest {
+	info := apirequest.Info(r)
+	if info.Resource == "" {
 		return nil
 	}
 	as := func(verb string) Access {
