@@ -5,19 +5,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset/typed/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/apimachinery/pkg/util/wait"
-	clientretry "k8s.io/client-go/util/retry"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
-	"github.com/reconcilekit/reconcilekit/internal/retry"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
 )
 
 func (s *Server) loadCRDs() (*crdinstall.Set, error) {
@@ -88,49 +81,5 @@ func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
 	if _, err := installer.Apply(ctx, set); err != nil {
 		return err
 	}
-	api, err := crdclient.NewForConfig(s.config)
-	if err != nil {
-		return err
-	}
-	for _, name := range set.Names() {
-		var crd *apiextensionsv1.CustomResourceDefinition
-		err := retry.OnError(ctx, clientretry.DefaultRetry, apierrors.IsConflict, func() (err error) {
-			crd, err = backdate(ctx, api.CustomResourceDefinitions(), name)
-			return err
-		})
-		if err == nil {
-			err = awaitWatchCache(ctx, api, crd)
-		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-	}
-	return nil
-}
-
-func backdate(ctx context.Context, crds crdclient.CustomResourceDefinitionInterface, name string) (*apiextensionsv1.CustomResourceDefinition, error) {
-	crd, err := crds.Get(ctx, name, metav1.GetOptions{})
-	if err != nil {
-		return nil, err
-	}
-	// The server sleeps 2 s in each create that comes within 2 s of this time.
-	apihelpers.FindCRDCondition(crd, apiextensionsv1.Established).LastTransitionTime.Time = crd.CreationTimestamp.Add(-time.Minute)
-	return crds.UpdateStatus(ctx, crd, metav1.UpdateOptions{})
-}
-
-// awaitWatchCache spares the first informer a 429, and the second that it would then wait.
-func awaitWatchCache(ctx context.Context, api crdclient.ApiextensionsV1Interface, crd *apiextensionsv1.CustomResourceDefinition) error {
-	for _, v := range crd.Spec.Versions {
-		if !v.Served {
-			continue
-		}
-		err := retry.OnError(ctx, wait.Backoff{Duration: 2 * time.Millisecond, Factor: 1.2, Cap: 100 * time.Millisecond, Steps: 600}, apierrors.IsTooManyRequests, func() error {
-			return api.RESTClient().Get().AbsPath("/apis", crd.Spec.Group, v.Name, crd.Spec.Names.Plural).
-				Param("resourceVersion", "0").MaxRetries(0).Do(ctx).Error()
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return crds.AwaitReady(ctx, s.config)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
 	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
 	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
 )
 
 // tries is how often a point is played before its fault is said not to fire.
@@ -195,7 +196,7 @@ func (s *sweep) setUp(ctx context.Context, srv *servers.Server) error {
 			return err
 		}
 	}
-	return srv.AwaitCRDs(ctx)
+	return crds.AwaitReady(ctx, srv.Config())
 }
 
 // awaitOperators waits for every call of the operator to return. Runs do not,

@@ -8,21 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"path"
-	"slices"
-	"time"
 
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/retry"
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
 )
@@ -128,50 +121,4 @@ func (s *Server) Patch(ctx context.Context, at, mergePatch string) (wire.Object,
 func (s *Server) Delete(ctx context.Context, at string) error {
 	_, err := s.rest.Delete().AbsPath(at).DoRaw(ctx)
 	return client.IgnoreNotFound(err)
-}
-
-// AwaitCRDs returns once the instances of every CRD can be created and watched
-// without delay, so that the first run on a server is like the others.
-func (s *Server) AwaitCRDs(ctx context.Context) error {
-	untilDone := wait.Backoff{Duration: 20 * time.Millisecond, Steps: 1 << 30}
-	if err := retry.OnError(ctx, untilDone, func(error) bool { return true }, func() error { return s.readyCRDs(ctx) }); err != nil {
-		return fmt.Errorf("wait for the CRDs that Setup installed: %w", err)
-	}
-	return nil
-}
-
-func (s *Server) readyCRDs(ctx context.Context) error {
-	var crds apiextensionsv1.CustomResourceDefinitionList
-	body, err := s.rest.Get().AbsPath(crdsPath).DoRaw(ctx)
-	if err != nil {
-		return err
-	}
-	if err := json.Unmarshal(body, &crds); err != nil {
-		return err
-	}
-	for _, crd := range crds.Items {
-		i := slices.IndexFunc(crd.Status.Conditions, func(c apiextensionsv1.CustomResourceDefinitionCondition) bool {
-			return c.Type == apiextensionsv1.Established && c.Status == apiextensionsv1.ConditionTrue
-		})
-		if i < 0 {
-			return fmt.Errorf("%s is not established", crd.Name)
-		}
-		// The server sleeps 2 s in each create that comes within 2 s of this time.
-		backdate := fmt.Appendf(nil, `[{"op":"replace","path":"/status/conditions/%d/lastTransitionTime","value":%q}]`,
-			i, crd.CreationTimestamp.Add(-time.Minute).UTC().Format(time.RFC3339))
-		if _, err := s.rest.Patch(types.JSONPatchType).AbsPath(crdsPath, crd.Name, "status").Body(backdate).DoRaw(ctx); err != nil {
-			return err
-		}
-		for _, version := range crd.Spec.Versions {
-			if !version.Served {
-				continue
-			}
-			// This is refused until the watch cache is filled.
-			_, err := s.list(ctx, path.Join("/apis", crd.Spec.Group, version.Name, crd.Spec.Names.Plural), url.Values{"resourceVersion": {"0"}})
-			if apierrors.IsNotFound(err) || apierrors.IsTooManyRequests(err) {
-				return err
-			}
-		}
-	}
-	return nil
 }

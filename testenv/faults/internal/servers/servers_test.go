@@ -13,6 +13,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
 )
 
 // A real stall is a race, so a finalizer stands in for it.
@@ -32,7 +33,7 @@ spec:
 `), held))
 	held.Finalizers = []string{"example.com/hold"}
 	require.NoError(t, s.Client().Create(ctx, held))
-	require.NoError(t, s.AwaitCRDs(ctx))
+	require.NoError(t, crds.AwaitReady(ctx, s.Config()))
 	at, done := path.Join(crdsPath, held.Name), make(chan error, 1)
 	await := func(ok func(wire.Object) bool) {
 		require.EventuallyWithT(t, func(t *assert.CollectT) {
