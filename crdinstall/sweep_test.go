@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -88,7 +89,7 @@ func (u sweptUpgrade) sweep(t *testing.T) {
 			}},
 		}
 	}, faults.Options{
-		Scheme: scheme, Setup: func(context.Context, *rest.Config) error { return nil },
+		Server: testenv.Options{Scheme: scheme}, Setup: func(context.Context, *rest.Config) error { return nil },
 		Extra: []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
 	})
 }

@@ -133,7 +133,7 @@ func namespace() *corev1.Namespace {
 
 func testSweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) *sweep {
 	t.Helper()
-	opts.Scheme, opts.Setup = testScheme(), installWidgets
+	opts.Server.Scheme, opts.Setup = testScheme(), installWidgets
 	opts.Patience = cmp.Or(opts.Patience, 300*time.Millisecond)
 	s, err := newSweep(scenario, opts)
 	require.NoError(t, err)

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // The test runs its own binary, in which it sweeps a buggy operator and fails.
@@ -16,7 +18,7 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 	const child = "FAULTS_TEST_CHILD"
 	if os.Getenv(child) != "" {
 		Sweep(t, widgetScenario(reconciler.retriesBlindly, false, createOnly), Options{
-			Scheme: testScheme(), Setup: installWidgets, Skip: only(LostReply), Patience: 300 * time.Millisecond,
+			Server: testenv.Options{Scheme: testScheme()}, Setup: installWidgets, Skip: only(LostReply), Patience: 300 * time.Millisecond,
 		})
 		return
 	}

@@ -62,7 +62,7 @@ func (r *run) prepare() error {
 	}
 	cfg := r.server.Config()
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return testTransport{r, next} })
-	c, err := client.New(cfg, client.Options{Scheme: r.opts.Scheme, Mapper: r.server.Client().RESTMapper()})
+	c, err := client.New(cfg, client.Options{Scheme: r.opts.Server.Scheme, Mapper: r.server.Client().RESTMapper()})
 	if err != nil {
 		return fmt.Errorf("build the test's client: %w", err)
 	}

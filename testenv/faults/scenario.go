@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -46,9 +45,6 @@ type Step struct {
 
 // Options configures [Sweep].
 type Options struct {
-	// Scheme is that of [Cluster.Client]. The default is Server.Scheme, or else
-	// client-go's kinds.
-	Scheme *runtime.Scheme
 	// Setup prepares each server once, typically by installing CRDs. What it
 	// makes is kept for all runs, and its requests are not swept. Unless
 	// Server has CRDs, the default runs the operator until it is at rest, which
@@ -104,8 +100,6 @@ func (o Options) withDefaults() (Options, error) {
 			return o, fmt.Errorf("option Extra has %q; it takes only %s and %s", f, DeniedNotFound, DeniedConflict)
 		}
 	}
-	o.Scheme = cmp.Or(o.Scheme, o.Server.Scheme)
-	o.Server.Scheme = cmp.Or(o.Server.Scheme, o.Scheme)
 	o.Quiet = cmp.Or(o.Quiet, 50*time.Millisecond)
 	o.Patience = cmp.Or(o.Patience, 3*time.Second)
 	o.Timeout = cmp.Or(o.Timeout, 2*time.Minute)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -31,5 +32,5 @@ func TestImportSurvivesEveryFault(t *testing.T) {
 			{Name: "move", Do: c.Patch(cluster, `{"spec":{"server":"https://two"}}`)},
 			{Name: "revoke", Do: c.Delete(token)},
 		}}
-	}, faults.Options{Scheme: newScheme()})
+	}, faults.Options{Server: testenv.Options{Scheme: newScheme()}})
 }

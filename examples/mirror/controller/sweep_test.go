@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -32,5 +33,5 @@ func TestMirrorSurvivesEveryFault(t *testing.T) {
 			{Name: "create-again", Do: c.Create(m)},
 			{Name: "rotate", Do: c.Patch(secret, `{"stringData":{"key":"new"}}`)},
 		}}
-	}, faults.Options{Scheme: newScheme()})
+	}, faults.Options{Server: testenv.Options{Scheme: newScheme()}})
 }
