@@ -10,8 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 const (

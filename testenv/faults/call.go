@@ -9,7 +9,7 @@ import (
 	"sync"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 var errNoSweep = errors.New("faults: Transport or Call needs the context that Scenario.Operator was given")

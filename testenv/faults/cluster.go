@@ -12,8 +12,8 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // Cluster is the test's own access to the API server of one run. Its requests

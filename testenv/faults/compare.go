@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
 // stored enters a write that was sent at the given revision, and reports whether

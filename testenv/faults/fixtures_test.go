@@ -25,7 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
 // sharedServers spares each sweep in these tests the start of its own.

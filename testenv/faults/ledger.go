@@ -12,9 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // acceptedWrite is a write that the server took, with its reply.

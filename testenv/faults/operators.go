@@ -12,9 +12,9 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/program"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/program"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
 // Manager returns a [Scenario.Operator] that runs a controller-runtime manager,

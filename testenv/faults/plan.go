@@ -10,7 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
 const (

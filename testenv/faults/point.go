@@ -3,7 +3,7 @@ package faults
 import (
 	"strconv"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
 // Fault is a kind of mishap.

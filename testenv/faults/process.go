@@ -11,8 +11,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/program"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/program"
 )
 
 // maxExits is how often the operator may return an error in a run with a fault.

@@ -9,11 +9,11 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/state"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/watches"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/watches"
 )
 
 // run is one playing of the scenario, with at most one fault. Its fields do not

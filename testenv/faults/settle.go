@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
 )
 
 const (

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
 // tries is how often a point is played before its fault is said not to fire.

@@ -18,10 +18,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/servers"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/trace"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // A reflector waits up to 1.6 s before it lists again, then up to 3.2 s.

@@ -24,7 +24,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // TouchedAnnotation is what the sweep itself writes to cause a conflict.

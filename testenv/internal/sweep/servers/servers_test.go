@@ -12,8 +12,8 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // A real stall is a race, so a finalizer stands in for it.

@@ -11,8 +11,8 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/faults/internal/wire"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // Purge removes an object whatever holds it, in the stead of the controllers
