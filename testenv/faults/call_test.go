@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 )
 
 // createDisk knows nothing of sweeps, and passes no context.
@@ -71,7 +73,7 @@ func TestWrappedCallsWorkOutsideASweepAndFailOneThatTheyCannotFind(t *testing.T)
 	defer cloud.Close()
 	lost := &http.Client{Transport: Transport(t.Context(), cloud.Client().Transport)}
 	require.NoError(t, createDisk(lost, cloud.URL, "a"))
-	require.ErrorIs(t, Call(t.Context(), "x", func() error { return errRefused }), errRefused)
+	require.ErrorIs(t, Call(t.Context(), "x", func() error { return errLostReply }), errLostReply)
 
 	s := testSweep(t, func(Cluster) Scenario {
 		return Scenario{Steps: []Step{{Name: "a"}}, Operator: func(ctx context.Context, _ *rest.Config) error {
@@ -80,5 +82,5 @@ func TestWrappedCallsWorkOutsideASweepAndFailOneThatTheyCannotFind(t *testing.T)
 			return nil
 		}}
 	}, Options{})
-	require.ErrorIs(t, s.record(t.Context()), errNoSweep)
+	require.ErrorIs(t, s.record(t.Context()), runner.ErrNoOperator)
 }

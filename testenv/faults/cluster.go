@@ -2,18 +2,13 @@ package faults
 
 import (
 	"context"
-	"net/http"
-	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
 // Cluster is the test's own access to the API server of one run. Its requests
@@ -61,36 +56,4 @@ func (c Cluster) onCopies(objs []client.Object, do func(context.Context, client.
 		}
 		return nil
 	}
-}
-
-// testTransport carries the test's own requests.
-type testTransport struct {
-	run  *run
-	next http.RoundTripper
-}
-
-// WrappedRoundTripper lets client-go reach the underlying transport.
-func (t testTransport) WrappedRoundTripper() http.RoundTripper { return t.next }
-
-func (t testTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if parsed := apirequest.Parse(req); !isWrite(parsed) || parsed.DryRun {
-		return t.next.RoundTrip(req)
-	}
-	req, parsed, err := wire.ReadRequest(req)
-	if err != nil {
-		return nil, err
-	}
-	r := t.run
-	entry, sentAt := r.trace.Request("(test) "+trace.Describe(parsed)), r.ledger.latestRevision()
-	resp, body, err := wire.Exchange(t.next, req)
-	if err != nil {
-		return nil, err
-	}
-	r.trace.SetResult(entry, strconv.Itoa(resp.StatusCode))
-	obj := wire.Decode(body)
-	w := acceptedWrite{parsed, wire.ObjectPath(req, parsed, obj.Name), resp.StatusCode, obj}
-	if resp.StatusCode < http.StatusMultipleChoices && r.stored(w, sentAt) {
-		r.ledger.noteTestWrite(w)
-	}
-	return resp, nil
 }

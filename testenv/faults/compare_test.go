@@ -199,7 +199,7 @@ func TestAWriteBehindATimerIsPartOfTheEndState(t *testing.T) {
 func TestTheSecondRunWaitsForATimerThatTheFirstMetByChance(t *testing.T) {
 	var s *sweep
 	s = testSweep(t, func(c Cluster) Scenario {
-		s.opts.Quiet = time.Millisecond // from the next run on
+		s.runner.Quiet = time.Millisecond // from the next run on
 		return job(c, func(ctx context.Context, own client.Client) error {
 			return errors.Join(ensure(ctx, own, "a"), sleep(ctx, time.Second), ensure(ctx, own, "late"))
 		}, nil)

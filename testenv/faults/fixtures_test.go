@@ -137,8 +137,8 @@ func testSweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) *swe
 	opts.Patience = cmp.Or(opts.Patience, 300*time.Millisecond)
 	s, err := newSweep(scenario, opts)
 	require.NoError(t, err)
-	s.servers = &sharedServers
-	t.Cleanup(func() { require.NoError(t, s.awaitOperators()) })
+	s.runner.Servers = &sharedServers
+	t.Cleanup(func() { require.NoError(t, s.runner.AwaitOperators()) })
 	return s
 }
 

@@ -52,13 +52,13 @@ func TestTimeoutEndsAStepThatHangs(t *testing.T) {
 	var s *sweep
 	s = testSweep(t, func(Cluster) Scenario {
 		// Short only during the run, since it also bounds set-up and shutdown.
-		s.opts.Timeout = 100 * time.Millisecond
+		s.runner.Timeout = 100 * time.Millisecond
 		return Scenario{
 			Operator: func(context.Context, *rest.Config) error { return nil },
 			Steps:    []Step{{"hang", hang, hang}},
 		}
 	}, Options{})
 	err := s.record(t.Context())
-	s.opts.Timeout = time.Minute
+	s.runner.Timeout = time.Minute
 	require.ErrorContains(t, err, "not over within Options.Timeout (100ms)")
 }

@@ -6,10 +6,25 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 )
 
-func secretWrite(verb, namespace, name string) write {
-	return write{Request: apirequest.Request{Verb: verb, Resource: "secrets", Namespace: namespace, Name: name}, created: verb == "create"}
+func secretWrite(verb, namespace, name string) runner.Write {
+	return runner.Write{
+		Request: apirequest.Request{Verb: verb, Resource: "secrets", Namespace: namespace, Name: name},
+		Changed: true, Created: verb == "create",
+	}
+}
+
+func oneStep(writes ...runner.Write) []stepRecord {
+	return []stepRecord{{Step: runner.Step{Name: "s", Operator: writes}}}
+}
+
+func faultsAt(w runner.Write, next stepRecord) (faults []Fault) {
+	for _, at := range pointsAt(Point{}, site{write: &w, next: next}) {
+		faults = append(faults, at.Fault)
+	}
+	return faults
 }
 
 func pointNames(points []Point, fault Fault) (names []string) {
@@ -22,14 +37,14 @@ func pointNames(points []Point, fault Fault) (names []string) {
 }
 
 func TestPointsDoNotDependOnOrderOrGeneratedNames(t *testing.T) {
-	a := []stepRecord{{name: "s", writes: []write{
+	a := oneStep(
 		secretWrite("patch", "x", "a"), secretWrite("patch", "y", "a"), secretWrite("patch", "x", "a"),
 		secretWrite("create", "x", ""), secretWrite("delete", "tmp-1", "b-1"),
-	}}}
-	b := []stepRecord{{name: "s", writes: []write{
+	)
+	b := oneStep(
 		secretWrite("delete", "tmp-2", "b-2"), secretWrite("create", "x", ""),
 		secretWrite("patch", "y", "a"), secretWrite("patch", "x", "a"), secretWrite("patch", "x", "a"),
-	}}}
+	)
 	p := newPlan(a, b)
 	require.Equal(t, []string{
 		"s/lost-reply/create_secrets_x_*",
@@ -44,7 +59,7 @@ func TestPointsDoNotDependOnOrderOrGeneratedNames(t *testing.T) {
 
 func TestWriteOfOnlyOneCleanRunIsSetAside(t *testing.T) {
 	w := secretWrite("patch", "x", "a")
-	once, twice := []stepRecord{{name: "s", writes: []write{w}}}, []stepRecord{{name: "s", writes: []write{w, w}}}
+	once, twice := oneStep(w), oneStep(w, w)
 	for _, p := range []plan{newPlan(once, twice), newPlan(twice, once)} {
 		require.Equal(t, []string{"s/crash-after/patch_secrets_x_a"}, pointNames(p.points, CrashAfter))
 		require.Len(t, p.unsteady, 1)
@@ -55,8 +70,8 @@ func TestWriteOfOnlyOneCleanRunIsSetAside(t *testing.T) {
 func TestOnlyFaultsThatCanStrikeArePlanned(t *testing.T) {
 	always := []Fault{CrashBefore, CrashAfter, LostReply, ServerError}
 	watched := secretWrite("patch", "x", "a")
-	watched.watched = true
-	call := write{Request: apirequest.Request{Verb: verbCall, Name: "c"}}
+	watched.Watched = true
+	call := runner.Write{Request: apirequest.Request{Verb: runner.VerbCall, Name: "c"}}
 	require.ElementsMatch(t, always, faultsAt(call, stepRecord{}))
 	require.ElementsMatch(t, append(always, Outage), faultsAt(call, stepRecord{finalized: true}))
 	require.ElementsMatch(t, append(always, Throttled), faultsAt(secretWrite("create", "x", "a"), stepRecord{}))

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
@@ -56,8 +57,8 @@ func TestEachFaultHasItsEffectOnServerAndOperator(t *testing.T) {
 		stored bool
 		is     func(error) bool
 	}{
-		CrashBefore: {false, func(err error) bool { return errors.Is(err, errCrashed) }},
-		CrashAfter:  {true, func(err error) bool { return errors.Is(err, errCrashed) }},
+		CrashBefore: {false, func(err error) bool { return errors.Is(err, runner.ErrKilled) }},
+		CrashAfter:  {true, func(err error) bool { return errors.Is(err, runner.ErrKilled) }},
 		LostReply:   {true, func(err error) bool { return errors.Is(err, errLostReply) }},
 		ServerError: {false, apierrors.IsInternalError},
 		Throttled:   {false, apierrors.IsTooManyRequests},
@@ -105,8 +106,8 @@ func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
 			<-succeeded
 			zombies.Add(1)
 			undying := context.WithoutCancel(ctx)
-			assert.ErrorIs(t, own.Delete(undying, configMap("a")), errCrashed)
-			assert.ErrorIs(t, Call(undying, "late", func() error { return nil }), errCrashed)
+			assert.ErrorIs(t, own.Delete(undying, configMap("a")), runner.ErrKilled)
+			assert.ErrorIs(t, Call(undying, "late", func() error { return nil }), runner.ErrKilled)
 			return nil
 		}, exists(c, "a"))
 	}, Options{Skip: only(CrashBefore, CrashAfter)}).requireFailures(t)
@@ -125,7 +126,7 @@ func TestRetriesAtShutdownDoNotOutlastTheRun(t *testing.T) {
 		}, exists(c, "a"))
 	}, Options{})
 	require.NoError(t, s.record(t.Context()))
-	require.NoError(t, s.awaitOperators())
+	require.NoError(t, s.runner.AwaitOperators())
 }
 
 // The work stands for an operator that a busy machine gives little CPU.
@@ -212,10 +213,10 @@ func TestRunsLeaveNothingForTheNext(t *testing.T) {
 					return nil
 				})
 			}, Options{})
-			s.servers = &servers.Pool{}
-			defer func() { require.NoError(t, s.servers.Stop()) }()
+			s.runner.Servers = &servers.Pool{}
+			defer func() { require.NoError(t, s.runner.Servers.Stop()) }()
 			require.NoError(t, s.record(t.Context()), "the second run met what the first left")
-			require.Equal(t, name == "objects that it made", s.servers.Free() == 1, "the server is kept")
+			require.Equal(t, name == "objects that it made", s.runner.Servers.Free() == 1, "the server is kept")
 		})
 	}
 }

@@ -6,16 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
@@ -37,7 +35,8 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 		t.Fatalf("faults: %v", err)
 	}
 	defer func() {
-		if err := errors.Join(s.awaitOperators(), s.servers.Stop()); err != nil {
+		err := errors.Join(s.runner.AwaitOperators(), s.runner.Servers.Stop())
+		if err != nil {
 			t.Errorf("faults: %v", err)
 		}
 	}()
@@ -70,49 +69,54 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 }
 
 type sweep struct {
-	scenario  func(Cluster) Scenario
-	opts      Options
-	servers   *servers.Pool
-	operators sync.WaitGroup
-	plan      plan
-	skipped   int
-	// first is what the first run without faults saw, and runTime what the second took.
-	first   []stepRecord
-	runTime time.Duration
+	scenario func(Cluster) Scenario
+	opts     Options
+	runner   *runner.Runner
+	plan     plan
+	skipped  int
+	runTime  time.Duration // of the second run without faults
 }
 
 func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
 	if scenario == nil {
 		return nil, errors.New("the scenario function is nil")
 	}
-	opts, err := opts.withDefaults()
-	return &sweep{scenario: scenario, opts: opts, servers: &servers.Pool{Options: opts.Server}}, err
+	s := &sweep{scenario: scenario, opts: opts}
+	s.runner = runner.New(runner.Options{
+		Server: opts.Server, Setup: opts.Setup, ServeWebhooks: opts.ServeWebhooks,
+		Ignore: opts.Ignore, Quiet: opts.Quiet, Patience: opts.Patience, Timeout: opts.Timeout,
+	}, func(r *runner.Run) error {
+		_, err := s.attach(r)
+		return err
+	})
+	return s, opts.validate()
 }
 
 // record plays the scenario twice without faults, and makes the plan.
 func (s *sweep) record(ctx context.Context) error {
-	first, err := s.play(ctx, Point{})
-	if err != nil {
+	first := &recorder{requireRest: s.opts.RequireRest, patience: s.runner.Patience}
+	second := new(*first)
+	if _, err := s.play(ctx, Point{}, first); err != nil {
 		return err
 	}
-	s.first = first.steps.all()
-	if first.history != nil && s.opts.Parallel != 1 {
-		// With its server taken, the second run gets another, and so shows the
-		// values that differ from server to server.
-		srv, err := s.servers.Take(ctx, s.setUp)
+	if slices.ContainsFunc(first.steps, func(s stepRecord) bool { return s.end != nil }) && s.opts.Parallel != 1 {
+		// On another server, the second run shows the values that differ from server to server.
+		release, err := s.runner.Reserve(ctx)
 		if err != nil {
 			return err
 		}
-		defer s.servers.Return(srv, true)
+		defer release()
 	}
-	second, err := s.play(ctx, Point{})
+	second.earlier = first.steps
+	t, err := s.play(ctx, Point{}, second)
 	if err != nil {
 		return err
 	}
-	s.runTime = time.Since(second.began)
-	s.plan = newPlan(s.first, second.steps.all(), s.opts.Extra...)
-	if s.plan.expected, err = learnEnds(s.first, second.steps.all()); err != nil {
-		return second.report(err)
+	s.runTime = time.Since(t.began)
+	s.plan = newPlan(first.steps, second.steps, s.opts.Extra...)
+	s.plan.expected, err = learnEnds(first.steps, second.steps)
+	if err != nil {
+		return t.report(err)
 	}
 	all := len(s.plan.points)
 	if s.opts.Skip != nil {
@@ -120,7 +124,7 @@ func (s *sweep) record(ctx context.Context) error {
 	}
 	s.skipped = all - len(s.plan.points)
 	if len(s.plan.points) == 0 {
-		return second.report(fmt.Errorf("there is no fault point to try (%d skipped); the operator must write through the rest.Config that it is given", s.skipped))
+		return t.report(fmt.Errorf("there is no fault point to try (%d skipped); the operator must write through the rest.Config that it is given", s.skipped))
 	}
 	return nil
 }
@@ -129,7 +133,7 @@ func (s *sweep) record(ctx context.Context) error {
 // limit is the number of CPUs, because a run mostly waits.
 func (s *sweep) each(visit func(Point)) {
 	var workers errgroup.Group
-	workers.SetLimit(cmp.Or(s.opts.Parallel, s.servers.SizeFor(s.runTime*time.Duration(len(s.plan.points)))))
+	workers.SetLimit(cmp.Or(s.opts.Parallel, s.runner.Servers.SizeFor(s.runTime*time.Duration(len(s.plan.points)))))
 	for _, at := range s.plan.points {
 		workers.Go(func() error {
 			visit(at)
@@ -143,74 +147,40 @@ func (s *sweep) each(visit func(Point)) {
 // fire is repeated, never one that failed.
 func (s *sweep) try(ctx context.Context, at Point) error {
 	for n := 1; ; n++ {
-		r, err := s.play(ctx, at)
-		if err != nil || r.injector.fired() != nil {
+		t, err := s.play(ctx, at, newFaults()[at.Fault])
+		if err != nil || t.fired() {
 			return err
 		}
 		if n == tries {
-			return r.report(fmt.Errorf("%w in %d runs, so nothing is proved; make the operator's writes repeatable, or leave the point out with Options.Skip", errNeverFired, tries))
+			return t.report(fmt.Errorf("%w in %d runs, so nothing is proved; make the operator's writes repeatable, or leave the point out with Options.Skip", errNeverFired, tries))
 		}
 	}
 }
 
-// play runs the scenario once, on a server of its own. The zero point has no fault.
-func (s *sweep) play(ctx context.Context, at Point) (*run, error) {
-	srv, err := s.servers.Take(ctx, s.setUp)
-	if err != nil {
-		return nil, err
-	}
-	reusable := false
-	// Deferred, since a scenario may end this goroutine through t.FailNow.
-	defer func() { s.servers.Return(srv, reusable) }()
-	r, err := newRun(ctx, s, srv, at, s.opts.Quiet)
-	if err != nil {
-		reusable = true // No step was played.
-		return nil, err
-	}
-	defer func() { reusable = r.close() == nil && r.ledger.removeAll(ctx, srv) == nil }()
-	return r, r.play()
-}
-
-// setUp prepares a new server.
-func (s *sweep) setUp(ctx context.Context, srv *servers.Server) error {
-	ctx, cancel := context.WithTimeout(ctx, s.opts.Timeout)
-	defer cancel()
-	if s.opts.ServeWebhooks != nil {
-		if err := serveWebhooks(srv, s.opts.ServeWebhooks); err != nil {
-			return fmt.Errorf("in Options.ServeWebhooks: %w", err)
-		}
-	}
-	switch {
-	case s.opts.Setup != nil:
-		if err := s.opts.Setup(ctx, srv.Config()); err != nil {
-			return fmt.Errorf("in Options.Setup: %w", err)
-		}
-	case s.opts.Server.CRDs != nil:
-		return nil
-	default:
-		r, err := newRun(ctx, s, srv, Point{}, max(s.opts.Quiet, activity.StartUp))
+// play runs the scenario once, on a server of its own.
+func (s *sweep) play(ctx context.Context, at Point, p player) (*trial, error) {
+	t := &trial{plan: &s.plan, point: at, player: p}
+	return t, s.runner.Play(ctx, func(r *runner.Run) error {
+		t.Run, t.began = r, time.Now()
+		steps, err := s.attach(r)
 		if err != nil {
 			return err
 		}
-		if err := errors.Join(r.playAlone(), r.close()); err != nil {
-			return err
-		}
-	}
-	return crds.AwaitReady(ctx, srv.Config())
+		return t.play(steps)
+	})
 }
 
-// awaitOperators waits for every call of the operator to return. Runs do not,
-// since one that is cut off may spend long on retries while it shuts down.
-func (s *sweep) awaitOperators() error {
-	ctx, cancel := context.WithTimeout(context.Background(), s.opts.Timeout)
-	defer cancel()
-	go func() {
-		s.operators.Wait()
-		cancel()
-	}()
-	<-ctx.Done()
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("the operator is still running %v after its context ended; it must return then", s.opts.Timeout)
+// attach makes a new scenario, gives r its operator, and returns its steps.
+func (s *sweep) attach(r *runner.Run) ([]Step, error) {
+	cfg := r.Config()
+	c, err := client.New(cfg, client.Options{Scheme: s.opts.Server.Scheme, Mapper: r.Server.Client().RESTMapper()})
+	if err != nil {
+		return nil, fmt.Errorf("build the test's client: %w", err)
 	}
-	return nil
+	scenario := s.scenario(Cluster{Client: c, Config: cfg, Server: r.Server.Server})
+	r.Operator.Main = scenario.Operator
+	if slices.ContainsFunc(scenario.Steps, func(s Step) bool { return s.Check == nil }) {
+		r.KeepHistory(s.opts.mask)
+	}
+	return scenario.Steps, scenario.validate()
 }

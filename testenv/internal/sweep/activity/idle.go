@@ -41,7 +41,8 @@ func awaitScheduler(ctx context.Context) {
 func awaitIdle(busy func() bool) {
 	for idle, start := 0, time.Now(); idle < 2 && time.Since(start) < maxBusy; {
 		time.Sleep(time.Millisecond)
-		if idle++; busy() {
+		idle++
+		if busy() {
 			idle = 0
 		}
 	}

@@ -90,9 +90,6 @@ func (m *Monitor) WatchOpened(id string) {
 	})
 }
 
-// ForgetWatches drops every expectation of [Monitor.ExpectWatch].
-func (m *Monitor) ForgetWatches() { m.locked(func() { m.broken = nil }) }
-
 // Reset forgets the timers and watches of an operator that has ended.
 func (m *Monitor) Reset() {
 	m.locked(func() {

@@ -48,7 +48,7 @@ func (p *Program) Run(ctx context.Context, cfg *rest.Config) (err error) {
 
 	// With a home of its own, a program that ignores KUBECONFIG does not find the
 	// user's cluster either.
-	home, err := os.MkdirTemp("", "faults")
+	home, err := os.MkdirTemp("", "sweep")
 	if err != nil {
 		return err
 	}

@@ -50,7 +50,7 @@ func startProxy(cfg *rest.Config, onRequest func()) (_ clientcmdapi.Config, stop
 	server.TLS = &tls.Config{NextProtos: []string{"h2", "http/1.1"}, MinVersion: tls.VersionTLS12}
 	server.StartTLS()
 
-	const name = "faults"
+	const name = "sweep"
 	ca := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
 	return clientcmdapi.Config{
 		Clusters:       map[string]*clientcmdapi.Cluster{name: {Server: server.URL, CertificateAuthorityData: ca}},

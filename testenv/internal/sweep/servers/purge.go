@@ -1,14 +1,12 @@
 package servers
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"path"
 	"time"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
@@ -24,7 +22,7 @@ func (s *Server) Purge(ctx context.Context, resource, at string) error {
 		return client.IgnoreNotFound(err)
 	}
 	// A CRD's finalizer is the server's own, and removes the stored instances.
-	isCRD := resource == path.Base(crdsPath)
+	isCRD := resource == "customresourcedefinitions"
 	if !isCRD && len(deleted.Finalizers) > 0 {
 		_, err = s.Patch(ctx, at, `{"metadata":{"finalizers":null}}`)
 	}
@@ -38,20 +36,10 @@ func (s *Server) Purge(ctx context.Context, resource, at string) error {
 	}
 	return activity.Poll(ctx, 10*time.Millisecond, func() (bool, error) {
 		body, err := s.GetJSON(ctx, at)
-		if body != nil && isCRD {
-			err = s.retryCleanup(ctx, at, body)
+		if isCRD && bytes.Contains(body, []byte(`"reason":"InstanceDeletionFailed"`)) {
+			// The server can drop its own retry, and then waits 5 minutes for a change.
+			_, err = s.Patch(ctx, at, fmt.Sprintf(`{"metadata":{"annotations":{"retry":%q}}}`, wire.Decode(body).ResourceVersion))
 		}
 		return body == nil, client.IgnoreNotFound(err)
 	})
-}
-
-// retryCleanup touches a CRD whose instances the server has failed to delete.
-// The server can drop its own retry, and then waits 5 minutes for a change.
-func (s *Server) retryCleanup(ctx context.Context, at string, body []byte) error {
-	var crd apiextensionsv1.CustomResourceDefinition
-	err := json.Unmarshal(body, &crd)
-	if c := apihelpers.FindCRDCondition(&crd, apiextensionsv1.Terminating); c != nil && c.Reason == "InstanceDeletionFailed" {
-		_, err = s.Patch(ctx, at, fmt.Sprintf(`{"metadata":{"annotations":{"retry":%q}}}`, crd.ResourceVersion))
-	}
-	return err
 }

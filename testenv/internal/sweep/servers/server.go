@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -20,15 +19,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
-const crdsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-
 // Server is an API server. The sweep's own requests go by URL path, so they need
 // no scheme and no discovery.
 type Server struct {
 	*testenv.Server
 	rest *rest.RESTClient
-	// stops has what ends each function that Go started.
-	stops []func() error
+	// stop ends what Go started, and then the server.
+	stop func() error
 }
 
 func start(ctx context.Context, opts testenv.Options) (*Server, error) {
@@ -36,7 +33,7 @@ func start(ctx context.Context, opts testenv.Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Server: started}
+	s := &Server{Server: started, stop: started.Stop}
 	cfg := dynamic.ConfigFor(s.Config())
 	cfg.WarningHandler = rest.NoWarnings{}
 	if s.rest, err = rest.UnversionedRESTClientFor(cfg); err != nil {
@@ -50,21 +47,19 @@ func (s *Server) Go(run func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- run(ctx) }()
-	s.stops = append(s.stops, func() error { cancel(); return <-done })
-}
-
-// Stop stops the server, after what Go started.
-func (s *Server) Stop() (err error) {
-	for _, stop := range s.stops {
-		err = errors.Join(err, stop())
+	stopOthers := s.stop
+	s.stop = func() error {
+		cancel()
+		return errors.Join(<-done, stopOthers())
 	}
-	s.stops = nil
-	return errors.Join(err, s.Server.Stop())
 }
 
-// List returns the revision of each object by its key.
-func (s *Server) List(ctx context.Context, at string, query url.Values) (map[string]uint64, error) {
-	list, err := s.list(ctx, at, query)
+// Stop stops the server, after what Go started. Call it once.
+func (s *Server) Stop() error { return s.stop() }
+
+// List returns the revision of each object by its key. The URI may have a query.
+func (s *Server) List(ctx context.Context, uri string) (map[string]uint64, error) {
+	list, err := s.list(ctx, uri)
 	revisions := map[string]uint64{}
 	for _, item := range list.Items {
 		obj := wire.Object{ObjectMeta: item.ObjectMeta}
@@ -75,26 +70,18 @@ func (s *Server) List(ctx context.Context, at string, query url.Values) (map[str
 
 // Revision returns that of the latest write to any object.
 func (s *Server) Revision(ctx context.Context) (uint64, error) {
-	list, err := s.list(ctx, "/api/v1/namespaces", nil)
+	list, err := s.list(ctx, "/api/v1/namespaces")
 	return wire.ParseRevision(list.ResourceVersion), err
 }
 
-func (s *Server) list(ctx context.Context, at string, query url.Values) (list metav1.PartialObjectMetadataList, err error) {
-	req := s.rest.Get().AbsPath(at).MaxRetries(0).
-		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
-	for name, values := range query {
-		for _, value := range values {
-			req.Param(name, value)
-		}
-	}
-	body, err := req.DoRaw(ctx)
-	if err == nil {
-		err = json.Unmarshal(body, &list)
-	}
+func (s *Server) list(ctx context.Context, uri string) (list metav1.PartialObjectMetadataList, err error) {
+	body, err := s.rest.Get().RequestURI(uri).MaxRetries(0).
+		SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1").DoRaw(ctx)
 	if err != nil {
-		return list, fmt.Errorf("list %s: %w", at, err)
+		return list, fmt.Errorf("list %s: %w", uri, err)
 	}
-	return list, nil
+	err = json.Unmarshal(body, &list)
+	return list, err
 }
 
 // Get reads an object in the given format.
@@ -115,10 +102,4 @@ func (s *Server) GetJSON(ctx context.Context, at string) ([]byte, error) {
 func (s *Server) Patch(ctx context.Context, at, mergePatch string) (wire.Object, error) {
 	body, err := s.rest.Patch(types.MergePatchType).AbsPath(at).Body([]byte(mergePatch)).DoRaw(ctx)
 	return wire.Decode(body), err
-}
-
-// Delete accepts an object that is gone.
-func (s *Server) Delete(ctx context.Context, at string) error {
-	_, err := s.rest.Delete().AbsPath(at).DoRaw(ctx)
-	return client.IgnoreNotFound(err)
 }

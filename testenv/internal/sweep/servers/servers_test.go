@@ -16,6 +16,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
+const crdsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
 // A real stall is a race, so a finalizer stands in for it.
 func TestPurgeWakesAServerWhoseCleanupHasStalled(t *testing.T) {
 	ctx := t.Context()

@@ -14,12 +14,13 @@ import (
 // Limits of a report.
 const maxLines, maxValue = 30, 120
 
-// Expected is what the two runs without faults had in common after a step.
+// Expected is what two reference runs had in common after a step.
 //
 // A field in which they differ is random. It may have any value, but it must be
 // there; it must keep its value where both kept theirs, and get a new one where
 // both did; and it must equal the fields that it equalled in both.
 type Expected struct {
+	label string
 	// names has the names and namespaces that were the same in both runs.
 	names   sets.Set[string]
 	objects []pair
@@ -32,9 +33,10 @@ type Expected struct {
 // pair is one object in two runs.
 type pair struct{ a, b object }
 
-// Learn fails if the two runs did not end with the same objects.
-func Learn(a, b Snapshot) (*Expected, error) {
-	e := &Expected{names: a.names().Intersection(b.names()), secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
+// Learn fails if the two runs did not end with the same objects. The label says
+// in a report which runs they were: it follows "the runs" and "which it keeps".
+func Learn(a, b Snapshot, label string) (*Expected, error) {
+	e := &Expected{label: label, names: a.names().Intersection(b.names()), secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
 	for _, obj := range slices.Concat(a.objects, b.objects) {
 		if obj.garbage {
 			e.collected.Insert(ID{Group: obj.id.Group, Resource: obj.id.Resource})
@@ -54,7 +56,7 @@ func Learn(a, b Snapshot) (*Expected, error) {
 			e.objects = append(e.objects, pair{a.objects[m.want], b.objects[m.got]})
 		}
 	}
-	return e, report("the two runs without faults ended with different objects", lines)
+	return e, report("the two runs "+label+" ended with different objects", lines)
 }
 
 // Compare returns an error that lists the differences, if there are any. If the
@@ -81,12 +83,12 @@ func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
 			}
 			for _, f := range p.randomFields(obj) {
 				if problem := cmp.Or(p.checkChange(obj, f, finishedStepBefore), copies.check(p, obj, f)); problem != "" {
-					lines = append(lines, fmt.Sprintf("%s: %s %s", obj.id, f, problem))
+					lines = append(lines, fmt.Sprintf("%s: %s %s %s", obj.id, f, problem, e.label))
 				}
 			}
 		}
 	}
-	return report("the cluster differs from the runs without faults", lines)
+	return report("the cluster differs from the runs "+e.label, lines)
 }
 
 func (e *Expected) withoutGarbage(s Snapshot) Snapshot {
@@ -181,14 +183,14 @@ func (p pair) checkChange(got object, f field, inStep bool) string {
 	a, b, v := p.a.fields[f], p.b.fields[f], got.fields[f]
 	switch {
 	case inStep && v.rewritten && !a.rewritten && !b.rewritten:
-		return "changed its random value, which it keeps without faults"
+		return "changed its random value, which it keeps"
 	case inStep && v.kept && a.renewed && b.renewed:
-		return "kept its random value, which changes without faults"
+		return "kept its random value, which changes"
 	}
 	return ""
 }
 
-// copies has, for the values that a random field had in the runs without faults,
+// copies has, for the values that a random field had in the reference runs,
 // the first such field of the run that is compared.
 type copies map[[2]string]struct{ where, json string }
 
@@ -204,7 +206,7 @@ func (c copies) check(p pair, got object, f field) string {
 		c[key] = first
 	}
 	if first.json != got.fields[f].json {
-		return "differs from " + first.where + ", which it equals without faults"
+		return "differs from " + first.where + ", which it equals"
 	}
 	return ""
 }

@@ -17,7 +17,6 @@ func fieldsOf(id ID, obj *unstructured.Unstructured) map[field]string {
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
 	}
-	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", TouchedAnnotation)
 	w.walk(field{}, obj.Object)
 	return w.fields
 }

@@ -1,9 +1,9 @@
-// Package state compares the objects at the end of a step with those of the runs
-// without faults. It does no I/O.
+// Package state compares the objects at the end of a step with those of two
+// reference runs. It does no I/O.
 //
 // Three things keep values that differ by chance out of the comparison. The
 // server's bookkeeping is dropped. UIDs, cluster IPs and current times are
-// replaced by placeholders. Any other field in which the two runs without faults
+// replaced by placeholders. Any other field in which the reference runs
 // differ is taken to be random, and [Expected] asks less of it.
 package state
 
@@ -26,9 +26,6 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
-
-// TouchedAnnotation is what the sweep itself writes to cause a conflict.
-const TouchedAnnotation = "faults.reconcilekit.dev/touched"
 
 // ID names an object in every version of its API.
 type ID struct{ Group, Resource, Namespace, Name string }
@@ -112,7 +109,8 @@ func (h *History) Observe(id ID, body []byte) error {
 		r = &record{last: map[field]string{}, rewritten: sets.New[field]()}
 		h.objects[id] = r
 	}
-	if r.exists = body != nil; !r.exists {
+	r.exists = body != nil
+	if !r.exists {
 		return nil
 	}
 	var obj unstructured.Unstructured

@@ -87,7 +87,7 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 		"a child that is no garbage":          {"w a; x b " + owned + "; delete w a", "w a; x b; delete w a", "x b: should not exist"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			expected, err := Learn(play(t, c.clean), play(t, c.clean))
+			expected, err := Learn(play(t, c.clean), play(t, c.clean), "without faults")
 			require.NoError(t, err)
 			err = expected.Compare(play(t, c.faulty), true)
 			if c.want == "" {
@@ -100,6 +100,6 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 }
 
 func TestRunsWithoutFaultsMustAgreeOnTheObjects(t *testing.T) {
-	_, err := Learn(play(t, "w a"), play(t, "w a; w b"))
+	_, err := Learn(play(t, "w a"), play(t, "w a; w b"), "without faults")
 	require.ErrorContains(t, err, "w b: only in the second")
 }

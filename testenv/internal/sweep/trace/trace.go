@@ -19,9 +19,10 @@ type Log struct {
 	entries []*Entry
 }
 
-// Entry is a request, or a note if it has no result.
+// Entry is a request, or a note.
 type Entry struct {
 	Text   string
+	IsNote bool
 	result string // guarded by the log
 }
 
@@ -40,12 +41,12 @@ func Join(sep string, parts ...string) string {
 }
 
 // Request adds a request that has no reply yet.
-func (l *Log) Request(text string) *Entry { return l.add(&Entry{text, "no reply"}) }
+func (l *Log) Request(text string) *Entry { return l.add(&Entry{Text: text, result: "no reply"}) }
 
 // Note adds the first line of a remark.
 func (l *Log) Note(text string) *Entry {
 	line, _, _ := strings.Cut(text, "\n")
-	return l.add(&Entry{Text: line})
+	return l.add(&Entry{Text: line, IsNote: true})
 }
 
 func (l *Log) add(e *Entry) *Entry {
@@ -80,7 +81,7 @@ func (l *Log) Around(hit *Entry) string {
 		if e == hit {
 			mark = "=>"
 		}
-		if e.result == "" {
+		if e.IsNote {
 			line = "-- " + e.Text
 		}
 		fmt.Fprintf(&b, "\n  %s %s", mark, line)

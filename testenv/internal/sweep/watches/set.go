@@ -3,6 +3,7 @@
 package watches
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -54,16 +55,17 @@ func (s *Set) locked(f func()) {
 // Open sends a watch request, which cancel ends.
 func (s *Set) Open(next http.RoundTripper, req *http.Request, cancel context.CancelFunc) (*http.Response, error) {
 	query := req.URL.Query()
+	selectors := url.Values{"labelSelector": query["labelSelector"], "fieldSelector": query["fieldSelector"]}
 	w := &watch{
 		Request: apirequest.Parse(req), set: s, path: req.URL.Path, accept: req.Header.Get("Accept"), cancel: cancel,
-		selectors: url.Values{"labelSelector": query["labelSelector"], "fieldSelector": query["fieldSelector"]},
-		synced:    query.Get("sendInitialEvents") != "true",
-		view:      map[string]uint64{}, readable: sync.NewCond(&s.mu),
+		listURI: req.URL.Path + "?" + selectors.Encode(),
+		synced:  query.Get("sendInitialEvents") != "true",
+		view:    map[string]uint64{}, readable: sync.NewCond(&s.mu),
 	}
 	s.locked(func() { s.opening++ })
 	if w.synced && wire.ParseRevision(query.Get("resourceVersion")) > 0 {
 		// The operator listed first, so no event will tell what is already there.
-		if listed, err := s.Server.List(req.Context(), w.path, w.selectors); err == nil {
+		if listed, err := s.Server.List(req.Context(), w.listURI); err == nil {
 			w.view = listed
 		}
 	}
@@ -72,17 +74,18 @@ func (s *Set) Open(next http.RoundTripper, req *http.Request, cancel context.Can
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.opening--
-	s.Activity.WatchOpened(w.id())
+	s.Activity.WatchOpened(w.listURI)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
 	body := resp.Body
 	if resp.StatusCode != http.StatusOK {
-		s.Activity.ExpectWatch(w.id(), firstBackOff)
+		s.Activity.ExpectWatch(w.listURI, firstBackOff)
 		return resp, nil // The request ends with the operator, or when its body is closed.
 	}
-	if w.stream, err = wire.NewStream(resp.Header.Get("Content-Type"), body, &w.out); err != nil {
+	w.stream, err = wire.NewStream(resp.Header.Get("Content-Type"), body, &w.out)
+	if err != nil {
 		cancel()
 		s.Abort(err)
 		return nil, err
@@ -179,15 +182,14 @@ func (s *Set) Expire(ctx context.Context) (first *trace.Entry, err error) {
 			w.held, w.queue = false, nil // Only bookmarks are lost.
 			continue
 		}
-		if err := w.stream.WriteError(wire.Failure(http.StatusGone, metav1.StatusReasonExpired, "faults: too old resource version")); err != nil {
+		err := w.stream.WriteError(wire.Failure(w.Request, http.StatusGone, metav1.StatusReasonExpired, "too old resource version"))
+		if err != nil {
 			return nil, err
 		}
 		e := s.Trace.Request(trace.Describe(w.Request))
 		s.Trace.SetResult(e, "410 Gone, events dropped")
-		if first == nil {
-			first = e
-		}
-		s.Activity.ExpectWatch(w.id(), laterBackOff)
+		first = cmp.Or(first, e)
+		s.Activity.ExpectWatch(w.listURI, laterBackOff)
 		w.end()
 	}
 	return first, nil
@@ -207,26 +209,22 @@ func (s *Set) AwaitWrite(ctx context.Context, write apirequest.Request, obj wire
 	if obj.Name == "" {
 		obj.Namespace, obj.Name = write.Namespace, write.Name
 	}
-	gone, watched := obj.GoneAfter(write.Verb), false
+	gone := obj.GoneAfter(write.Verb)
 	behind := func(w *watch) bool {
 		if !w.covers(write) || !w.synced {
 			return false
 		}
-		watched = true
 		revision, present := w.view[obj.Key()]
 		return write.Verb == "deletecollection" || (gone && present) || (!gone && revision < obj.Revision())
 	}
 	// The event usually comes at once. If not, a selector may have kept it out,
-	// which only a list can tell.
+	// which only a list can tell. An error means that the operator is dead, or that
+	// the server is, which the step will report.
 	soon, cancel := context.WithTimeout(ctx, 5*time.Millisecond)
 	defer cancel()
-	late := activity.Poll(soon, time.Millisecond, func() (bool, error) { return len(s.where(behind)) == 0, nil }) != nil
-	if late && s.awaitCurrent(ctx, behind) != nil {
-		return // The operator is dead, or the server is, which the step will report.
-	}
-	if watched {
-		s.Activity.AwaitIdle(ctx)
-	}
+	_ = activity.Poll(soon, time.Millisecond, func() (bool, error) { return len(s.where(behind)) == 0, nil })
+	_ = s.awaitCurrent(ctx, behind)
+	s.Activity.AwaitIdle(ctx)
 }
 
 // AwaitCurrent returns once the server has nothing more to tell any watch.
@@ -237,7 +235,7 @@ func (s *Set) AwaitCurrent(ctx context.Context) error {
 func (s *Set) awaitCurrent(ctx context.Context, choose func(*watch) bool) error {
 	for _, w := range s.where(choose) {
 		err := activity.Poll(ctx, 50*time.Millisecond, func() (bool, error) {
-			listed, err := s.Server.List(ctx, w.path, w.selectors)
+			listed, err := s.Server.List(ctx, w.listURI)
 			if apierrors.IsNotFound(err) {
 				return true, nil // Its CRD or version is gone.
 			}

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"io"
-	"net/url"
 	"slices"
 	"sync"
 
@@ -19,11 +18,11 @@ import (
 // body of the reply. The lock of its set guards it.
 type watch struct {
 	apirequest.Request
-	set       *Set
-	path      string
-	accept    string
-	selectors url.Values
-	stream    *wire.Stream
+	set     *Set
+	path    string
+	accept  string
+	listURI string // lists what the watch selects
+	stream  *wire.Stream
 
 	// synced: the initial events of a watch-list are over.
 	synced bool
@@ -40,8 +39,6 @@ type watch struct {
 }
 
 func isChange(e metav1.WatchEvent) bool { return e.Type != "BOOKMARK" && e.Type != "ERROR" }
-
-func (w *watch) id() string { return w.path + "?" + w.selectors.Encode() }
 
 // covers reports whether w watches the resource that a write is about.
 func (w *watch) covers(write apirequest.Request) bool {
@@ -60,26 +57,27 @@ func (w *watch) pump(ctx context.Context, body io.Closer) {
 	}
 	w.set.locked(func() {
 		if ctx.Err() == nil {
-			w.set.Activity.ExpectWatch(w.id(), firstBackOff)
+			w.set.Activity.ExpectWatch(w.listURI, firstBackOff)
 		}
 		w.end()
 	})
 }
 
-// The methods from here to Read need the lock.
+// The caller of receive, deliver and end holds the lock.
 
 func (w *watch) receive(e metav1.WatchEvent, obj wire.Object) {
 	switch {
 	case w.ended:
 		return
 	case isChange(e):
-		if w.view[obj.Key()] = obj.Revision(); e.Type == "DELETED" {
+		w.view[obj.Key()] = obj.Revision()
+		if e.Type == "DELETED" {
 			delete(w.view, obj.Key())
 		}
 		w.set.OnChange(w.Request, obj)
 		w.set.Activity.Observe(0)
 	case e.Type == "ERROR":
-		w.set.Activity.ExpectWatch(w.id(), firstBackOff)
+		w.set.Activity.ExpectWatch(w.listURI, firstBackOff)
 		w.deliver(e)
 		w.end()
 		return

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"strconv"
 	"strings"
 
@@ -64,25 +65,24 @@ func ObjectPath(req *http.Request, parsed apirequest.Request, name string) strin
 	return req.URL.Path
 }
 
-// Failure is the body of a refusal.
-func Failure(code int32, reason metav1.StatusReason, message string) *metav1.Status {
+// Failure is the body of a reply that refuses req.
+func Failure(req apirequest.Request, code int32, reason metav1.StatusReason, message string) *metav1.Status {
 	return &metav1.Status{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Status"},
 		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: message,
+		Details: &metav1.StatusDetails{Group: req.Group, Kind: req.Resource, Name: req.Name},
 	}
 }
 
 // Reply answers req in the server's stead.
 func Reply(req *http.Request, status *metav1.Status) (*http.Response, error) {
-	body, err := json.Marshal(status)
-	if err != nil {
-		return nil, err
-	}
-	return &http.Response{
-		Status: StatusLine(int(status.Code)), StatusCode: int(status.Code), Request: req,
-		Body: io.NopCloser(bytes.NewReader(body)), ContentLength: int64(len(body)),
-		Header: http.Header{"Content-Type": {runtime.ContentTypeJSON}},
-	}, nil
+	reply := httptest.NewRecorder()
+	reply.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	reply.WriteHeader(int(status.Code))
+	err := json.NewEncoder(reply).Encode(status)
+	resp := reply.Result()
+	resp.Request = req
+	return resp, err
 }
 
 // StatusLine is a code with its text, such as "404 Not Found".

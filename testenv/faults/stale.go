@@ -1,0 +1,122 @@
+package faults
+
+import (
+	"context"
+	"sync"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
+)
+
+// touchedAnnotation is what a [Conflict] writes. It is never compared.
+const touchedAnnotation = "faults.reconcilekit.dev/touched"
+
+type conflict struct{ undisturbed }
+
+func (conflict) fits(s site) bool {
+	return s.write != nil && s.write.Verb != runner.VerbCall && !s.write.Created && s.write.Name != ""
+}
+
+func (conflict) describe() string {
+	return "someone else annotated the object just before this request"
+}
+
+func (conflict) intercept(t *trial, req *request) error {
+	if !req.candidate || t.fired() {
+		return req.send()
+	}
+	err := req.PatchObject(`{"metadata":{"annotations":{"` + touchedAnnotation + `":"true"}}}`)
+	if err != nil {
+		t.Trace.Note("the unrelated write failed: " + err.Error())
+	} else {
+		t.fire(req.Entry)
+	}
+	return req.send()
+}
+
+// A lag ends when the operator is at rest. It may never be while its cache is
+// stale, so the lag also ends at one of these limits.
+const (
+	lagFailures = 3 // of one request
+	lagRequests = 100
+)
+
+type lag struct {
+	undisturbed
+	mu       sync.Mutex
+	requests int
+	failures map[string]int
+}
+
+func (*lag) fits(s site) bool { return s.write != nil && s.write.Watched }
+
+func (*lag) describe() string {
+	return "the operator's cache did not show this request's effect for a while"
+}
+
+func (l *lag) intercept(t *trial, req *request) error {
+	switch {
+	case t.fired():
+		err := req.send()
+		l.endAtLimit(t, req)
+		return err
+	case req.candidate:
+		return l.begin(t, req)
+	}
+	return req.send()
+}
+
+func (*lag) begin(t *trial, req *request) error {
+	t.Watches.Hold(req.Write.Request)
+	resync := t.Watches.PrepareResync(req.Context(), req.Write.Request)
+	err := req.send()
+	if req.Changed && req.Watched {
+		t.fire(req.Entry)
+		resync()
+	}
+	if !t.fired() {
+		t.Watches.Release()
+	}
+	return err
+}
+
+func (l *lag) endAtLimit(t *trial, req *request) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.requests++
+	if req.Failed {
+		l.failures[req.Entry.Text]++
+	}
+	if l.requests == lagRequests || l.failures[req.Entry.Text] == lagFailures {
+		t.Watches.Release()
+	}
+}
+
+type gap struct{ undisturbed }
+
+func (gap) fits(s site) bool { return s.write == nil && s.step.seen }
+
+func (gap) describe() string {
+	return "the operator's watches missed the test's changes, and it had to list again"
+}
+
+func (gap) playStep(ctx context.Context, t *trial, step Step) error {
+	here := step.Name == t.point.Step
+	if here {
+		t.Watches.HoldAll()
+	}
+	if err := step.do(ctx); err != nil {
+		return err
+	}
+	if here && t.plan.after(step.Name).recreates {
+		t.unfinished = true // The gap also hides the next step.
+		return nil
+	}
+	expired, err := t.Watches.Expire(ctx)
+	if err != nil {
+		return err
+	}
+	if expired != nil {
+		t.fire(expired)
+	}
+	return t.settle(ctx, step)
+}

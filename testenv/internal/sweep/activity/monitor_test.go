@@ -1,0 +1,63 @@
+package activity
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+func newMonitor() *Monitor { return NewMonitor(time.Millisecond, func() bool { return false }) }
+
+// restsOnlyAfter requires that m is not at rest for some spans, and is once release is called.
+func restsOnlyAfter(t *testing.T, m *Monitor, release func()) {
+	t.Helper()
+	const held = 5
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	spans := 0
+	mark, err := m.AwaitRest(ctx, func(context.Context) error {
+		spans++
+		if spans == held {
+			release()
+		}
+		return nil
+	})
+	require.NoError(t, err)
+	require.GreaterOrEqual(t, spans, held)
+	require.False(t, m.WorkedSince(mark))
+	m.Observe(0)
+	require.True(t, m.WorkedSince(mark))
+}
+
+func TestThereIsNoRestWhileARequestIsInFlight(t *testing.T) {
+	m := newMonitor()
+	restsOnlyAfter(t, m, m.Begin())
+}
+
+func TestThereIsNoRestUntilABrokenWatchIsOpenAgain(t *testing.T) {
+	m := newMonitor()
+	m.ExpectWatch("a", time.Hour)
+	m.WatchOpened("b")
+	restsOnlyAfter(t, m, func() { m.WatchOpened("a") })
+}
+
+func TestTheTimersOfAnOperatorEndWithIt(t *testing.T) {
+	m := newMonitor()
+	m.Observe(time.Hour)
+	m.ExpectWatch("a", time.Hour)
+	restsOnlyAfter(t, m, m.Reset)
+}
+
+func TestAStalledMachineCountsAsOneSpanOfSilence(t *testing.T) {
+	m, spans := newMonitor(), 0
+	m.Observe(4 * maxSpan)
+	_, err := m.AwaitRest(t.Context(), func(context.Context) error {
+		spans++
+		time.Sleep(5 * maxSpan) // the stall
+		return nil
+	})
+	require.NoError(t, err)
+	require.Greater(t, spans, 4)
+}

@@ -1,0 +1,130 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
+)
+
+// KeepHistory follows each written object through its versions, at one read for
+// each write, and passes them through mask. Call it before the first step.
+func (r *Run) KeepHistory(mask func(*unstructured.Unstructured)) {
+	r.objects.history = state.NewHistory(mask)
+}
+
+// Snapshot reads each object that the test or the operator has written. It needs
+// [Run.KeepHistory].
+func (r *Run) Snapshot(ctx context.Context) (*state.Snapshot, error) {
+	for _, w := range r.objects.all() {
+		if err := r.objects.observe(ctx, w); err != nil {
+			return nil, err
+		}
+	}
+	return new(r.objects.history.Snapshot()), nil
+}
+
+// inventory knows the objects that a run wrote.
+type inventory struct {
+	run     *Run
+	history *state.History // nil if none is kept
+
+	mu sync.Mutex
+	// first has the first write to each object. It is Created if the run made the object.
+	first []Write
+	// revision is the highest resourceVersion seen.
+	revision uint64
+}
+
+func (v *inventory) beginStep() {
+	if v.history != nil {
+		v.history.BeginStep()
+	}
+}
+
+func (v *inventory) latestRevision() uint64 {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return v.revision
+}
+
+func (v *inventory) seeRevision(revision uint64) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.revision = max(v.revision, revision)
+}
+
+func (v *inventory) readRevision(ctx context.Context) error {
+	revision, err := v.run.Server.Revision(ctx)
+	v.seeRevision(revision)
+	return err
+}
+
+// enter takes a write that the server accepted, and sets w.Changed. A reply with
+// a revision that was known before the write shows that it had no effect.
+func (v *inventory) enter(w *Write, before uint64) {
+	revision := w.Object.Revision()
+	w.accepted, w.Changed = true, w.Gone() || revision == 0 || revision > before
+	if !w.Changed || !w.Stored() {
+		return
+	}
+	v.seeRevision(revision)
+	v.add(*w)
+	// The reply will not do for the history: it may be protobuf, or only metadata.
+	if err := v.observe(v.run.ctx, *w); err != nil {
+		v.run.Trace.Note(err.Error()) // If the error lasts, the snapshot fails.
+	}
+}
+
+// add leaves out objects of an ignored resource that the run did not make.
+func (v *inventory) add(w Write) {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	w.Created = w.Created && w.Subresource == ""
+	i := slices.IndexFunc(v.first, func(first Write) bool { return first.ID() == w.ID() })
+	switch {
+	case i >= 0:
+		v.first[i].Path = w.Path // Its old version may no longer be served.
+	case w.Created || !v.run.ignores(w.Resource):
+		v.first = append(v.first, w)
+	}
+}
+
+func (v *inventory) all() []Write {
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	return slices.Clone(v.first)
+}
+
+func (v *inventory) observe(ctx context.Context, w Write) error {
+	if v.history == nil || w.ID().Name == "" || v.run.ignores(w.Resource) {
+		return nil
+	}
+	body, err := v.run.Server.GetJSON(ctx, w.Path)
+	if err != nil {
+		return fmt.Errorf("read %s: %w", w.ID(), err)
+	}
+	return v.history.Observe(w.ID(), body)
+}
+
+// removeAll restores the server to its state before the run, or says that it cannot.
+func (v *inventory) removeAll(ctx context.Context) error {
+	objects := v.all()
+	if slices.ContainsFunc(objects, func(w Write) bool { return !w.Created }) {
+		return errors.New("the run changed an object that Setup made")
+	}
+	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
+	defer cancel()
+	for _, w := range slices.Backward(objects) {
+		if err := v.run.Server.Purge(ctx, w.Resource, w.Path); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,133 @@
+package runner
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
+)
+
+type configMaps = corev1client.ConfigMapInterface
+
+func newRunner(t *testing.T) *Runner {
+	t.Parallel()
+	rn := New(Options{Setup: func(context.Context, *rest.Config) error { return nil }, Patience: 100 * time.Millisecond}, nil)
+	t.Cleanup(func() { assert.NoError(t, errors.Join(rn.AwaitOperators(), rn.Servers.Stop())) })
+	return rn
+}
+
+// playStep plays a run of one step.
+func playStep(t *testing.T, rn *Runner, operator func(context.Context, configMaps) error, step func(context.Context, *Run) error) error {
+	return rn.Play(t.Context(), func(r *Run) error {
+		r.KeepHistory(nil)
+		r.Operator.Main = func(ctx context.Context, cfg *rest.Config) error {
+			return operator(ctx, corev1client.NewForConfigOrDie(cfg).ConfigMaps(metav1.NamespaceDefault))
+		}
+		return r.Step("one", func(ctx context.Context) error { return step(ctx, r) })
+	})
+}
+
+func create(value string) func(context.Context, configMaps) error {
+	return func(ctx context.Context, c configMaps) error {
+		_, err := c.Create(ctx, &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "a"}, Data: map[string]string{"k": value}}, metav1.CreateOptions{})
+		return err
+	}
+}
+
+func TestRunsOnOneServerCanBeCompared(t *testing.T) {
+	rn := newRunner(t)
+	var ends [2]*state.Snapshot
+	for i := range ends {
+		require.NoError(t, playStep(t, rn, create("old"), func(ctx context.Context, r *Run) (err error) {
+			require.NoError(t, r.Settle(ctx, nil))
+			ends[i], err = r.Snapshot(ctx)
+			return err
+		}))
+	}
+	want, err := state.Learn(*ends[0], *ends[1], "of the old release")
+	require.NoError(t, err)
+	compare := func(ctx context.Context, r *Run) error { return r.SettleOn(ctx, want, true) }
+	require.NoError(t, playStep(t, rn, create("old"), compare))
+	require.ErrorContains(t, playStep(t, rn, create("new"), compare), "the runs of the old release:\n  configmaps default/a: .data.k is \"new\", want \"old\"")
+	require.Equal(t, 1, rn.Servers.Free())
+}
+
+func TestTheLogTellsChangesFromWritesWithoutEffect(t *testing.T) {
+	operator := func(ctx context.Context, c configMaps) error {
+		err := create("v")(ctx, c)
+		assert.True(t, apierrors.IsAlreadyExists(create("v")(ctx, c)))
+		_, patchErr := c.Patch(ctx, "a", types.MergePatchType, []byte(`{}`), metav1.PatchOptions{})
+		return errors.Join(err, patchErr)
+	}
+	require.NoError(t, playStep(t, newRunner(t), operator, func(ctx context.Context, r *Run) error {
+		require.NoError(t, r.Settle(ctx, nil))
+		writes := r.Log.Current().Operator
+		require.Equal(t, "create configmaps default/a, patch configmaps default/a", writes.String())
+		require.Len(t, writes, 2)
+		require.True(t, writes[0].Changed && writes[0].Created)
+		require.False(t, writes[1].Changed)
+		return nil
+	}))
+}
+
+func TestAnOperatorThatExitsIsRestartedOnlyAsOftenAsIsTolerated(t *testing.T) {
+	rn := newRunner(t)
+	refuseTwice := func(tolerated int64) error {
+		return playStep(t, rn, create("v"), func(ctx context.Context, r *Run) error {
+			refusals := 0
+			r.Intercept = func(req *Request, send func() error) error {
+				if refusals == 2 {
+					return send()
+				}
+				refusals++
+				return req.Refuse(http.StatusForbidden, metav1.StatusReasonForbidden, "not yet")
+			}
+			r.Operator.TolerateExits(tolerated)
+			return r.Settle(ctx, nil)
+		})
+	}
+	require.ErrorContains(t, refuseTwice(1), "the operator exited: not yet")
+	require.NoError(t, refuseTwice(2))
+}
+
+func TestAWatchThatIsHeldDeliversBeforeTheCheck(t *testing.T) {
+	seen := make(chan struct{})
+	operator := func(ctx context.Context, c configMaps) error {
+		w, err := c.Watch(ctx, metav1.ListOptions{})
+		if err != nil {
+			return err
+		}
+		<-w.ResultChan()
+		close(seen)
+		<-ctx.Done()
+		return nil
+	}
+	delivered := func(context.Context) error {
+		select {
+		case <-seen:
+			return nil
+		default:
+			return errors.New("no event")
+		}
+	}
+	require.NoError(t, playStep(t, newRunner(t), operator, func(ctx context.Context, r *Run) error {
+		require.NoError(t, r.Settle(ctx, nil))
+		r.Watches.HoldAll()
+		require.NoError(t, create("v")(ctx, corev1client.NewForConfigOrDie(r.Config()).ConfigMaps(metav1.NamespaceDefault)))
+		require.NoError(t, r.Watches.AwaitCurrent(ctx))
+		require.Error(t, delivered(ctx))
+		return r.Settle(ctx, delivered)
+	}))
+}
