@@ -28,8 +28,7 @@ type Options struct {
 	// By default that variable decides.
 	Embedded bool
 	// CRDs are installed, and ready for use, before the start returns. Other
-	// kinds in the same files are skipped. A CRD that has a conversion webhook,
-	// or whose types in Scheme are a hub and its spokes, calls the operator at
+	// kinds in the same files are skipped. Conversion webhooks call the operator at
 	// [Server.WebhookOptions]. By default there are none.
 	CRDs *Manifests
 	// Scheme is that of [Server.Client], and is not changed. The default has

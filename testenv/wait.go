@@ -15,7 +15,7 @@ import (
 
 // WaitFor reads the object with the namespace and name of obj into obj, until
 // it exists and meets the condition. After a minute it fails the test, and shows
-// the object as it last was.
+// the object as it last was, without a Secret's values.
 func WaitFor[T client.Object](tb testing.TB, c client.Client, obj T, condition func(T) bool) {
 	tb.Helper()
 	await(tb, c, obj, "meet the condition", func(err error) bool { return err == nil && condition(obj) })
