@@ -32,14 +32,14 @@ type Monitor struct {
 	mark     Mark
 	// silence is how much of it there has been, and restAt how much it takes.
 	silence, restAt time.Duration
-	// broken has the watches that the operator is expected to open again.
-	broken []brokenWatch
+	// expected has the requests that the operator is expected to send again.
+	expected []expectation
 }
 
 // Mark is a moment in a run. Two are equal if no sign of work lies between them.
 type Mark int
 
-type brokenWatch struct {
+type expectation struct {
 	id       string
 	giveUpAt time.Duration
 }
@@ -75,26 +75,27 @@ func (m *Monitor) Extend(d time.Duration) {
 	m.locked(func() { m.restAt = max(m.restAt, m.silence+d) })
 }
 
-// ExpectWatch puts off rest until a watch is opened again, or for so much silence.
-func (m *Monitor) ExpectWatch(id string, within time.Duration) {
-	m.locked(func() { m.broken = append(m.broken, brokenWatch{id, m.silence + within}) })
+// Expect puts off rest until the operator has sent a request again, such as a
+// broken watch, or has been silent for so long.
+func (m *Monitor) Expect(id string, within time.Duration) {
+	m.locked(func() { m.expected = append(m.expected, expectation{id, m.silence + m.quiet + within}) })
 	m.Observe(0)
 }
 
-// WatchOpened meets one expectation of [Monitor.ExpectWatch].
-func (m *Monitor) WatchOpened(id string) {
+// Meet ends one expectation of [Monitor.Expect].
+func (m *Monitor) Meet(id string) {
 	m.locked(func() {
-		if i := slices.IndexFunc(m.broken, func(b brokenWatch) bool { return b.id == id }); i >= 0 {
-			m.broken = slices.Delete(m.broken, i, i+1)
+		if i := slices.IndexFunc(m.expected, func(e expectation) bool { return e.id == id }); i >= 0 {
+			m.expected = slices.Delete(m.expected, i, i+1)
 		}
 	})
 }
 
-// Reset forgets the timers and watches of an operator that has ended.
+// Reset forgets the timers and expectations of an operator that has ended.
 func (m *Monitor) Reset() {
 	m.locked(func() {
 		m.mark++
-		m.restAt, m.broken = m.silence, nil
+		m.restAt, m.expected = m.silence, nil
 	})
 }
 
@@ -133,8 +134,8 @@ func (m *Monitor) AwaitRest(ctx context.Context, supervise func(context.Context)
 		m.locked(func() {
 			if m.inFlight == 0 && m.mark == mark {
 				m.silence += min(time.Since(since), maxSpan)
-				m.broken = slices.DeleteFunc(m.broken, func(b brokenWatch) bool { return b.giveUpAt <= m.silence })
-				atRest = m.silence >= m.restAt && len(m.broken) == 0
+				m.expected = slices.DeleteFunc(m.expected, func(e expectation) bool { return e.giveUpAt <= m.silence })
+				atRest = m.silence >= m.restAt && len(m.expected) == 0
 			}
 			mark, since = m.mark, time.Now()
 		})

@@ -36,17 +36,17 @@ func TestThereIsNoRestWhileARequestIsInFlight(t *testing.T) {
 	restsOnlyAfter(t, m, m.Begin())
 }
 
-func TestThereIsNoRestUntilABrokenWatchIsOpenAgain(t *testing.T) {
+func TestThereIsNoRestUntilAnExpectedRequestHasCome(t *testing.T) {
 	m := newMonitor()
-	m.ExpectWatch("a", time.Hour)
-	m.WatchOpened("b")
-	restsOnlyAfter(t, m, func() { m.WatchOpened("a") })
+	m.Expect("a", time.Hour)
+	m.Meet("b")
+	restsOnlyAfter(t, m, func() { m.Meet("a") })
 }
 
 func TestTheTimersOfAnOperatorEndWithIt(t *testing.T) {
 	m := newMonitor()
 	m.Observe(time.Hour)
-	m.ExpectWatch("a", time.Hour)
+	m.Expect("a", time.Hour)
 	restsOnlyAfter(t, m, m.Reset)
 }
 

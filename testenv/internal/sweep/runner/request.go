@@ -105,6 +105,7 @@ func (req *Request) follow(send func() error) error {
 	if req.Resource != "" || req.Verb == VerbCall { // Discovery is not shown.
 		req.Entry = r.Trace.Request(req.Entry.Text)
 	}
+	r.activity.Meet(req.Entry.Text)
 	if req.MayChange() {
 		kind := trace.Describe(apirequest.Request{Verb: req.Verb, Resource: req.Resource, Subresource: req.Subresource})
 		sent := r.Log.count(kind)
@@ -125,7 +126,10 @@ func (req *Request) follow(send func() error) error {
 	}
 	if err != nil || req.Failed {
 		failures := r.Log.count("failed " + req.Entry.Text)
-		r.activity.Observe(min(firstBackOff<<min(failures-1, 16), r.runner.Patience))
+		backOff := min(firstBackOff<<min(failures-1, 16), r.runner.Patience)
+		// A longer back-off is waited for only until the retry has come.
+		r.activity.Observe(min(backOff, firstBackOff))
+		r.activity.Expect(req.Entry.Text, backOff)
 	}
 	return err
 }

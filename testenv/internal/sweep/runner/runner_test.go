@@ -16,6 +16,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
@@ -129,5 +130,25 @@ func TestAWatchThatIsHeldDeliversBeforeTheCheck(t *testing.T) {
 		require.NoError(t, r.Watches.AwaitCurrent(ctx))
 		require.Error(t, delivered(ctx))
 		return r.Settle(ctx, delivered)
+	}))
+}
+
+func TestABackOffIsWaitedForUntilItsRetryHasCome(t *testing.T) {
+	rn := newRunner(t)
+	rn.Patience = time.Hour
+	// After so many failures, the back-off is longer than Options.Timeout.
+	operator := func(ctx context.Context, c configMaps) error {
+		for range 16 {
+			assert.Error(t, c.Delete(ctx, "a", metav1.DeleteOptions{}))
+		}
+		time.Sleep(2 * activity.StartUp) // its back-off
+		err := errors.Join(create("v")(ctx, c), c.Delete(ctx, "a", metav1.DeleteOptions{}))
+		<-ctx.Done()
+		return err
+	}
+	require.NoError(t, playStep(t, rn, operator, func(ctx context.Context, r *Run) error {
+		require.NoError(t, r.Settle(ctx, nil))
+		require.Len(t, r.Log.Current().Operator, 2)
+		return nil
 	}))
 }

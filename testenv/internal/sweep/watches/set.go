@@ -74,14 +74,14 @@ func (s *Set) Open(next http.RoundTripper, req *http.Request, cancel context.Can
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.opening--
-	s.Activity.WatchOpened(w.listURI)
+	s.Activity.Meet(w.listURI)
 	if err != nil {
 		cancel()
 		return nil, err
 	}
 	body := resp.Body
 	if resp.StatusCode != http.StatusOK {
-		s.Activity.ExpectWatch(w.listURI, firstBackOff)
+		s.Activity.Expect(w.listURI, firstBackOff)
 		return resp, nil // The request ends with the operator, or when its body is closed.
 	}
 	w.stream, err = wire.NewStream(resp.Header.Get("Content-Type"), body, &w.out)
@@ -189,7 +189,7 @@ func (s *Set) Expire(ctx context.Context) (first *trace.Entry, err error) {
 		e := s.Trace.Request(trace.Describe(w.Request))
 		s.Trace.SetResult(e, "410 Gone, events dropped")
 		first = cmp.Or(first, e)
-		s.Activity.ExpectWatch(w.listURI, laterBackOff)
+		s.Activity.Expect(w.listURI, laterBackOff)
 		w.end()
 	}
 	return first, nil

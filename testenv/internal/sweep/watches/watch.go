@@ -57,7 +57,7 @@ func (w *watch) pump(ctx context.Context, body io.Closer) {
 	}
 	w.set.locked(func() {
 		if ctx.Err() == nil {
-			w.set.Activity.ExpectWatch(w.listURI, firstBackOff)
+			w.set.Activity.Expect(w.listURI, firstBackOff)
 		}
 		w.end()
 	})
@@ -77,7 +77,7 @@ func (w *watch) receive(e metav1.WatchEvent, obj wire.Object) {
 		w.set.OnChange(w.Request, obj)
 		w.set.Activity.Observe(0)
 	case e.Type == "ERROR":
-		w.set.Activity.ExpectWatch(w.listURI, firstBackOff)
+		w.set.Activity.Expect(w.listURI, firstBackOff)
 		w.deliver(e)
 		w.end()
 		return
