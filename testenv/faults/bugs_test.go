@@ -100,6 +100,7 @@ func createTwice(w world) []Step {
 }
 
 func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
+	t.Parallel()
 	for _, bug := range []struct {
 		name      string
 		reconcile reconcileFunc

@@ -197,6 +197,7 @@ func TestAWriteBehindATimerIsPartOfTheEndState(t *testing.T) {
 // The first run's long Quiet stands for a busy machine, where a wait for rest
 // can outlast a timer.
 func TestTheSecondRunWaitsForATimerThatTheFirstMetByChance(t *testing.T) {
+	t.Parallel()
 	var s *sweep
 	s = testSweep(t, func(c Cluster) Scenario {
 		s.runner.Quiet = time.Millisecond // from the next run on

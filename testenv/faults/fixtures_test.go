@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
@@ -37,6 +38,7 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == asProgram {
 		os.Exit(runAsProgram(os.Args[2] == "true"))
 	}
+	testfixture.RaiseParallel(4)
 	code := m.Run()
 	if err := sharedServers.Stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -149,7 +151,7 @@ func sweepVerdicts(t *testing.T, scenario func(Cluster) Scenario, opts Options) 
 	t.Helper()
 	s := testSweep(t, scenario, opts)
 	require.NoError(t, s.record(t.Context()))
-	s.opts.Parallel = cmp.Or(opts.Parallel, 4)
+	s.opts.Parallel = cmp.Or(opts.Parallel, 6)
 	var mu sync.Mutex
 	all := verdicts{}
 	s.each(func(at Point) {

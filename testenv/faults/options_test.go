@@ -14,6 +14,7 @@ import (
 )
 
 func TestALongerQuietCatchesADuplicateBehindATimer(t *testing.T) {
+	t.Parallel()
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			return errors.Join(ensure(ctx, own, "a"), sleep(ctx, time.Second), ensure(ctx, own, "duplicate"))
@@ -38,6 +39,7 @@ func TestAMaskedFieldIsNotCompared(t *testing.T) {
 }
 
 func TestWritesToAnIgnoredResourceAreNotPoints(t *testing.T) {
+	t.Parallel()
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			return errors.Join(own.Create(ctx, &corev1.Secret{ObjectMeta: named("a")}), ensure(ctx, own, "a"))
@@ -48,6 +50,7 @@ func TestWritesToAnIgnoredResourceAreNotPoints(t *testing.T) {
 }
 
 func TestTimeoutEndsAStepThatHangs(t *testing.T) {
+	t.Parallel()
 	hang := func(ctx context.Context) error { return sleep(ctx, time.Hour) }
 	var s *sweep
 	s = testSweep(t, func(Cluster) Scenario {

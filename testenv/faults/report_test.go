@@ -15,6 +15,7 @@ import (
 
 // The test runs its own binary, in which it sweeps a buggy operator and fails.
 func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
+	t.Parallel()
 	const child = "FAULTS_TEST_CHILD"
 	if os.Getenv(child) != "" {
 		Sweep(t, widgetScenario(reconciler.retriesBlindly, false, createOnly), Options{

@@ -53,6 +53,7 @@ func exists(c Cluster, name string) func(context.Context) error {
 }
 
 func TestEachFaultHasItsEffectOnServerAndOperator(t *testing.T) {
+	t.Parallel()
 	for fault, want := range map[Fault]struct {
 		stored bool
 		is     func(error) bool
@@ -90,6 +91,7 @@ func TestEachFaultHasItsEffectOnServerAndOperator(t *testing.T) {
 }
 
 func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
+	t.Parallel()
 	var zombies atomic.Int32
 	sweepVerdicts(t, func(c Cluster) Scenario {
 		succeeded, tried := make(chan struct{}), make(chan struct{})
@@ -115,6 +117,7 @@ func TestCrashedOperatorStaysCutOffAfterItsSuccessorStarts(t *testing.T) {
 }
 
 func TestRetriesAtShutdownDoNotOutlastTheRun(t *testing.T) {
+	t.Parallel()
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			err := ensure(ctx, own, "a")
@@ -149,6 +152,7 @@ func TestDuplicateAfterWorkThatOutlastsQuietIsCaught(t *testing.T) {
 }
 
 func TestOperatorThatNeverRestsFailsWithoutWaitingForTimeout(t *testing.T) {
+	t.Parallel()
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			err := ensure(ctx, own, "a")
@@ -162,6 +166,7 @@ func TestOperatorThatNeverRestsFailsWithoutWaitingForTimeout(t *testing.T) {
 }
 
 func TestFaultThatNeverFiresIsNotAPass(t *testing.T) {
+	t.Parallel()
 	var runs atomic.Int32
 	all := sweepVerdicts(t, func(c Cluster) Scenario {
 		recording := runs.Add(1) <= 2
@@ -176,6 +181,7 @@ func TestFaultThatNeverFiresIsNotAPass(t *testing.T) {
 }
 
 func TestWritesThatChangeNothingAreNotPoints(t *testing.T) {
+	t.Parallel()
 	s := testSweep(t, func(c Cluster) Scenario {
 		return job(c, func(ctx context.Context, own client.Client) error {
 			return errors.Join(ensure(ctx, own, "a"), ensure(ctx, own, "a"),
@@ -188,6 +194,7 @@ func TestWritesThatChangeNothingAreNotPoints(t *testing.T) {
 }
 
 func TestRunsLeaveNothingForTheNext(t *testing.T) {
+	t.Parallel()
 	for name, change := range map[string]func(context.Context, client.Client) error{
 		"objects that it made": func(ctx context.Context, c client.Client) error {
 			held := configMap("held")
@@ -222,6 +229,7 @@ func TestRunsLeaveNothingForTheNext(t *testing.T) {
 }
 
 func TestLeasesAndEventsAreNotPointsAndACrashedLeaderIsReplaced(t *testing.T) {
+	t.Parallel()
 	all := sweepVerdicts(t, func(c Cluster) Scenario {
 		w := world{Client: c.Client}
 		return Scenario{
@@ -246,6 +254,7 @@ func TestLeasesAndEventsAreNotPointsAndACrashedLeaderIsReplaced(t *testing.T) {
 	require.Equal(t, verdicts{"create/crash-before/create_configmaps_ns_a": nil}, all)
 }
 
+// A Call with the wrong context fails every sweep, so this test is not parallel.
 func TestMistakesInSetUpAreNamed(t *testing.T) {
 	idle := func(context.Context, *rest.Config) error { return nil }
 	pass := func(context.Context) error { return nil }

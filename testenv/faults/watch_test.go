@@ -55,6 +55,7 @@ func informerFormats() map[string]informerFunc {
 
 // The operator here is bare client-go. It notes what its informer shows it.
 func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
+	t.Parallel()
 	for name, newInformer := range informerFormats() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -99,6 +100,7 @@ func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
 }
 
 func TestLagRepeatsTheOldStateInEveryFormat(t *testing.T) {
+	t.Parallel()
 	for name, newInformer := range informerFormats() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
