@@ -16,20 +16,21 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 )
 
-// Annotation suspends the guard for a CRD, and lifts its protection, while it
-// has the value "off".
-const Annotation = "reconcilekit.dev/guard"
+// Annotation suspends the guard and the installer for a CRD, and lifts its
+// protection, while it has the value "off".
+const Annotation = crdinstall.GuardAnnotation
 
 const controllerName = "crdguard"
 
-// Options configures [Add]. Release, KeepConversion and FieldManager must be
-// those with which the CRDs are installed.
+// Options configures [Add]. Release, AllowLossyVersions and FieldManager must
+// be those with which the CRDs are installed.
 type Options struct {
 	// Release is [crdinstall.Options.Release]. By default there is none, and
 	// the guard yields to any CRD that records one.
 	Release string
-	// KeepConversion is [crdinstall.Options.KeepConversion]. Off by default.
-	KeepConversion bool
+	// AllowLossyVersions is [crdinstall.Options.AllowLossyVersions]. Off by
+	// default.
+	AllowLossyVersions bool
 	// FieldManager is [crdinstall.Options.FieldManager], with the same default.
 	// It also names the writer of the policies of Protect, by default "crdguard".
 	FieldManager string
@@ -69,7 +70,7 @@ func add(mgr manager.Manager, set *crdinstall.Set, opts Options) error {
 	}
 	var err error
 	g.installer, err = crdinstall.New(mgr.GetConfig(), crdinstall.Options{
-		Release: opts.Release, KeepConversion: opts.KeepConversion, FieldManager: opts.FieldManager,
+		Release: opts.Release, AllowLossyVersions: opts.AllowLossyVersions, FieldManager: opts.FieldManager,
 	})
 	if err != nil {
 		return err

@@ -14,7 +14,7 @@
 //   - An edited spec, shipped label or shipped annotation is restored and a
 //     deleted CRD re-created, also if that happened while the guard was down.
 //     That includes an edit which keeps the objects from being read, such as a
-//     dead conversion webhook.
+//     dead conversion webhook. A webhook that the installer would leave, stays.
 //   - A CRD that is as shipped costs no write.
 //   - A repair that would lose data is reported, and not made.
 //   - A CRD of a newer release is left alone, also after a deletion or a plain

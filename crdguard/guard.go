@@ -78,7 +78,7 @@ func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 		return 0, err
 	}
 	seen := g.watcher.sighting(name)
-	switch decide(live, seen, g.opts) {
+	switch decide(skew.State, live, seen, g.opts) {
 	case awaitWatch:
 		return time.Second, nil
 	case standBy:
@@ -86,7 +86,7 @@ func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 	case yield:
 		if skew.State == crdinstall.Newer {
 			g.reporter.setDrifted(name, false)
-			g.note(ctx, name, "Yielded", "Left to the newer release "+seen.release)
+			g.note(ctx, name, "Yielded", strings.TrimSpace("Left to the newer release "+seen.release))
 		} else {
 			g.warn(ctx, name, "Yielded", fmt.Sprintf("Left to the newer release %s: %s; if that release is gone, restart this one", seen.release, describe(skew, live)))
 		}
@@ -111,7 +111,7 @@ func (g *guard) repair(ctx context.Context, set *crdinstall.Set, drift string) e
 		return err
 	}
 	name, action := results[0].Name, results[0].Action
-	if action != crdinstall.Yielded {
+	if action != crdinstall.Yielded && action != crdinstall.Suspended {
 		g.reporter.setDrifted(name, false)
 	}
 	if action != crdinstall.Created && action != crdinstall.Updated {

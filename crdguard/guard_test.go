@@ -122,13 +122,40 @@ func TestOthersMetadataAndAnInjectedCABundleCauseNoWrite(t *testing.T) {
 	assert.Equal(t, 1.0, g.metric("repairs_total"))
 }
 
-func TestKeepConversionLeavesAnothersWebhookThroughARepair(t *testing.T) {
+// narrower is a second served version, which has no field.
+const narrower = "- {name: v1beta1, served: true, schema: {openAPIV3Schema: {type: object}}}"
+
+func TestAnothersWebhookStaysThroughARepair(t *testing.T) {
 	c := newCluster(t)
-	c.install("", c.ship(`conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"}}}`, "size"))
-	theirs := c.live().Spec.Conversion
-	c.edit(addField)
-	c.guard(c.ship("", "size"), crdguard.Options{KeepConversion: true}).awaitMetric("repairs_total", 1)
+	set := c.install("", c.ship(narrower, "size"))
+	theirs := testfixture.Conversion(t, func(*unstructured.Unstructured) {})
+	c.edit(func(live *crd) { live.Spec.Conversion = theirs; addField(live) })
+	c.guard(set, crdguard.Options{}).awaitMetric("repairs_total", 1)
 	assert.Equal(t, theirs, c.live().Spec.Conversion)
+}
+
+func TestWithoutAReleaseAGuardStillYieldsToAnUpgrade(t *testing.T) {
+	c := newCluster(t)
+	g := c.guard(c.install("", c.ship("", "size")), crdguard.Options{})
+	second := c.install("", c.ship("", "size", "color"))
+	g.awaitEvent("Yielded")
+	assert.Empty(t, g.writes())
+	assert.Equal(t, crdinstall.InSync, c.state("", second))
+}
+
+func TestALossyVersionStopsAnUpgradeUnlessAllowedButNotARepair(t *testing.T) {
+	c := newCluster(t)
+	first := c.install("", c.ship(narrower, "size", "unused"))
+	c.create("a", "size")
+	c.edit(func(live *crd) { delete(live.Spec.Versions[0].Schema.OpenAPIV3Schema.Properties, "unused") })
+	g := c.guard(first, crdguard.Options{})
+	g.awaitEvent("Restored")
+	g.stop()
+
+	second := c.ship(narrower, "size", "unused", "color")
+	c.guard(second, crdguard.Options{}).awaitEvent("RepairFailed", "v1beta1 lacks color")
+	c.guard(second, crdguard.Options{AllowLossyVersions: true})
+	c.awaitShipped("", second)
 }
 
 func TestATerminatingCRDIsReportedAndCreatedOnceItHasGone(t *testing.T) {
@@ -202,7 +229,7 @@ func TestARepairThatWouldLoseDataIsReportedAfterServingIsRestored(t *testing.T) 
 	g.awaitMetric("repairs_total", 1)
 }
 
-func TestAnEditThatPointsAtADeadWebhookIsUndone(t *testing.T) {
+func TestADeadWebhookIsRemovedIfTheManifestSaysNone(t *testing.T) {
 	c := newCluster(t)
 	// v1 is wider than v2, and both are stored, so the objects must be read.
 	ship := func(storage int) *crdinstall.Set {
@@ -214,6 +241,7 @@ spec:
   group: %s
   scope: Cluster
   names: {kind: Widget, plural: widgets}
+  conversion: {strategy: None}
   versions:
   - {name: v1, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, old: {type: string}}}}}
   - {name: v2, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, mark: {type: string, default: x}}}}}
@@ -252,7 +280,7 @@ func deadWebhook(t *testing.T) string {
 
 func TestANarrowerVersionThatAnEditStoppedServingIsServedAgain(t *testing.T) {
 	c := newCluster(t)
-	set := c.install("", c.ship("- {name: v1beta1, served: true, schema: {openAPIV3Schema: {type: object}}}", "size"))
+	set := c.install("", c.ship(narrower, "size"))
 	c.create("a", "size")
 	c.edit(func(live *crd) { live.Spec.Versions[1].Served = false })
 	c.guard(set, crdguard.Options{}).awaitEvent("Restored")

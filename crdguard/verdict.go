@@ -22,13 +22,13 @@ const (
 )
 
 // decide takes the CRD's live metadata, which is nil if it is absent.
-func decide(live *metav1.ObjectMeta, seen sighting, opts Options) verdict {
+func decide(state crdinstall.State, live *metav1.ObjectMeta, seen sighting, opts Options) verdict {
 	switch {
 	case differs(live, seen.current):
 		return awaitWatch
 	case seen.suspended:
 		return standBy
-	case outranks(seen.release, opts.Release):
+	case state == crdinstall.Newer || outranks(seen.release, opts.Release):
 		return yield
 	case live != nil && live.DeletionTimestamp != nil:
 		return awaitDeletion

@@ -5,6 +5,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/crdinstall"
 )
 
 func TestNothingIsRepairedOnTheWordOfAWatchThatIsBehind(t *testing.T) {
@@ -12,9 +14,9 @@ func TestNothingIsRepairedOnTheWordOfAWatchThatIsBehind(t *testing.T) {
 	off := &metav1.ObjectMeta{Generation: 1, Annotations: map[string]string{Annotation: "off"}}
 	newStatus := &metav1.ObjectMeta{Generation: 1, ResourceVersion: "9"}
 	for _, live := range []*metav1.ObjectMeta{nil, second, off} {
-		assert.Equal(t, awaitWatch, decide(live, sighting{current: first}, Options{}))
+		assert.Equal(t, awaitWatch, decide(crdinstall.Drifted, live, sighting{current: first}, Options{}))
 	}
-	assert.Equal(t, repair, decide(newStatus, sighting{current: first}, Options{}))
-	assert.Equal(t, repair, decide(nil, sighting{release: "v1.0.0"}, Options{Release: "1.0.0"}))
-	assert.Equal(t, yield, decide(nil, sighting{release: "v1.0.0"}, Options{}))
+	assert.Equal(t, repair, decide(crdinstall.Drifted, newStatus, sighting{current: first}, Options{}))
+	assert.Equal(t, repair, decide(crdinstall.Drifted, nil, sighting{release: "v1.0.0"}, Options{Release: "1.0.0"}))
+	assert.Equal(t, yield, decide(crdinstall.Drifted, nil, sighting{release: "v1.0.0"}, Options{}))
 }

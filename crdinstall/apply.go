@@ -45,6 +45,9 @@ type upgrade struct {
 	// interim is a spec that must be live before the objects can be inspected.
 	interim crd.Spec
 	outcome outcome
+	// retreat, if set, undoes the writes of a migration that has not passed its
+	// last check.
+	retreat *retreat
 	// inheritsName is set if another CRD of the set has yet to give up a name.
 	inheritsName bool
 }
@@ -57,29 +60,36 @@ func (u *upgrade) check(ctx context.Context) (outcome, error) {
 	}
 	p := u.newPlan(u.manifest, live)
 	u.plan, u.interim = p, nil
-	if p.Writes() {
-		err = u.test(ctx, p)
+	note := p.Reason
+	switch {
+	case p.Unfit():
+		err = fmt.Errorf("%w: %s", ErrNotUpgraded, p.Reason)
+	case p.Writes():
+		note, err = u.test(ctx, p)
 	}
 	// The steps that follow a write of ours are part of the same change.
-	if !u.writer.Wrote() || p.Action == plan.Yield {
-		u.outcome.Result = Result{Action: actionOf(p), Release: live.Release(), Changes: p.Changes}
+	if !u.writer.Wrote() || p.Reason != "" {
+		u.outcome.Result = Result{Action: actionOf(p), Release: live.Release(), Changes: p.Changes, Note: note}
 	}
 	return u.outcome, err
 }
 
-func (u *upgrade) test(ctx context.Context, p *plan.Plan) (err error) {
+func (u *upgrade) test(ctx context.Context, p *plan.Plan) (note string, err error) {
 	if err := u.checkNames(ctx, p); err != nil {
-		return err
+		return "", err
 	}
 	if err := u.dryRun(ctx, p); err != nil || p.Action == plan.Create || p.Action == plan.Keep {
-		return err
+		return "", err
+	}
+	if note, err = u.rehearse(ctx, p); err != nil {
+		return "", err
 	}
 	u.interim, err = u.inspect(ctx, p)
 	if p.Action == plan.Migrate && !u.opts.Migrate {
 		err = errors.Join(fmt.Errorf("%w: %s lacks %s, which is in status.storedVersions; keep the version, or rewrite the objects as %s with Migrate (--migrate)",
 			ErrStoredVersion, u.manifest.Origin, strings.Join(p.Dropped, " and "), p.Target.Spec.Storage()), err)
 	}
-	return err
+	return note, err
 }
 
 // checkNames checks new names against the rest of the group, which a dry run
@@ -147,8 +157,11 @@ func (u *upgrade) act(ctx context.Context) (Result, error) {
 			}
 			return err
 		})
-		if done || err != nil {
-			return u.outcome.Result, err
+		if err != nil {
+			return u.outcome.Result, errors.Join(err, u.moveBack(ctx))
+		}
+		if done {
+			return u.outcome.Result, nil
 		}
 	}
 	return u.outcome.Result, cluster.ErrChanged
@@ -162,7 +175,8 @@ func (u *upgrade) step(ctx context.Context, p *plan.Plan) (done bool, err error)
 	case p.Live.Terminating():
 		return false, u.client.AwaitGone(ctx, p.Live, false)
 	case u.interim != nil:
-		_, err = u.write(ctx, p.Live, p.Live.Body(u.interim))
+		u.prepareRetreat(p, u.interim)
+		_, err = u.write(ctx, p.Live, p.InterimBody(u.interim))
 		return false, err
 	case p.Action == plan.Migrate:
 		return false, u.migrate(ctx, p)

@@ -20,7 +20,7 @@ const (
 	InSync         State = "in-sync"
 	Missing        State = "missing"
 	Drifted        State = "drifted" // differs, or records a lower release
-	Newer          State = "newer"   // differs, and records a higher release
+	Newer          State = "newer"   // differs, and Apply would yield to it
 	Terminating    State = "terminating"
 	NotEstablished State = "not-established" // as shipped, but its names are refused or it is not served yet
 	Unknown        State = "unknown"         // could not be read

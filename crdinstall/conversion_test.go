@@ -77,17 +77,63 @@ func TestAShippedCABundleWinsUnlessTheCRDAsksForInjection(t *testing.T) {
 	assert.Equal(t, crdinstall.Unchanged, c.mustApply(crdinstall.Options{}, def))
 }
 
-func TestKeepConversionLeavesAllOfIt(t *testing.T) {
+func TestAnothersWebhookStaysWhileTheVersionsNeedIt(t *testing.T) {
+	t.Parallel()
+	const length = "length: {type: integer}"
+	for _, creates := range []bool{true, false} {
+		c, theirs := newCluster(t), webhook(t)
+		def := c.define("Widget", ver("v2", length), ver("v1", size))
+		if creates {
+			patched := def.DeepCopy()
+			patched.Spec.Conversion = theirs
+			c.mustApply(crdinstall.Options{FieldManager: "kustomize"}, patched)
+		} else {
+			c.install(def)
+			c.edit(def, func(live *crd) { live.Spec.Conversion = theirs })
+		}
+		assert.Equal(t, crdinstall.Unchanged, c.mustApply(crdinstall.Options{}, def))
+		c.create(def, "v2", "a", object{"length": 3})
+
+		c.install(c.define("Widget", ver("v2", length+note), ver("v1", size)))
+		assert.Equal(t, theirs, c.live(def).Spec.Conversion)
+		c.assertSpecs(def, "v1", map[string]object{"a": {"size": int64(3)}})
+
+		alone := c.define("Widget", ver("v2", length+note))
+		c.install(alone)
+		c.assertAsShipped(alone)
+	}
+}
+
+func TestAWebhookGoesIfItWasOursOrIsNotNeededOrTheManifestSaysNone(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		manager, v2 string
+		conversion  *apiextensionsv1.CustomResourceConversion
+	}{
+		"ours":          {"", sizeAndColor, nil},
+		"equal schemas": {"helm", size, nil},
+		"None":          {"helm", sizeAndColor, &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.NoneConverter}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			def := c.define("Widget", ver("v1", size), ver("v2", tc.v2))
+			def.Spec.Conversion = webhook(t)
+			c.mustApply(crdinstall.Options{FieldManager: tc.manager}, def)
+			def.Spec.Conversion = tc.conversion
+			c.install(def)
+			c.assertAsShipped(def)
+		})
+	}
+}
+
+func TestAWebhookThatATestServerRedirectedStays(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	opts, theirs := crdinstall.Options{KeepConversion: true}, webhook(t)
-	def := c.widgets(size)
-	c.mustApply(opts, def)
-	c.edit(def, func(live *crd) { live.Spec.Conversion = theirs })
-
-	assert.Equal(t, crdinstall.Unchanged, c.mustApply(opts, def))
-	assert.Equal(t, crdinstall.Updated, c.mustApply(opts, c.widgets(sizeAndColor)))
-	assert.Equal(t, theirs, c.live(def).Spec.Conversion)
+	def := c.define("Widget", ver("v1", size), ver("v2", size))
+	def.Spec.Conversion = webhook(t)
+	c.mustApply(crdinstall.Options{FieldManager: "testenv"}, def)
+	def.Spec.Conversion.Webhook.ClientConfig = &apiextensionsv1.WebhookClientConfig{Service: &apiextensionsv1.ServiceReference{Namespace: "a", Name: "b"}}
+	assert.Equal(t, crdinstall.Unchanged, c.mustApply(crdinstall.Options{}, def))
 }
 
 func TestMigrationConvertsThroughAWebhookEvenIfTheManifestDropsIt(t *testing.T) {
@@ -150,16 +196,57 @@ func TestAMigrationThatLosesAFieldInTheWebhookIsRefused(t *testing.T) {
 	}
 }
 
-func TestAWebhookThatDropsAFieldOfBothVersionsStopsTheRewrite(t *testing.T) {
+func TestAMigrationThatIsRefusedLeavesTheObjectsSafeToWrite(t *testing.T) {
+	t.Parallel()
+	type versions = []apiextensionsv1.CustomResourceDefinitionVersion
+	v1, v2 := ver("v1", sizeAndColor), ver("v2", sizeAndColor)
+	for name, tc := range map[string]struct {
+		live versions
+		next apiextensionsv1.CustomResourceDefinitionVersion
+	}{
+		"after storage moved":           {versions{v1, v2}, v2},
+		"after it moved to a new one":   {versions{v1}, v2},
+		"after a version was previewed": {versions{v1}, ver("v2", size)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c, opts := newCluster(t), crdinstall.Options{Migrate: true, SettleTime: 2 * time.Second}
+			before, after := c.define("Widget", tc.live...), c.define("Widget", tc.next)
+			after.Spec.Conversion = webhookThat(t, func(spec object) { delete(spec, "color") })
+			before.Spec.Conversion = after.Spec.Conversion
+			c.install(before)
+			c.create(before, "v1", "red", object{"color": "red"})
+			c.requireLoss(opts, after, usedBy("spec.color", "red"))
+
+			live := c.live(before)
+			require.True(t, live.Spec.Versions[0].Storage && live.Spec.Versions[0].Name == "v1")
+			assert.Equal(t, len(tc.live) > 1, apihelpers.HasServedCRDVersion(live, "v2"))
+			c.patch(before, "v1", "red", `{"metadata":{"labels":{"a":"b"}}}`)
+			c.assertSpecs(before, "v1", map[string]object{"red": {"color": "red"}})
+
+			after.Spec.Versions, after.Spec.Conversion = c.define("Widget", v2).Spec.Versions, webhookThat(t, func(object) {})
+			c.mustApply(opts, after)
+			c.assertMigrated(after, map[string]object{"red": {"color": "red"}})
+		})
+	}
+}
+
+func TestAMigrationNamesTheOwnersOfFieldsThatAWebhookMoves(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
-	before, after := c.define("Widget", ver("v1", sizeAndColor), ver("v2", sizeAndColor)), c.define("Widget", ver("v2", sizeAndColor))
-	after.Spec.Conversion = webhookThat(t, func(spec object) { delete(spec, "color") })
-	before.Spec.Conversion = after.Spec.Conversion
+	v2 := ver("v2", "length: {type: integer}"+note)
+	before, after := c.define("Widget", ver("v1", size+note), v2), c.define("Widget", v2)
+	before.Spec.Conversion = webhook(t)
 	c.install(before)
-	c.create(before, "v1", "red", object{"color": "red"})
-	c.requireLoss(crdinstall.Options{Migrate: true, SettleTime: 2 * time.Second}, after, usedBy("spec.color", "red"))
-	c.assertSpecs(before, "v1", map[string]object{"red": {"color": "red"}})
+	c.age(before)
+	_, err := c.objects(before, "v1").Apply(t.Context(), "a", instance(before, "v1", "a", object{"size": 3, "note": "x"}), metav1.ApplyOptions{FieldManager: "gitops"})
+	require.NoError(t, err)
+	for _, dryRun := range []bool{true, false} {
+		results, err := c.apply(crdinstall.Options{Migrate: true, DryRun: dryRun}, after)
+		require.NoError(t, err)
+		assert.Contains(t, results[0].Note, "gitops (spec.size)")
+		assert.NotContains(t, results[0].Note, "spec.note")
+	}
 }
 
 func TestWithAWebhookAServedVersionMayNotDropAUsedField(t *testing.T) {

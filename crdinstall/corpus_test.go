@@ -262,6 +262,20 @@ func TestCorpusFluxObjectsSurviveTheirMigration(t *testing.T) {
 	}
 }
 
+func TestCorpusFluxObjectsUpgradeBesideALossyVersionOnlyIfThatIsAllowed(t *testing.T) {
+	from, to := loadRelease(t, "flux-source-controller/v0.21.2"), loadRelease(t, "flux-source-controller/v1.2.5")
+	c := newCluster(t)
+	c.removeAfterwards(to)
+	c.applyRelease(from, false)
+	def := from.defs[slices.IndexFunc(from.defs, func(d *crd) bool { return d.Spec.Names.Kind == "HelmRepository" })]
+	c.create(def, "v1beta1", "a", object{"interval": "1m", "url": "https://example.com/charts"})
+
+	_, err := c.installer(crdinstall.Options{Release: to.version}).Apply(t.Context(), to.set)
+	require.ErrorIs(t, err, crdinstall.ErrLossyVersion)
+	_, err = c.installer(crdinstall.Options{Release: to.version, AllowLossyVersions: true}).Apply(t.Context(), to.set)
+	require.NoError(t, err)
+}
+
 func BenchmarkLoadPrometheusOperator(b *testing.B) {
 	dir := corpus(b, "prometheus-operator/v0.93.0")
 	for b.Loop() {

@@ -12,14 +12,21 @@
 // # Guarantees
 //
 //   - The live spec ends as the manifest's after defaulting, whoever wrote it
-//     before. An injected caBundle, and others' labels and annotations, stay.
+//     before. An injected caBundle, a conversion webhook that others set up and
+//     the versions need, and others' labels and annotations, stay.
 //   - An unchanged CRD costs one read and no write.
-//   - Code of an older [Options.Release] leaves a newer CRD alone.
+//   - Code of an older [Options.Release] leaves a newer CRD alone, and so does a
+//     manifest that another has replaced. A migration that a newer release
+//     overtakes erases none of its fields.
 //   - A field that an object uses is not pruned or retyped in any served
 //     version, a stored version is not dropped before its objects are rewritten,
 //     and a CRD with instances is not deleted. [Options.Force] lifts the first
 //     and the last.
-//   - The managedFields entries of a version go with it.
+//   - A kind that has objects gains no field that a served version would erase,
+//     unless [Options.AllowLossyVersions] is set.
+//   - A migration checks its rights before its first write, and moves the storage
+//     version back if it then finds a loss.
+//   - The managedFields entries of a removed version move to the storage version.
 //   - Any number of callers may run at once. Each write is conditional on what
 //     its plan saw, and an interrupted call is finished by the next.
 //
@@ -33,7 +40,8 @@
 // # Errors
 //
 // Bad input is a [*ManifestError]. A refusal is a [*DataLossError],
-// [ErrStoredVersion], [ErrUninspectable], [ErrNameConflict], [ErrHasInstances]
-// or [ErrTerminating]. Lost races, 429s, 5xx and broken connections are retried
-// a bounded number of times. API errors keep their cause.
+// [ErrLossyVersion], [ErrStoredVersion], [ErrNotUpgraded], [ErrForbidden],
+// [ErrUninspectable], [ErrNameConflict], [ErrHasInstances] or [ErrTerminating].
+// Lost races, 429s, 5xx and broken connections are retried a bounded number of
+// times. API errors keep their cause.
 package crdinstall

@@ -14,6 +14,15 @@ var (
 	// ErrStoredVersion means that a manifest drops a version in which objects
 	// may still be stored. [Options.Migrate] is the remedy.
 	ErrStoredVersion = errors.New("a stored version would be dropped")
+	// ErrLossyVersion means that an upgrade adds a field which a served version
+	// lacks, so that each write through that version would erase it.
+	ErrLossyVersion = errors.New("a served version would erase a new field")
+	// ErrNotUpgraded means that a CRD is left alone, as for [Yielded] or
+	// [Suspended], although it lacks a version or a field of the manifest. A CRD
+	// of a higher [Options.Release] never gives it.
+	ErrNotUpgraded = errors.New("not upgraded, and lacks a version or a field of the manifest")
+	// ErrForbidden means that the caller lacks a right that removing a version needs.
+	ErrForbidden = cluster.ErrForbidden
 	// ErrUninspectable means that a change depends on the live objects, and
 	// they are forbidden to the caller or not served.
 	ErrUninspectable = cluster.ErrUninspectable

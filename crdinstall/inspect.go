@@ -20,6 +20,9 @@ func (in *Installer) inspect(ctx context.Context, p *plan.Plan) (interim crd.Spe
 		return nil, nil
 	}
 	interim, err = in.inspectSchemas(ctx, p)
+	if interim == nil && err == nil && !in.opts.AllowLossyVersions {
+		err = in.inspectNewFields(ctx, p)
+	}
 	if interim == nil && err == nil && in.opts.Migrate {
 		interim, err = in.inspectConversion(ctx, p)
 	}
@@ -42,7 +45,7 @@ func (in *Installer) inspectSchemas(ctx context.Context, p *plan.Plan) (crd.Spec
 			unserved = append(unserved, risk.Version)
 			continue
 		}
-		err := lost.count(ctx, in.client.Objects(p.Live.Spec, version), func(o *unstructured.Unstructured) (losses []schemadiff.Loss, _ error) {
+		err := lost.count(ctx, in.client.Objects(p.Live, version), func(o *unstructured.Unstructured) (losses []schemadiff.Loss, _ error) {
 			for _, change := range risk.Changes {
 				losses = append(losses, change.Losses(o.Object)...)
 			}
@@ -56,6 +59,20 @@ func (in *Installer) inspectSchemas(ctx context.Context, p *plan.Plan) (crd.Spec
 		return nil, err
 	}
 	return in.serve(ctx, p, unserved)
+}
+
+// inspectNewFields refuses new fields that a served version lacks, if the kind
+// is in use.
+func (in *Installer) inspectNewFields(ctx context.Context, p *plan.Plan) error {
+	erased := p.Erased()
+	if len(erased) == 0 {
+		return nil
+	}
+	if _, total, err := in.client.SomeInstances(ctx, p.Live); total == 0 {
+		return err
+	}
+	return fmt.Errorf("%w: %s; add the field to that version, stop serving it, or use a conversion webhook; or accept this risk with AllowLossyVersions (--allow-lossy-versions)",
+		ErrLossyVersion, crd.Sample(erased[:min(len(erased), crd.SampleSize)], len(erased)))
 }
 
 // serve returns the live spec with versions served, if objects may be stored in
@@ -89,14 +106,14 @@ func (in *Installer) inspectConversion(ctx context.Context, p *plan.Plan) (crd.S
 			}
 			continue
 		}
-		judge := in.byRoundTrip(ctx, live, version)
+		judge := in.byRoundTrip(ctx, p.Live, version)
 		switch {
 		case live.Storage() != p.Target.Spec.Storage():
 			judge = in.byValues(ctx, p, version)
 		case !live.HasWebhook():
 			continue // the look that follows the next write sees the webhook at work
 		}
-		err := lost.count(ctx, in.client.Objects(live, version), judge)
+		err := lost.count(ctx, in.client.Objects(p.Live, version), judge)
 		if errors.Is(err, errNoPreview) {
 			return p.Preview(), nil
 		}
@@ -111,8 +128,8 @@ func (in *Installer) inspectConversion(ctx context.Context, p *plan.Plan) (crd.S
 }
 
 // byRoundTrip is exact, but works only once storage has moved.
-func (in *Installer) byRoundTrip(ctx context.Context, live crd.Spec, version string) judge {
-	schema := schemadiff.Of(live, version)
+func (in *Installer) byRoundTrip(ctx context.Context, live *crd.Live, version string) judge {
+	schema := schemadiff.Of(live.Spec, version)
 	return func(o *unstructured.Unstructured) ([]schemadiff.Loss, error) {
 		returned, err := in.client.Objects(live, version).RoundTrip(ctx, o)
 		if returned == nil {
@@ -137,7 +154,7 @@ func (in *Installer) byValues(ctx context.Context, p *plan.Plan, version string)
 		if !shown {
 			return nil, errNoPreview
 		}
-		converted, err := in.client.Objects(p.Live.Spec, storage).Get(ctx, o)
+		converted, err := in.client.Objects(p.Live, storage).Get(ctx, o)
 		if converted == nil || converted.GetGeneration() != o.GetGeneration() {
 			return nil, err // it is gone or edited; the round trip comes later
 		}

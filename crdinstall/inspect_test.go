@@ -69,7 +69,7 @@ func TestObjectsAreListedOnlyWhenASchemaNarrowsOrStorageMoves(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
 	c.install(c.widgets(size))
-	c.install(c.define("Widget", ver("v1", "size: {type: number, description: wider}, color: {type: string}"), ver("v2", size)))
+	c.install(c.define("Widget", ver("v1", "size: {type: number, description: wider}, color: {type: string}"), ver("v2", sizeAndColor)))
 	assert.Empty(t, c.counter.Requests().For("widgets"))
 	c.install(c.widgets("size: {type: number}"))
 	assert.NotEmpty(t, c.counter.Requests().For("widgets"))
@@ -162,8 +162,7 @@ func TestAServedVersionMayNotComeToLackAUsedField(t *testing.T) {
 	c.requireLoss(crdinstall.Options{}, c.define("Widget", ver("v2", sizeAndColor), ver("v1", size), ver("v1beta1", size)), usedBy("spec.color", "red"))
 	c.requireLoss(crdinstall.Options{}, c.define("Widget", ver("v2", sizeAndColor), ver("v1", sizeAndColor), ver("v1beta1", size), ver("v3", size)), usedBy("spec.color", "red"))
 
-	const wider = ", note: {type: string}"
-	c.install(c.define("Widget", ver("v2", sizeAndColor+wider), ver("v1", sizeAndColor), ver("v1beta1", size+wider)))
+	c.install(c.define("Widget", ver("v2", sizeAndColor+note), ver("v1", sizeAndColor+note), ver("v1beta1", size+note)))
 	assert.Empty(t, c.counter.Requests().For("widgets"), "v1beta1 never had the field")
 }
 

@@ -21,27 +21,35 @@ import (
 // [Options.Release] that wrote it last.
 const ReleaseAnnotation = crd.ReleaseAnnotation
 
+// GuardAnnotation, "reconcilekit.dev/guard", keeps Apply from changing a CRD
+// while it has the value "off".
+const GuardAnnotation = crd.GuardAnnotation
+
 // Options configures an [Installer].
 type Options struct {
 	// Release is the semantic version of the code that ships the CRDs, such as
 	// "v1.4.2". A CRD that records a higher one is left alone. By default none
-	// is recorded, and a CRD that records any is left alone.
+	// is recorded, and a CRD that records any is left alone. Within one release,
+	// or with none, a manifest does not come back once another has replaced it.
 	Release string
-	// Downgrade overwrites a CRD of a higher release. Off by default.
+	// Downgrade overwrites a CRD of a higher release, or goes back to a manifest
+	// that was replaced. Off by default.
 	Downgrade bool
 	// Migrate rewrites all objects into the new storage version when a manifest
 	// drops a stored version. It does not imply Force. By default such an
 	// upgrade is refused.
 	Migrate bool
+	// AllowLossyVersions lets an upgrade add a field that a served version
+	// lacks, although a write through that version erases it. The other checks
+	// stay. By default such an upgrade is refused if the kind has objects.
+	AllowLossyVersions bool
 	// Force lets Apply drop or retype fields that are in use, and lets Delete
-	// delete CRDs that have instances. Both lose data. Off by default.
+	// delete CRDs that have instances. Both lose data. It implies
+	// AllowLossyVersions. Off by default.
 	Force bool
 	// DryRun makes Apply and Delete do their checks and report what they would
 	// do, without a write. Off by default.
 	DryRun bool
-	// KeepConversion leaves all of spec.conversion to someone else: it is never
-	// written or compared. By default only an injected caBundle is left.
-	KeepConversion bool
 	// FieldManager names the writer in managedFields. The default is "crdinstall".
 	FieldManager string
 	// WaitTimeout bounds each wait for a CRD to be served or to go away. The
@@ -86,7 +94,8 @@ func New(cfg *rest.Config, opts Options) (*Installer, error) {
 
 // Install loads the CRDs in fsys, such as an embed.FS, and applies them. It is
 // [Load], [New] and [Installer.Apply] in one call. It returns what it loaded,
-// for crdguard; [Options.Progress] gets the result for each CRD.
+// for crdguard; [Options.Progress] gets the result for each CRD. One that
+// has a [Result.Note] is logged, by default to controller-runtime's logger.
 func Install(ctx context.Context, cfg *rest.Config, fsys fs.FS, opts Options) (*Set, error) {
 	set, err := Load(fsys)
 	if err != nil {
@@ -102,5 +111,5 @@ func Install(ctx context.Context, cfg *rest.Config, fsys fs.FS, opts Options) (*
 
 func (in *Installer) newPlan(m *manifest.Manifest, live *crd.Live) *plan.Plan {
 	o := in.opts
-	return plan.New(m, live, plan.Options{Release: o.Release, FieldManager: o.FieldManager, Downgrade: o.Downgrade, KeepConversion: o.KeepConversion})
+	return plan.New(m, live, plan.Options{Release: o.Release, FieldManager: o.FieldManager, Downgrade: o.Downgrade})
 }

@@ -21,35 +21,82 @@ const maxPasses = 10
 func (u *upgrade) migrate(ctx context.Context, p *plan.Plan) (err error) {
 	live := p.Live
 	if len(live.Content().Diff(p.Next())) > 0 {
+		u.prepareRetreat(p, p.Next().Spec)
 		if live, err = u.writer.Put(ctx, live, p.Body()); err != nil {
 			return err
 		}
 	}
-	if err := u.discovery.AwaitServed(ctx, live); err != nil {
+	if err := u.settle(ctx, live); err != nil {
 		return err
-	}
-	// A server goes on writing the old version for a while after its discovery
-	// shows the new one.
-	select {
-	case <-time.After(u.opts.SettleTime):
-	case <-ctx.Done():
-		return fmt.Errorf("migration interrupted; apply again to finish it: %w", ctx.Err())
 	}
 	// A field may have come into use between the first look and the move.
 	if interim, err := u.inspect(ctx, u.newPlan(p.Manifest, live)); err != nil || interim != nil {
 		return err
 	}
+	u.retreat = nil
 	if err := u.rewriteAll(ctx, live, p.Target.Spec); err != nil {
 		return fmt.Errorf("migration stopped with %s still in status.storedVersions; apply again to finish it: %w", p.Dropped[0], err)
 	}
 	return u.writer.TrimStoredVersions(ctx, live)
 }
 
+// settle waits until every server stores objects in live's storage version. One
+// goes on writing the former for a while after its discovery shows the change.
+func (u *upgrade) settle(ctx context.Context, live *crd.Live) error {
+	if err := u.discovery.AwaitServed(ctx, live); err != nil {
+		return err
+	}
+	select {
+	case <-time.After(u.opts.SettleTime):
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("migration interrupted; apply again to finish it: %w", ctx.Err())
+	}
+}
+
+// retreat is the spec that a migration found, and the last one that it sent.
+type retreat struct{ found, sent crd.Spec }
+
+// prepareRetreat comes before the write of next, whose reply may get lost.
+func (u *upgrade) prepareRetreat(p *plan.Plan, next crd.Spec) {
+	switch {
+	case p.Action != plan.Migrate:
+	case u.retreat != nil && u.retreat.sent.HasVersionsOf(p.Live.Spec):
+		u.retreat.sent = next
+	default:
+		u.retreat = &retreat{found: p.Live.Spec, sent: next}
+	}
+}
+
+// moveBack restores the versions that a failed migration found, unless someone
+// else has changed them since. The new release stays recorded, so that an old
+// replica does not try to remove the version that the migration added.
+func (u *upgrade) moveBack(ctx context.Context) error {
+	if u.retreat == nil {
+		return nil
+	}
+	err := cluster.UntilCurrent(ctx, func() error {
+		live, err := u.client.Get(ctx, u.manifest.Name)
+		if live == nil || !live.Spec.HasVersionsOf(u.retreat.sent) || !u.newPlan(u.manifest, live).Writes() {
+			return err
+		}
+		live, err = u.writer.Put(ctx, live, live.Body(plan.Retreat(live, u.retreat.found)))
+		if err != nil {
+			return err
+		}
+		return u.settle(ctx, live)
+	})
+	if err != nil {
+		return fmt.Errorf("the storage version may not be back at %s; apply again: %w", u.retreat.found.Storage(), err)
+	}
+	return nil
+}
+
 // rewriteAll rewrites every object until a whole pass changes none. The first
 // pass does not count as that one: a lagging server changes none either.
 func (in *Installer) rewriteAll(ctx context.Context, live *crd.Live, final crd.Spec) error {
 	for pass := 1; pass <= maxPasses; pass++ {
-		changed, err := in.client.Objects(live.Spec, live.Spec.Storage()).Rewrite(ctx, final)
+		changed, err := in.client.Objects(live, live.Spec.Storage()).Rewrite(ctx, final)
 		if err != nil {
 			return err
 		}
@@ -87,7 +134,7 @@ func (in *Installer) relabel(ctx context.Context, live *crd.Live, final crd.Spec
 	if version == "" || !live.EverServed() {
 		return nil
 	}
-	err := in.client.Objects(live.Spec, version).Relabel(ctx, final)
+	err := in.client.Objects(live, version).Relabel(ctx, final)
 	if in.opts.Force && (apierrors.IsForbidden(err) || errors.Is(err, cluster.ErrWebhook)) {
 		return nil
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
 // storedAsV1 stores n objects as v1, and returns a CRD that has only v2.
@@ -77,6 +78,7 @@ func TestAFieldThatComesIntoUseBeforeStorageMovesStopsTheRewrite(t *testing.T) {
 	c.age(before)
 	c.before(isWrite, func() { c.create(before, "v1", "late", object{"color": "red"}) })
 	c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "late"))
+	c.patch(before, "v1", "late", `{"metadata":{"labels":{"a":"b"}}}`)
 	c.assertSpecs(before, "v1", map[string]object{"late": {"color": "red"}})
 }
 
@@ -138,13 +140,60 @@ func TestNoManagedFieldsEntryNamesARemovedVersionWhoeverMovedTheStorage(t *testi
 	assert.Equal(t, untouched, now)
 }
 
+func TestAManagerWithEntriesForTwoVersionsKeepsTheFieldsOfBoth(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	before, after := c.define("Widget", ver("v1", sizeAndColor), ver("v2", sizeAndColor)), c.define("Widget", ver("v2", sizeAndColor))
+	c.install(before)
+	c.create(before, "v1", "a", object{"size": 1})
+	c.patch(before, "v2", "a", `{"spec":{"color":"red"}}`)
+	owners := func() map[string][]string {
+		o, err := c.objects(after, "v2").Get(t.Context(), "a", metav1.GetOptions{})
+		require.NoError(t, err)
+		return fieldowner.Of(o.GetManagedFields())
+	}
+	want := owners()
+	c.mustApply(crdinstall.Options{Migrate: true}, after)
+	assert.Equal(t, want, owners())
+}
+
+func TestAMissingRightIsNamedBeforeAnyWrite(t *testing.T) {
+	t.Parallel()
+	for _, tc := range []struct {
+		verb, resource, right string
+		stored                bool
+	}{
+		{"list", "widgets", "list widgets", true}, {"get", "widgets", "get widgets", true}, {"patch", "widgets", "patch widgets", true},
+		{"patch", crds, "patch customresourcedefinitions/status", true}, {"patch", "widgets", "patch widgets", false},
+	} {
+		c := newCluster(t)
+		before := c.define("Widget", ver("v1", size), ver("v2", size))
+		before.Spec.Versions[0].Storage, before.Spec.Versions[1].Storage = tc.stored, !tc.stored
+		c.install(before)
+		c.create(before, "v1", "a", object{"size": 1})
+		c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if req.Verb == tc.verb && req.Resource == tc.resource {
+				return reply(http.StatusForbidden)
+			}
+			return send()
+		})
+		for _, dryRun := range []bool{true, false} {
+			_, err := c.apply(crdinstall.Options{Migrate: true, Force: tc.stored, DryRun: dryRun}, c.define("Widget", ver("v2", size)), c.define("Gadget", ver("v1", size)))
+			require.ErrorIs(t, err, crdinstall.ErrForbidden)
+			assert.ErrorContains(t, err, tc.right)
+			assert.NotContains(t, err.Error(), "delete the object")
+			assert.Empty(t, c.writes())
+		}
+	}
+}
+
 func TestStoredVersionsStayWhileAnObjectCannotBeRewritten(t *testing.T) {
 	t.Parallel()
 	for _, code := range []int{http.StatusForbidden, http.StatusUnprocessableEntity} {
 		c := newCluster(t)
 		after, _ := c.storedAsV1(3)
 		c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
-			if req.Name == "w1" {
+			if req.Name == "w1" && len(c.writes()) > 0 {
 				return reply(code)
 			}
 			return send()
@@ -161,7 +210,7 @@ func TestAServerThatLagsBehindTheStorageVersionLeavesNoObjectBehind(t *testing.T
 	after, specs := c.storedAsV1(3)
 	var seen sync.Map
 	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if req.Resource != "widgets" || req.Verb != "patch" {
+		if req.Resource != "widgets" || !isWrite(req) {
 			return send()
 		}
 		if _, again := seen.LoadOrStore(req.Name, true); again {
@@ -186,7 +235,7 @@ func TestStoredVersionsAreNotTrimmedIfTheCRDChangedDuringTheRewrite(t *testing.T
 	var patches atomic.Int64
 	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
 		resp, err := send()
-		if req.Resource != "widgets" || req.Verb != "patch" || patches.Add(1) != 2 {
+		if req.Resource != "widgets" || !isWrite(req) || patches.Add(1) != 2 {
 			return resp, err
 		}
 		// After the last pass, storage goes back to v1 for one write.
@@ -211,11 +260,11 @@ func TestMigrationKeepsConcurrentWritesAndSurvivesOtherMigrations(t *testing.T) 
 	t.Parallel()
 	c := newCluster(t)
 	after, specs := c.storedAsV1(10)
-	c.before(func(req apirequest.Request) bool { return req.Name == "w3" }, func() {
+	c.before(func(req apirequest.Request) bool { return req.Name == "w3" && isWrite(req) }, func() {
 		_, err := c.objects(after, "v2").Patch(t.Context(), "w3", types.MergePatchType, []byte(`{"spec":{"size":33}}`), metav1.PatchOptions{})
 		assert.NoError(t, err)
 	})
-	c.before(func(req apirequest.Request) bool { return req.Name == "w4" }, func() {
+	c.before(func(req apirequest.Request) bool { return req.Name == "w4" && isWrite(req) }, func() {
 		assert.NoError(t, c.objects(after, "v2").Delete(t.Context(), "w4", metav1.DeleteOptions{}))
 	})
 	specs["w3"] = object{"size": int64(33)}

@@ -6,18 +6,23 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http"
+	"path"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
 
 const (
@@ -197,7 +202,7 @@ func tryUpgrade(c *cluster, g generator) (refused bool) {
 		shown["v2"], _ = common(sent, read("v2", "v2").Object["spec"])
 	}
 
-	_, err := c.apply(crdinstall.Options{}, after)
+	_, err := c.apply(crdinstall.Options{AllowLossyVersions: true}, after) // no object uses a new field
 	if _, refused = errors.AsType[*crdinstall.DataLossError](err); refused {
 		c.mustApply(crdinstall.Options{Force: true}, after)
 	} else {
@@ -228,4 +233,58 @@ func tryUpgrade(c *cluster, g generator) (refused bool) {
 	}
 	assert.Equal(t, len(losses) > 0, refused, "%v\nfrom %v\nto v%d %v\nstored as %s\nthe server: %v\nApply: %v", sent, base, changed+1, fields[changed], next[0].Name, losses, err)
 	return refused
+}
+
+// Release 2 migrates to v2. At one of its requests release 3 arrives, and users
+// set the field that it adds. Then a replica of each release starts again.
+func TestOfTwoReleasesThatOverlapTheNewerStandsAndNoValueIsLost(t *testing.T) {
+	t.Parallel()
+	for seed := range uint64(24) {
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			t.Parallel()
+			overlap(newCluster(t), generator{rand.New(rand.NewPCG(seed, 11))}, int64(seed))
+		})
+	}
+}
+
+func overlap(c *cluster, g generator, point int64) {
+	t := c.t
+	second, specs := c.storedAsV1(3)
+	third := []*crd{
+		c.define("Widget", ver("v3", size+note), ver("v2", size), ver("v1", sizeAndColor)),
+		c.define("Widget", ver("v3", size+note), ver("v2", size), ver("v1", size)),
+		c.define("Widget", ver("v3", size+note)),
+	}[g.IntN(3)]
+	newer := c.installer(crdinstall.Options{Release: "v3.0.0", Migrate: true, AllowLossyVersions: true})
+	arrive := sync.OnceFunc(func() {
+		_, err := newer.Apply(t.Context(), c.set(third))
+		assert.NoError(t, err)
+		for _, name := range slices.Sorted(maps.Keys(specs)) {
+			if g.IntN(4) > 0 {
+				c.patch(third, "v3", name, `{"spec":{"note":"new"}}`)
+				specs[name]["note"] = "new"
+			}
+		}
+	})
+	var requests atomic.Int64
+	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if req.Resource != "" && requests.Add(1) > point {
+			arrive()
+		}
+		return send()
+	})
+
+	c.mustApply(crdinstall.Options{Release: "v2.0.0", Migrate: true}, second)
+	arrive()
+	c.mustApply(crdinstall.Options{Release: "v1.0.0", Migrate: true}, c.widgets(sizeAndColor))
+	c.mustApply(crdinstall.Options{Release: "v2.0.0", Migrate: true}, second)
+	c.assertAsShipped(third)
+	c.assertSpecs(third, "v3", specs)
+	for name := range specs {
+		o, err := c.objects(third, "v3").Get(t.Context(), name, metav1.GetOptions{})
+		require.NoError(t, err)
+		for _, entry := range o.GetManagedFields() {
+			assert.True(t, apihelpers.HasServedCRDVersion(third, path.Base(entry.APIVersion)), "managedFields name %s", entry.APIVersion)
+		}
+	}
 }

@@ -1,6 +1,7 @@
 package crdinstall_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -49,6 +50,17 @@ func TestTheDocumentedRBACIsEnoughForEachOperation(t *testing.T) {
 
 	c.as("upgrade", create, onCRD(crds, "get", "update"), onObjects("list"))
 	assert.Equal(t, crdinstall.Updated, c.mustApply(crdinstall.Options{Release: "v2.0.0"}, c.widgets(sizeAndColor)))
+
+	for right, rules := range map[string][]rbacv1.PolicyRule{
+		"patch widgets":             {onCRD(crds+"/status", "patch"), onObjects("list", "get")},
+		"patch " + crds + "/status": {onObjects("list", "get", "patch")},
+	} {
+		c.as(fmt.Sprint("short", len(rules)), append(rules, onCRD(crds, "get", "update"))...)
+		_, err = c.apply(crdinstall.Options{Release: "v3.0.0", Migrate: true}, c.define("Widget", ver("v2", size)))
+		require.ErrorIs(t, err, crdinstall.ErrForbidden)
+		assert.ErrorContains(t, err, right)
+		c.assertAsShipped(c.widgets(sizeAndColor))
+	}
 
 	c.as("migrate", create, onCRD(crds, "get", "update"), onCRD(crds+"/status", "patch"), onObjects("list", "get", "patch"))
 	def = c.define("Widget", ver("v2", size))

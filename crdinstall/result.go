@@ -11,7 +11,8 @@ const (
 	Updated   Action = "updated"
 	Migrated  Action = "migrated" // updated, with its objects rewritten
 	Unchanged Action = "unchanged"
-	Yielded   Action = "yielded" // left alone, since it is of a newer release
+	Yielded   Action = "yielded"   // left alone, since it may be newer
+	Suspended Action = "suspended" // left alone, since its [GuardAnnotation] is "off"
 	Deleted   Action = "deleted"
 	Absent    Action = "absent"  // there was nothing to delete
 	Failed    Action = "failed"  // see Result.Err
@@ -27,10 +28,13 @@ type Result struct {
 	Release string
 	// Changes holds the first few paths at which the live CRD differed.
 	Changes []string
+	// Note says why the CRD was left alone, or which field managers lose fields
+	// with a removed version. It is for people, and mostly empty.
+	Note string
 	// Err is set if Action is Failed.
 	Err error
 }
 
 func actionOf(p *plan.Plan) Action {
-	return [...]Action{plan.Create: Created, plan.Update: Updated, plan.Migrate: Migrated, plan.Keep: Unchanged, plan.Yield: Yielded}[p.Action]
+	return [...]Action{plan.Create: Created, plan.Update: Updated, plan.Migrate: Migrated, plan.Keep: Unchanged, plan.Yield: Yielded, plan.Suspend: Suspended}[p.Action]
 }

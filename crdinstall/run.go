@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
@@ -75,7 +76,7 @@ func (in *Installer) run(ctx context.Context, set *Set, newTask func(*manifest.M
 
 	refused := report.err() != nil
 	for i, outcome := range expected {
-		if refused && !slices.Contains([]Action{Unchanged, Yielded, Absent}, outcome.Action) {
+		if refused && !slices.Contains([]Action{Unchanged, Yielded, Suspended, Absent}, outcome.Action) {
 			outcome.Action = Skipped
 		}
 		if !report.has(i) {
@@ -108,7 +109,12 @@ func (r *report) add(ctx context.Context, i int, result Result, err error) {
 	if result.Action == Unchanged || result.Action == Absent || result.Action == Failed {
 		level = 1
 	}
-	logr.FromContextOrDiscard(ctx).V(level).Info("CRD "+string(result.Action), "crd", result.Name, "liveRelease", result.Release, "dryRun", r.opts.DryRun)
+	logger := logr.FromContextOrDiscard(ctx)
+	if result.Note != "" {
+		// Install returns no results, and its context seldom has a logger.
+		logger = log.FromContext(ctx, "note", result.Note)
+	}
+	logger.V(level).Info("CRD "+string(result.Action), "crd", result.Name, "liveRelease", result.Release, "dryRun", r.opts.DryRun)
 
 	r.mu.Lock()
 	defer r.mu.Unlock()

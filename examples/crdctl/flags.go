@@ -43,11 +43,11 @@ func (inv *invocation) flags() *pflag.FlagSet {
 	f.SortFlags = false
 	f.StringArrayVarP(&inv.paths, "filename", "f", nil, "a file or folder of manifests, or - for standard input; repeatable")
 	f.StringVar(&inv.install.Release, "release", "", "the manifests' semantic version; a CRD of a higher one is left alone")
-	f.BoolVar(&inv.install.Downgrade, "downgrade", false, "apply: overwrite a CRD of a higher release")
+	f.BoolVar(&inv.install.Downgrade, "downgrade", false, "apply: overwrite a CRD of a higher release, or go back to a replaced manifest")
 	f.BoolVar(&inv.install.DryRun, "dry-run", false, "apply, delete: report the plan and write nothing; guard: only observe")
 	f.BoolVar(&inv.install.Migrate, "migrate", false, "apply: rewrite the objects if a stored version is dropped")
 	f.BoolVar(&inv.install.Force, "force", false, "apply, delete: go on even if stored data is lost")
-	f.BoolVar(&inv.install.KeepConversion, "keep-conversion", false, "leave spec.conversion to someone else")
+	f.BoolVar(&inv.install.AllowLossyVersions, "allow-lossy-versions", false, "apply, guard: add a field even if a served version would erase it")
 	f.BoolVar(&inv.protect, "protect", false, "guard: keep an admission policy that denies deleting the CRDs")
 	f.DurationVar(&inv.timeout, "timeout", 5*time.Minute, "give up after this long, or never if 0; guard stops after it only if it is given")
 	f.StringVarP(&inv.output, "output", "o", "text", "text, or json for one object a line")
@@ -65,10 +65,10 @@ func help() string { return usage + "\nFlags:\n" + new(invocation).flags().FlagU
 // ownFlags returns the flags that a command takes besides the general ones.
 func ownFlags(command string) (names []string, known bool) {
 	names, known = map[string][]string{
-		"apply":  {"filename", "release", "keep-conversion", "dry-run", "downgrade", "migrate", "force"},
-		"check":  {"filename", "release", "keep-conversion"},
+		"apply":  {"filename", "release", "allow-lossy-versions", "dry-run", "downgrade", "migrate", "force"},
+		"check":  {"filename", "release"},
 		"delete": {"filename", "dry-run", "force"},
-		"guard": {"filename", "release", "keep-conversion", "dry-run", "protect", "leader-elect",
+		"guard": {"filename", "release", "allow-lossy-versions", "dry-run", "protect", "leader-elect",
 			"leader-election-namespace", "metrics-bind-address", "health-probe-bind-address"},
 		"exists": nil,
 	}[command]

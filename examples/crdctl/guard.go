@@ -45,10 +45,10 @@ func (inv *invocation) guard(ctx context.Context, cfg *rest.Config, set *crdinst
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
 		crdguard.Add(mgr, set, crdguard.Options{
-			Release:        inv.install.Release,
-			KeepConversion: inv.install.KeepConversion,
-			ObserveOnly:    inv.install.DryRun,
-			Protect:        inv.protect,
+			Release:            inv.install.Release,
+			AllowLossyVersions: inv.install.AllowLossyVersions,
+			ObserveOnly:        inv.install.DryRun,
+			Protect:            inv.protect,
 		}),
 	)
 	if err != nil {

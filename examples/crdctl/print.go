@@ -17,6 +17,7 @@ type line struct {
 	DryRun  bool     `json:"dryRun,omitempty"`
 	Release string   `json:"liveRelease,omitempty"`
 	Changes []string `json:"changes,omitempty"`
+	Note    string   `json:"note,omitempty"`
 	Error   string   `json:"error,omitempty"`
 }
 
@@ -30,9 +31,9 @@ func (l line) String() string {
 		return text // the reason goes to standard error
 	case l.Status == string(crdinstall.Skipped):
 		return text + ": another CRD failed its checks"
-	case l.Status == string(crdinstall.Yielded):
-		return text + ": the cluster has the newer release " + l.Release + "; pass --downgrade to overwrite it"
-	case l.Status == string(crdinstall.Newer):
+	case l.Status == string(crdinstall.Yielded), l.Status == string(crdinstall.Suspended):
+		return text + ": " + l.Note
+	case l.Status == string(crdinstall.Newer) && l.Release != "":
 		text += " (release " + l.Release + ")"
 	}
 	const most = 3
@@ -54,9 +55,12 @@ type printer struct {
 }
 
 func (p *printer) result(r crdinstall.Result) {
-	l := line{Name: r.Name, Status: string(r.Action), DryRun: p.dryRun, Release: r.Release, Changes: r.Changes}
+	l := line{Name: r.Name, Status: string(r.Action), DryRun: p.dryRun, Release: r.Release, Changes: r.Changes, Note: r.Note}
 	if r.Err == nil {
 		p.line(l)
+		if r.Note != "" && (r.Action == crdinstall.Migrated || r.Action == crdinstall.Updated) {
+			p.note("%s: %s", r.Name, r.Note)
+		}
 		return
 	}
 	if l.Error = r.Err.Error(); refused(r.Err) {

@@ -136,6 +136,7 @@ func refused(err error) bool {
 	return loss || denied || slices.ContainsFunc([]error{
 		crdinstall.ErrStoredVersion, crdinstall.ErrUninspectable, crdinstall.ErrNameConflict,
 		crdinstall.ErrHasInstances, crdinstall.ErrTerminating,
+		crdinstall.ErrLossyVersion, crdinstall.ErrNotUpgraded, crdinstall.ErrForbidden,
 	}, func(target error) bool { return errors.Is(err, target) })
 }
 

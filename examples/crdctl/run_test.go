@@ -15,10 +15,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -40,6 +37,14 @@ spec:
   names: {kind: %s, plural: %[1]ss}
   versions: [{name: %[3]s, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {%s: {type: string}}}}}]
 `, strings.ToLower(kind), kind, version, field)
+}
+
+func widget(fields map[string]any) *unstructured.Unstructured {
+	o := &unstructured.Unstructured{Object: fields}
+	o.SetAPIVersion("example.com/v1")
+	o.SetKind("Widget")
+	o.SetName("a")
+	return o
 }
 
 type shell struct {
@@ -90,15 +95,12 @@ func TestTheLifeOfACRDGivesTheDocumentedExitStatuses(t *testing.T) {
 	assert.ElementsMatch(t, []string{"gadgets.example.com created", "widgets.example.com created", ""}, strings.Split(out, "\n"))
 	sh.expect(0, "exists", "", "exists example.com/v1 Widget")
 	sh.expect(0, "in-sync", v1, "check -f -")
-	sh.expect(0, "newer release v1.0.0", v2, "apply -f -")
+	sh.expect(0, "newer release v1.0.0", v2, "apply -f - --release v0.9.0")
+	sh.expect(1, "this manifest has none", v2, "apply -f -")
 	sh.expect(1, "drifted: spec.versions[0].name", v2, "check -f - --release v1.0.0")
 	sh.expect(2, "the API server rejects it", strings.Replace(v1, "string", "text", 1), "apply -f - --release v2.0.0")
 
-	widgets := dynamic.NewForConfigOrDie(srv.Config()).Resource(schema.GroupVersionResource{Group: "example.com", Version: "v1", Resource: "widgets"})
-	_, err := widgets.Create(t.Context(), &unstructured.Unstructured{Object: map[string]any{
-		"apiVersion": "example.com/v1", "kind": "Widget", "metadata": map[string]any{"name": "a"}, "size": "L",
-	}}, metav1.CreateOptions{})
-	require.NoError(t, err)
+	require.NoError(t, srv.Client().Create(t.Context(), widget(map[string]any{"size": "L"})))
 	sh.expect(1, "size would be pruned and is used by a", manifest("Widget", "v1", "color"), "apply -f - --release v2.0.0")
 	var refusal line
 	require.NoError(t, json.Unmarshal([]byte(sh.expect(1, "--migrate", v2, "apply -f - --release v2.0.0 -o json")), &refusal))
@@ -112,13 +114,16 @@ func TestTheLifeOfACRDGivesTheDocumentedExitStatuses(t *testing.T) {
 	sh.expect(1, "absent", "", "exists example.com/v2")
 }
 
-func TestDowngradeAndKeepConversionReachTheInstaller(t *testing.T) {
+func TestDowngradeAndAllowLossyVersionsReachTheInstaller(t *testing.T) {
 	t.Parallel()
-	sh, plain := newShell(t, testenv.New(t).Kubeconfig()), manifest("Widget", "v1", "size")
-	withWebhook := plain + `  conversion: {strategy: Webhook, webhook: {conversionReviewVersions: [v1], clientConfig: {url: "https://127.0.0.1:1"}}}`
-	sh.expect(0, "created", withWebhook, "apply -f - --release v2.0.0")
-	sh.expect(0, "updated", plain, "apply -f - --release v1.0.0 --downgrade --keep-conversion")
-	sh.expect(0, "in-sync", withWebhook, "check -f - --release v1.0.0")
+	srv := testenv.New(t)
+	sh, plain := newShell(t, srv.Kubeconfig()), manifest("Widget", "v1", "size")
+	sh.expect(0, "created", plain, "apply -f - --release v2.0.0")
+	sh.expect(0, "updated", plain, "apply -f - --release v1.0.0 --downgrade")
+	require.NoError(t, srv.Client().Create(t.Context(), widget(nil)))
+	lossy := strings.Replace(plain, "[{name: v1", "[{name: v2, served: true, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, color: {type: string}}}}}, {name: v1", 1)
+	sh.expect(1, "v1 lacks color", lossy, "apply -f - --release v3.0.0")
+	sh.expect(0, "updated", lossy, "apply -f - --release v3.0.0 --allow-lossy-versions")
 }
 
 func TestTimeoutEndsAWaitForASilentServer(t *testing.T) {
@@ -150,7 +155,7 @@ func TestGuardRestoresAndProtectsUntilInterrupted(t *testing.T) {
 		}, time.Minute, 50*time.Millisecond)
 	}
 	await(exitDone, "check")
-	sh.expect(0, "updated", manifest("Widget", "v1", "color"), "apply -f -")
+	sh.expect(0, "updated", manifest("Widget", "v1", "color"), "apply -f - --downgrade")
 	await(exitDone, "check")
 	if srv.Real() {
 		await(exitRefused, "delete", "--dry-run")

@@ -26,7 +26,7 @@ import (
 // MaxInFlight bounds the requests of one client.
 const MaxInFlight = 8
 
-// The errors that callers act on. crdinstall exports the last three.
+// The errors that callers act on. crdinstall exports the last four.
 var (
 	// ErrChanged means that a read has shown another CRD than the one that a
 	// plan was made from.
@@ -36,6 +36,7 @@ var (
 	// ErrWebhook means that a read failed which may have needed a conversion.
 	ErrWebhook = errors.New("is the conversion webhook up?")
 
+	ErrForbidden     = errors.New("a right is missing")
 	ErrUninspectable = errors.New("cannot inspect the live objects")
 	ErrNameConflict  = errors.New("name conflict")
 	ErrTerminating   = errors.New("still terminating")

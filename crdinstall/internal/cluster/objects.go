@@ -29,12 +29,12 @@ const (
 // Objects are the instances of a CRD, as one of its versions shows them.
 type Objects struct {
 	client  *Client
-	spec    crd.Spec
+	live    *crd.Live
 	version string
 }
 
-// Objects returns the instances of the CRD whose live spec is s.
-func (c *Client) Objects(s crd.Spec, version string) Objects { return Objects{c, s, version} }
+// Objects returns the instances of live.
+func (c *Client) Objects(live *crd.Live, version string) Objects { return Objects{c, live, version} }
 
 // NameOf is how messages name an object.
 func NameOf(o metav1.Object) string { return path.Join(o.GetNamespace(), o.GetName()) }
@@ -44,7 +44,7 @@ func (s Objects) path(namespace, name string) string {
 	if namespace != "" {
 		namespace = "namespaces/" + namespace
 	}
-	return path.Join("/apis", s.spec.Group(), s.version, namespace, s.spec.Names().Plural, name)
+	return path.Join("/apis", s.live.Spec.Group(), s.version, namespace, s.live.Spec.Names().Plural, name)
 }
 
 type page[T any] struct {
@@ -54,10 +54,16 @@ type page[T any] struct {
 
 // Each visits every object, several at a time. It holds one page in memory.
 func (s Objects) Each(ctx context.Context, visit func(*unstructured.Unstructured) error) error {
-	return each(ctx, s, "", func(o *jsonvalue.Object) error { return visit(&unstructured.Unstructured{Object: *o}) })
+	return each(ctx, s, "", nil, func(o *jsonvalue.Object) error { return visit(&unstructured.Unstructured{Object: *o}) })
 }
 
-func each[T any](ctx context.Context, s Objects, accept string, visit func(*T) error) error {
+// EachMetadata is [Objects.Each] for the metadata alone.
+func (s Objects) EachMetadata(ctx context.Context, visit func(*metav1.PartialObjectMetadata) error) error {
+	return each(ctx, s, acceptMetadataList, nil, visit)
+}
+
+// each calls approve, if there is one, between reading a page and visiting it.
+func each[T any](ctx context.Context, s Objects, accept string, approve func(context.Context) error, visit func(*T) error) error {
 	for token := ""; ; {
 		got, err := send[page[T]](ctx, s.client, &request{
 			path: s.path("", ""), accept: accept,
@@ -72,6 +78,11 @@ func each[T any](ctx context.Context, s Objects, accept string, visit func(*T) e
 		}
 		if err != nil {
 			return s.readError(err)
+		}
+		if approve != nil && len(got.Items) > 0 {
+			if err := approve(ctx); err != nil {
+				return err
+			}
 		}
 		if err := visitAll(ctx, got.Items, visit); err != nil {
 			return err
@@ -116,7 +127,7 @@ func (c *Client) SomeInstances(ctx context.Context, live *crd.Live) ([]metav1.Pa
 	if len(served) == 0 {
 		return nil, 0, fmt.Errorf("%w: no version is served; serve one, or go on unchecked with Force (--force)", ErrUninspectable)
 	}
-	s := c.Objects(live.Spec, served[0])
+	s := c.Objects(live, served[0])
 	got, err := send[page[metav1.PartialObjectMetadata]](ctx, c, &request{
 		path: s.path("", ""), accept: acceptMetadataList, params: map[string]string{"limit": strconv.Itoa(crd.SampleSize)},
 	})
@@ -136,7 +147,7 @@ func (s Objects) readError(err error) error {
 		return fmt.Errorf("%w: %w; grant that in all namespaces, or go on unchecked with Force (--force)", ErrUninspectable, err)
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("read the objects as %s: %w", s.version, ErrNotServed)
-	case s.spec.HasWebhook() && errors.As(err, new(*apierrors.StatusError)) && apierror.Transient(err):
+	case s.live.Spec.HasWebhook() && errors.As(err, new(*apierrors.StatusError)) && apierror.Transient(err):
 		return fmt.Errorf("read the objects as %s (%w): %w", s.version, ErrWebhook, err)
 	}
 	return fmt.Errorf("read the objects as %s: %w", s.version, err)

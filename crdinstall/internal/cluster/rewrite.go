@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
+	"slices"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -15,13 +15,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
 // Rewrite has the server store every object anew, and says how many were in an
 // old version. It also does what [Objects.Relabel] does.
 func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 	var moved atomic.Int64
-	err := each(ctx, s, acceptMetadataList, func(o *metav1.PartialObjectMetadata) error {
+	err := each(ctx, s, acceptMetadataList, s.checkCRD, func(o *metav1.PartialObjectMetadata) error {
 		wasOld, err := s.rewrite(ctx, o, final)
 		if wasOld {
 			moved.Add(1)
@@ -35,7 +36,7 @@ func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 // to the storage version. One such entry makes every server-side apply to its
 // object fail. Other objects are not written.
 func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
-	return each(ctx, s, acceptMetadataList, func(o *metav1.PartialObjectMetadata) (err error) {
+	return each(ctx, s, acceptMetadataList, s.checkCRD, func(o *metav1.PartialObjectMetadata) (err error) {
 		if s.relabeled(o, final) != nil {
 			_, err = s.rewrite(ctx, o, final)
 		}
@@ -43,17 +44,40 @@ func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
 	})
 }
 
+// checkCRD fails with [ErrChanged] unless the CRD's spec is still that of s. An
+// object that was read before this call then holds no field of a later spec, so
+// a write that is pinned to its resourceVersion erases none.
+func (s Objects) checkCRD(ctx context.Context) error {
+	latest, err := send[crd.Live](ctx, s.client, &request{path: crdPath + "/" + s.live.Name, accept: acceptMetadata})
+	switch {
+	case err != nil && !apierror.Gone(err):
+		return fmt.Errorf("read the CRD again: %w", err)
+	case !latest.HasSpecOf(s.live):
+		return ErrChanged
+	}
+	return nil
+}
+
 // relabeled returns o's corrected managedFields, or nil if they are correct.
 func (s Objects) relabeled(o metav1.Object, final crd.Spec) (entries []metav1.ManagedFieldsEntry) {
-	group := s.spec.Group() + "/"
-	for i, entry := range o.GetManagedFields() {
-		if final.Version(strings.TrimPrefix(entry.APIVersion, group)) != nil {
-			continue
+	removed := func(entry metav1.ManagedFieldsEntry) bool { return !final.HasAPIVersion(entry.APIVersion) }
+	if !slices.ContainsFunc(o.GetManagedFields(), removed) {
+		return nil
+	}
+	for _, entry := range o.GetManagedFields() {
+		if removed(entry) {
+			entry.APIVersion = final.Group() + "/" + s.live.Spec.Storage()
 		}
-		if entries == nil {
-			entries = append(entries, o.GetManagedFields()...)
+		// Of two entries that differ only in their fields, the server keeps the last.
+		twin := slices.IndexFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+			return e.Manager == entry.Manager && e.Operation == entry.Operation && e.Subresource == entry.Subresource && e.APIVersion == entry.APIVersion
+		})
+		if twin >= 0 {
+			both, _ := fieldowner.Parse(entry.FieldsV1).Union(fieldowner.Parse(entries[twin].FieldsV1)).ToJSON() // both came from JSON
+			entry.FieldsV1 = metav1.NewFieldsV1(string(both))
+			entries = slices.Delete(entries, twin, twin+1)
 		}
-		entries[i].APIVersion = group + s.spec.Storage()
+		entries = append(entries, entry)
 	}
 	return entries
 }
@@ -85,6 +109,9 @@ func (s Objects) rewrite(ctx context.Context, o metav1.Object, final crd.Spec) (
 			return wasOld, nil // each of the others' writes stored it anew
 		case attempt == 10:
 			return wasOld, fmt.Errorf("rewrite %s: %w; pause its writer", NameOf(o), err)
+		}
+		if err := s.checkCRD(ctx); err != nil {
+			return wasOld, err
 		}
 		o = latest
 	}
@@ -128,6 +155,8 @@ func (s Objects) explain(ctx context.Context, o metav1.Object, writeErr error) (
 		return nil, fmt.Errorf("rewrite %s: %w", NameOf(o), err)
 	case status.ErrStatus.Details != nil && status.ErrStatus.Details.Kind == "namespaces":
 		remedy = "create its namespace again, or delete the object"
+	case apierrors.IsForbidden(err):
+		remedy = "let the write through"
 	case len(apierror.Causes(err)) > 0:
 		remedy = "correct the object, or delete it"
 	}

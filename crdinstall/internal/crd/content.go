@@ -8,11 +8,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
 
-// The type of a CRD, and the annotation that holds the release which wrote it.
+// The type of a CRD, and its annotations.
 const (
-	Kind              = "CustomResourceDefinition"
-	APIVersion        = apiextensionsv1.GroupName + "/v1"
-	ReleaseAnnotation = "reconcilekit.dev/release"
+	Kind       = "CustomResourceDefinition"
+	APIVersion = apiextensionsv1.GroupName + "/v1"
+
+	ReleaseAnnotation  = "reconcilekit.dev/release"  // the release that wrote it
+	ReplacedAnnotation = "reconcilekit.dev/replaced" // the digests of its earlier specs within that release
+	GuardAnnotation    = "reconcilekit.dev/guard"    // "off" keeps it as it is
 )
 
 // Content is the part of a CRD that a manifest decides.
@@ -22,7 +25,8 @@ type Content struct {
 	Spec                Spec
 }
 
-// Diff returns the first few paths at which c and other differ.
+// Diff returns the first few paths at which c and other differ. The record of
+// replaced specs is no difference.
 func (c Content) Diff(other Content) (paths []string) {
 	const most = 10
 	jsonvalue.Differences("", c.object(), other.object(), func(path string, _, _ any) bool {
@@ -38,10 +42,11 @@ func (c Content) object() jsonvalue.Object {
 		for key, value := range in {
 			out[key] = value
 		}
+		delete(out, ReplacedAnnotation)
 		return out
 	}
 	return jsonvalue.Object{
 		"metadata": jsonvalue.Object{"labels": values(c.Labels), "annotations": values(c.Annotations), "finalizers": strings.Join(c.Finalizers, " ")},
-		"spec":     jsonvalue.Object(c.Spec),
+		"spec":     jsonvalue.Object(c.Spec.WithConversionOf(c.Spec)),
 	}
 }

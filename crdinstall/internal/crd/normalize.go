@@ -9,7 +9,8 @@ import (
 
 // Normalize gives a manifest's spec the form in which the server returns it:
 // defaults filled in, and empty optional fields left out. It spares unknown
-// fields, so that the server sees them.
+// fields, so that the server sees them. An absent conversion stays absent, as
+// that leaves it to others.
 func (s Spec) Normalize() {
 	omitEmpty(s, "preserveUnknownFields")
 
@@ -18,7 +19,6 @@ func (s Spec) Normalize() {
 	setDefault(names, "singular", strings.ToLower(jsonvalue.AsString(names["kind"])))
 	setDefault(names, "listKind", jsonvalue.AsString(names["kind"])+"List")
 
-	setDefault(s, "conversion", jsonvalue.Object{"strategy": "None"})
 	omitEmpty(jsonvalue.Dig(s, "conversion"), "webhook")
 	if config := s.ClientConfig(); config != nil {
 		config["caBundle"] = s.CABundle()

@@ -3,9 +3,13 @@
 package crd
 
 import (
+	"crypto/sha256"
 	"crypto/x509"
 	"encoding/base64"
+	"encoding/hex"
+	"encoding/json"
 	"slices"
+	"strings"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
@@ -98,9 +102,30 @@ func (s Spec) WithVersion(v Version) Spec {
 	return jsonvalue.With(s, append(versions, jsonvalue.With(v, false, "storage")), "versions")
 }
 
-// WithConversionOf returns s with the spec.conversion of other.
+// WithConversionOf returns s with the spec.conversion of other, or the default.
 func (s Spec) WithConversionOf(other Spec) Spec {
+	if other["conversion"] == nil {
+		return jsonvalue.With(s, jsonvalue.Object{"strategy": "None"}, "conversion")
+	}
 	return jsonvalue.With(s, other["conversion"], "conversion")
+}
+
+// HasVersionsOf reports whether s and other have the same spec.versions.
+func (s Spec) HasVersionsOf(other Spec) bool {
+	return jsonvalue.Equal(s["versions"], other["versions"])
+}
+
+// HasAPIVersion reports whether s has the version in such as "example.com/v1".
+func (s Spec) HasAPIVersion(apiVersion string) bool {
+	return s.Version(strings.TrimPrefix(apiVersion, s.Group()+"/")) != nil
+}
+
+// Digest identifies s. Of its conversion, which others fill in, it takes only
+// whether the manifest has a webhook. CRDs store it, so it must never change.
+func (s Spec) Digest(shipsWebhook bool) string {
+	data, _ := json.Marshal(jsonvalue.With(s, shipsWebhook, "conversion")) // it came from JSON
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
 }
 
 // HasWebhook reports whether a webhook converts between the versions.

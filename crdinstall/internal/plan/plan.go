@@ -5,8 +5,7 @@ package plan
 import (
 	"maps"
 	"slices"
-
-	semver "k8s.io/apimachinery/pkg/util/version"
+	"strings"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
@@ -23,13 +22,16 @@ const (
 	Update         // replace the spec
 	Migrate        // update, once the objects have left the versions that go
 	Keep           // nothing differs
-	Yield          // leave it to a newer release
+	Yield          // leave it to a newer manifest
+	Suspend        // leave it to whoever turned its guard off
 )
+
+const strategyPath = "spec.conversion.strategy"
 
 // Options are those of crdinstall.Options that bear on a plan.
 type Options struct {
-	Release, FieldManager     string
-	Downgrade, KeepConversion bool
+	Release, FieldManager string
+	Downgrade             bool
 }
 
 // Plan is what it takes to bring one live CRD to its manifest.
@@ -40,6 +42,8 @@ type Plan struct {
 	Target  crd.Content
 	Action  Action
 	Changes []string
+	// Reason says, for Yield and Suspend, why the CRD is left alone and what to do.
+	Reason string
 	// Removed lists the live versions that Target lacks, and Dropped those of
 	// them in which objects may be stored.
 	Removed, Dropped []string
@@ -58,9 +62,8 @@ func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
 	p.Target = p.merge(live.Content())
 
 	order := compareReleases(live.Release(), opts.Release)
-	yield := order > 0 && !opts.Downgrade
 	release := opts.Release
-	if yield || order == 0 {
+	if order == 0 || order > 0 && !opts.Downgrade {
 		release = live.Release()
 	}
 	delete(p.Target.Annotations, crd.ReleaseAnnotation)
@@ -79,8 +82,6 @@ func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
 	}
 	p.Dropped = slices.DeleteFunc(slices.Clone(live.Status.StoredVersions), func(v string) bool { return p.Target.Spec.Version(v) != nil })
 	switch {
-	case yield:
-		p.Action = Yield
 	case len(p.Changes) == 0:
 		p.Action = Keep
 	case len(p.Dropped) > 0:
@@ -88,11 +89,15 @@ func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
 	default:
 		p.Action = Update
 	}
+	p.Action, p.Reason = p.hold()
+	if p.Writes() {
+		p.recordReplaced()
+	}
 	return p
 }
 
 // Writes reports whether the plan changes the CRD.
-func (p *Plan) Writes() bool { return p.Action != Keep && p.Action != Yield }
+func (p *Plan) Writes() bool { return p.Action != Keep && p.Reason == "" }
 
 // merge returns the manifest's content with the parts of live that others own.
 func (p *Plan) merge(live crd.Content) crd.Content {
@@ -101,7 +106,7 @@ func (p *Plan) merge(live crd.Content) crd.Content {
 		Labels:      p.overlay("labels", live.Labels, shipped.Labels),
 		Annotations: p.overlay("annotations", live.Annotations, shipped.Annotations),
 		Finalizers:  slices.Clone(live.Finalizers),
-		Spec:        shipped.Spec,
+		Spec:        shipped.Spec.WithConversionOf(shipped.Spec),
 	}
 	for _, f := range shipped.Finalizers {
 		if !slices.Contains(c.Finalizers, f) {
@@ -109,9 +114,7 @@ func (p *Plan) merge(live crd.Content) crd.Content {
 		}
 	}
 	switch {
-	case p.opts.KeepConversion && live.Spec == nil:
-		c.Spec = jsonvalue.With(c.Spec, jsonvalue.Object{"strategy": "None"}, "conversion")
-	case p.opts.KeepConversion:
+	case p.leavesWebhook(live.Spec):
 		c.Spec = c.Spec.WithConversionOf(live.Spec)
 	case c.Spec.ClientConfig() != nil && live.Spec.CABundle() != "" && (c.Spec.CABundle() == "" || asksForInjection(c.Annotations)):
 		c.Spec = jsonvalue.With(c.Spec, live.Spec.CABundle(), "conversion", "webhook", "clientConfig", "caBundle")
@@ -119,13 +122,34 @@ func (p *Plan) merge(live crd.Content) crd.Content {
 	return c
 }
 
+// leavesWebhook reports whether the live webhook is someone else's, and needed.
+func (p *Plan) leavesWebhook(live crd.Spec) bool {
+	shipped := p.Manifest.Spec
+	versions := shipped.Versions()
+	if !live.HasWebhook() || p.onlyOurs(strategyPath) || len(versions) < 2 {
+		return false
+	}
+	// A test server has no Services, so it points the webhook at loopback.
+	url := jsonvalue.AsString(live.ClientConfig()["url"])
+	if shipped.ClientConfig()["service"] != nil {
+		return strings.HasPrefix(url, "https://127.0.0.1:") || strings.HasPrefix(url, "https://localhost:")
+	}
+	return shipped["conversion"] == nil && slices.ContainsFunc(versions, func(v crd.Version) bool {
+		return !jsonvalue.Equal(v["schema"], versions[0]["schema"])
+	})
+}
+
+// onlyOurs reports whether we, and nobody else, set a field of the live CRD.
+func (p *Plan) onlyOurs(path string) bool {
+	return len(p.owners[path]) > 0 && !slices.ContainsFunc(p.owners[path], func(owner string) bool { return owner != p.opts.FieldManager })
+}
+
 // overlay puts shipped over live, and leaves out the keys that we alone set
 // earlier and no longer ship.
 func (p *Plan) overlay(field string, live, shipped map[string]string) map[string]string {
 	out := map[string]string{}
 	for key, value := range live {
-		owners := p.owners["metadata."+field+"."+key]
-		if len(owners) == 0 || slices.ContainsFunc(owners, func(owner string) bool { return owner != p.opts.FieldManager }) {
+		if !p.onlyOurs("metadata." + field + "." + key) {
 			out[key] = value
 		}
 	}
@@ -139,19 +163,6 @@ func asksForInjection(annotations map[string]string) bool {
 		"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret",
 		"cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle",
 	}, func(key string) bool { return annotations[key] != "" })
-}
-
-// compareReleases orders semantic versions. Anything else is below them all.
-func compareReleases(a, b string) int {
-	va, errA := semver.ParseSemantic(a)
-	vb, errB := semver.ParseSemantic(b)
-	switch {
-	case errA == nil && (errB != nil || vb.LessThan(va)):
-		return 1
-	case errB == nil && (errA != nil || va.LessThan(vb)):
-		return -1
-	}
-	return 0
 }
 
 // Next is the content to write now: the target or, for a migration, the target

@@ -56,7 +56,7 @@ func (p *Plan) relabelings(version string, before, after map[string]*schemadiff.
 	for _, served := range p.Target.Spec.Served() {
 		change := schemadiff.Change{From: before[version], To: after[served], Storage: after[storage]}
 		wasServed := live.Version(served).Served()
-		if wasServed && (!live.HasWebhook() || p.undoesEdit("spec.conversion.strategy")) {
+		if wasServed && (!live.HasWebhook() || p.undoesEdit(strategyPath)) {
 			change.Before = before[served]
 		}
 		if served != version && (wasServed || !p.undoesEdit("spec.versions")) {
@@ -64,6 +64,34 @@ func (p *Plan) relabelings(version string, before, after map[string]*schemadiff.
 		}
 	}
 	return changes
+}
+
+// Erased returns, as "v1 lacks spec.color", the fields that the plan adds and
+// that a client of another served version would erase by writing an object back.
+func (p *Plan) Erased() (erased []string) {
+	live, target := p.Live.Spec, p.Target.Spec
+	if target.HasWebhook() || p.undoesEdit("spec.versions") && live.Version(target.Storage()) != nil {
+		return nil
+	}
+	before, after := schemas(live), schemas(target)
+	for _, v := range target.Versions() {
+		// A field that only another version had could not be stored until now.
+		known := []*schemadiff.Schema{before[live.Storage()]}
+		switch name := v.Name(); {
+		case name == target.Storage():
+		case !v.Served():
+			continue
+		case before[name] != nil:
+			known = append(known, before[name])
+		}
+		for _, served := range target.Served() {
+			for _, path := range after[v.Name()].Beyond(append(known, after[served])...) {
+				erased = append(erased, served+" lacks "+path)
+			}
+		}
+	}
+	slices.Sort(erased)
+	return slices.Compact(erased)
 }
 
 func schemas(s crd.Spec) map[string]*schemadiff.Schema {
@@ -88,7 +116,7 @@ func (p *Plan) undoesEdit(path string) bool {
 // that is no remedy, or would let writes prune what the webhook converts.
 func (p *Plan) WithoutBrokenWebhook() crd.Spec {
 	live, next := p.Live.Spec, p.Next().Spec
-	if jsonvalue.Equal(live["conversion"], next["conversion"]) || !next.HasWebhook() && !p.undoesEdit("spec.conversion.strategy") {
+	if jsonvalue.Equal(live["conversion"], next["conversion"]) || !next.HasWebhook() && !p.undoesEdit(strategyPath) {
 		return nil
 	}
 	return live.WithConversionOf(next)
@@ -111,6 +139,22 @@ func (p *Plan) Preview() crd.Spec {
 		return nil
 	}
 	return live.WithVersion(next.Version(storage)).WithConversionOf(next)
+}
+
+// Retreat returns the spec that takes the live CRD back to how it was before a
+// migration. A version that has been added since stays, but is not served:
+// objects may be stored in it, which then need the webhook too.
+func Retreat(live *crd.Live, before crd.Spec) crd.Spec {
+	spec := before
+	for _, v := range live.Spec.Versions() {
+		if before.Version(v.Name()) == nil {
+			spec = spec.WithVersion(jsonvalue.With(v, false, "served"))
+		}
+	}
+	if live.Spec.Storage() != before.Storage() {
+		return spec.WithConversionOf(live.Spec)
+	}
+	return spec
 }
 
 // ServedAs returns a served version that shows all that is stored in version, or "".
