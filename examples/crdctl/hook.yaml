@@ -1,5 +1,8 @@
 # A Helm hook that installs, upgrades and migrates a chart's CRDs. Helm does
 # not delete a hook's objects on uninstall, so each goes once the Job has succeeded.
+{{- if .Files.Glob "crds/**" }}
+{{- fail "move the CRDs out of crds/: Helm 4 writes those over the cluster's, unchecked, before any hook runs" }}
+{{- end }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
