@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/schemadiff"
@@ -54,9 +55,12 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 		}
 		return nil
 	})
-	// Other failures are left to the inspection, which may mend a broken webhook.
 	if denial, ok := errors.AsType[*apierrors.StatusError](err); ok && migrates && apierrors.IsForbidden(denial) {
 		return "", objects.Forbidden("list", denial)
+	}
+	// The inspection judges these two, and may mend a broken webhook.
+	if err != nil && !errors.Is(err, ErrUninspectable) && !errors.Is(err, cluster.ErrWebhook) {
+		return "", err
 	}
 	if disowned.Len() > 0 {
 		note = fmt.Sprintf("%s lacks fields that these managers own, so their values have no owner until they are written again: %s",
