@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager/signals"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	busapi "github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	eventbus "github.com/reconcilekit/reconcilekit/examples/eventbus/controller"
 	mirrorapi "github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
@@ -57,8 +58,8 @@ func run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	cfg, counter := testenv.Count(server.Config())
-	buses := &operator{fail: fail, run: func(ctx context.Context) error { return eventbus.Run(ctx, cfg, eventbus.Options{}) }}
-	mirrors := &operator{fail: fail, run: func(ctx context.Context) error { return mirror.Run(ctx, cfg, mirror.Options{}) }}
+	buses := &operator{fail: fail, run: func(ctx context.Context) error { return eventbus.Run(ctx, cfg, app.Flags{}) }}
+	mirrors := &operator{fail: fail, run: func(ctx context.Context) error { return mirror.Run(ctx, cfg, app.Flags{}) }}
 	defer func() { err = errors.Join(err, buses.stop(), mirrors.stop()) }()
 
 	buses.start(ctx)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/controller"
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -56,7 +57,7 @@ func TestTheProgramSurvivesTheSameFaultsAsItsController(t *testing.T) {
 	program := faults.Program(binary, "--health-probe-bind-address=0")
 	asProgram := sweep("program", program)
 	inProcess := sweep("in-process", func(ctx context.Context, cfg *rest.Config) error {
-		return controller.Run(ctx, cfg, controller.Options{})
+		return controller.Run(ctx, cfg, app.Flags{})
 	})
 	if asProgram != nil && inProcess != nil { // -run may leave one out
 		require.Equal(t, inProcess, asProgram)

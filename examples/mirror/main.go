@@ -34,7 +34,7 @@ func main() {
 
 	cfg, err := flags.Config()
 	if err == nil {
-		err = controller.Run(ctrl.SetupSignalHandler(), cfg, controller.Options(flags))
+		err = controller.Run(ctrl.SetupSignalHandler(), cfg, flags)
 	}
 	// A signal that interrupts the start is no failure. A shutdown that times out is.
 	if err != nil && !errors.Is(err, context.Canceled) {

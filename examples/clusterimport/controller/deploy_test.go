@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -115,16 +116,16 @@ func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	t.Parallel()
 	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
 	cfg, counter := testenv.Count(serviceAccount(t, h.server))
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+	flags := app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
 
-	stop := h.run(raceForStatus(t, cfg, h, h.cluster("east")), opts)
+	stop := h.run(raceForStatus(t, cfg, h, h.cluster("east")), flags)
 	cluster := h.importCluster("east")
 	require.Eventually(t, func() bool { return len(counter.Requests().For("events")) > 0 }, deadline, tick)
 	stop()
 
 	// An upgrade of the CRD.
 	editCRD(t, h)
-	stop = h.run(cfg, opts)
+	stop = h.run(cfg, flags)
 	require.NoError(t, h.Delete(t.Context(), cluster))
 	testenv.WaitGone(t, h, cluster)
 	stop()

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/config"
 	"github.com/reconcilekit/reconcilekit/status"
@@ -57,13 +58,13 @@ func newHub(t *testing.T, server *testenv.Server) *hub {
 	return &hub{Client: server.Client(), t: t, server: server, id: server.Namespace(t)}
 }
 
-func (h *hub) shard(opts Options) Options {
-	opts.WatchLabelSelector = "test=" + h.id
-	return opts
+func (h *hub) shard(flags app.Flags) app.Flags {
+	flags.WatchLabelSelector = "test=" + h.id
+	return flags
 }
 
-func (h *hub) run(cfg *rest.Config, opts Options) (stop func()) {
-	return testenv.Run(h.t, func(ctx context.Context) error { return Run(ctx, cfg, h.shard(opts)) })
+func (h *hub) run(cfg *rest.Config, flags app.Flags) (stop func()) {
+	return testenv.Run(h.t, func(ctx context.Context) error { return Run(ctx, cfg, h.shard(flags)) })
 }
 
 func (h *hub) cluster(name string) *v1alpha1.ManagedCluster {

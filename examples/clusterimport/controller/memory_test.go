@@ -16,6 +16,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -51,7 +52,7 @@ func runChild(kubeconfig string) error {
 			fmt.Println(stats.HeapAlloc, stats.TotalAlloc)
 		}
 	}()
-	return Run(ctx, cfg, Options{WatchLabelSelector: os.Getenv(childSelector)})
+	return Run(ctx, cfg, app.Flags{WatchLabelSelector: os.Getenv(childSelector)})
 }
 
 // memory is in bytes: what is live now, and all that was ever allocated.
@@ -64,7 +65,7 @@ func (h *hub) startChild() (measure func() memory, stop func()) {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	cmd := exec.CommandContext(t.Context(), self)
-	cmd.Env, cmd.Stderr = append(os.Environ(), childKubeconfig+"="+kubeconfig, childSelector+"="+h.shard(Options{}).WatchLabelSelector), os.Stderr
+	cmd.Env, cmd.Stderr = append(os.Environ(), childKubeconfig+"="+kubeconfig, childSelector+"="+h.shard(app.Flags{}).WatchLabelSelector), os.Stderr
 	stdin, err := cmd.StdinPipe()
 	require.NoError(t, err)
 	stdout, err := cmd.StdoutPipe()

@@ -18,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -53,7 +54,9 @@ func TestBothSecretCachesWakeOneClusterUnderOneKey(t *testing.T) {
 	t.Parallel()
 	h := newHub(t, shared)
 	finished := &finishedKeys{id: h.id}
-	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), h.server.Config(), h.shard(Options{})) })
+	testenv.Run(t, func(ctx context.Context) error {
+		return Run(finished.into(ctx), h.server.Config(), h.shard(app.Flags{}))
+	})
 
 	cluster := h.createCluster("east")
 	assert.EqualValues(t, -1, cluster.Status.ObservedGeneration)
@@ -85,7 +88,7 @@ func TestBothSecretCachesWakeOneClusterUnderOneKey(t *testing.T) {
 func TestConnectionFollowsTheSpecTheClockAndIsRestored(t *testing.T) {
 	t.Parallel()
 	h := newHub(t, shared)
-	h.run(h.server.Config(), Options{})
+	h.run(h.server.Config(), app.Flags{})
 	cluster := h.importCluster("east")
 
 	moved := cluster.DeepCopy()
@@ -107,13 +110,13 @@ func TestConnectionFollowsTheSpecTheClockAndIsRestored(t *testing.T) {
 func TestRestartWritesNothing(t *testing.T) {
 	t.Parallel()
 	h := newHub(t, shared)
-	stop := h.run(h.server.Config(), Options{})
+	stop := h.run(h.server.Config(), app.Flags{})
 	cluster := h.importCluster("east")
 	stop()
 
 	cfg, counter := testenv.Count(h.server.Config())
 	finished := &finishedKeys{id: h.id}
-	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), cfg, h.shard(Options{})) })
+	testenv.Run(t, func(ctx context.Context) error { return Run(finished.into(ctx), cfg, h.shard(app.Flags{})) })
 	require.EventuallyWithT(t, func(c *assert.CollectT) { finished.are(c, "/"+cluster.Name) }, deadline, tick)
 	assert.Empty(t, counter.Requests().Writes())
 }
@@ -132,7 +135,7 @@ func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
 			return http.StatusForbidden
 		}
 		return 0
-	}), Options{})
+	}), app.Flags{})
 	cluster := h.importCluster("east")
 
 	require.NoError(t, h.Delete(t.Context(), cluster))

@@ -25,9 +25,6 @@ const name = "clusterimport"
 // release must rise when a CRD changes, so that older replicas leave it alone.
 const release = "v0.1.0"
 
-// Options configures [Run]. The zero value opens no port and holds no Lease.
-type Options app.Flags
-
 // Leader election. The rule names no Lease, since each shard has its own.
 // +kubebuilder:rbac:namespace=clusterimport-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 // +kubebuilder:rbac:namespace=clusterimport-system,groups="",resources=events,verbs=create
@@ -37,15 +34,15 @@ type Options app.Flags
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=managedclusters.clusterimport.example.com,verbs=get;update
 
 // Run installs the CRD and runs the operator until ctx ends. It may be called
-// again in the same process.
-func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+// again in the same process. With zero flags it opens no port and holds no Lease.
+func Run(ctx context.Context, cfg *rest.Config, flags app.Flags) error {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
 	utilruntime.Must(v1alpha1.AddToScheme(scheme))
 	if _, err := crdinstall.Install(ctx, cfg, config.CRDs, crdinstall.Options{Release: release, FieldManager: name}); err != nil {
 		return fmt.Errorf("install CRDs: %w", err)
 	}
-	mgr, err := app.NewManager(cfg, app.Flags(opts), ctrl.Options{
+	mgr, err := app.NewManager(cfg, flags, ctrl.Options{
 		Scheme: scheme,
 		Logger: ctrl.LoggerFrom(ctx),
 		// A Get of a Secret through the manager's client must fail, not cache them all.

@@ -8,12 +8,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
-func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, cfg, Options{}) }
+func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, cfg, app.Flags{}) }
 
 // Whichever write fails, and wherever the operator crashes, each step must leave
 // the cluster as it does without faults.

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/config"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -31,14 +32,14 @@ func TestAWebhooksImageAndAnAddedTolerationCostNoWrite(t *testing.T) {
 		return nil
 	}, testenv.AdmitOptions{})
 	cfg, counter := testenv.Count(shared.Config())
-	stop := c.run(cfg, Options{})
+	stop := c.run(cfg, app.Flags{})
 	c.do(c.create(native("a")))
 	c.await(c.isReady("a"))
 
 	c.do(c.patch(servers, `{"spec":{"template":{"spec":{"tolerations":[{"key":"spot","operator":"Exists"}]}}}}`))
 	c.reconcileAgain("a", "11m")
 	stop()
-	c.run(cfg, Options{})
+	c.run(cfg, app.Flags{})
 	c.reconcileAgain("a", "12m")
 	assert.Len(t, counter.Requests().For("statefulsets").Writes(), 1, "only its creation")
 
@@ -64,7 +65,7 @@ func TestServersWithAnotherImmutableFieldAreRecreatedAndKeepTheirPods(t *testing
 	pod.OwnerReferences = []metav1.OwnerReference{c.controllerRef(old)}
 	c.do(c.create(pod))
 
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.await(c.isReady("a"))
 	replacement := serversOf("a")
 	c.do(c.server.Settle, c.get(replacement), c.get(pod))
@@ -82,7 +83,7 @@ func (c *cluster) controllerRef(owner client.Object) metav1.OwnerReference {
 func TestABusFromABackupAdoptsItsChildrenAndKeepsItsToken(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)
-	stop := c.run(shared.Config(), Options{})
+	stop := c.run(shared.Config(), app.Flags{})
 	c.do(c.create(native("a")))
 	c.await(c.isReady("a"))
 	bus, secret := native("a"), secretOf("a")
@@ -102,7 +103,7 @@ func TestABusFromABackupAdoptsItsChildrenAndKeepsItsToken(t *testing.T) {
 		obj.SetManagedFields(nil)
 		c.do(c.create(obj))
 	}
-	c.run(shared.Config(), Options{})
+	c.run(shared.Config(), app.Flags{})
 	c.await(c.isReady("a"))
 	adopted := secretOf("a")
 	c.do(c.childrenBelongTo("a"), c.get(adopted))

@@ -25,6 +25,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/config"
 	"github.com/reconcilekit/reconcilekit/status"
@@ -81,14 +82,14 @@ func newCluster(t *testing.T, server *testenv.Server) *cluster {
 	return &cluster{client.NewNamespacedClient(server.Client(), namespace), t, server, namespace}
 }
 
-// shard narrows the selector of opts to this test's buses.
-func (c *cluster) shard(opts Options) Options {
-	opts.WatchLabelSelector = strings.TrimPrefix(opts.WatchLabelSelector+",test="+c.namespace, ",")
-	return opts
+// shard narrows the selector of flags to this test's buses.
+func (c *cluster) shard(flags app.Flags) app.Flags {
+	flags.WatchLabelSelector = strings.TrimPrefix(flags.WatchLabelSelector+",test="+c.namespace, ",")
+	return flags
 }
 
-func (c *cluster) run(cfg *rest.Config, opts Options) (stop func()) {
-	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, c.shard(opts)) })
+func (c *cluster) run(cfg *rest.Config, flags app.Flags) (stop func()) {
+	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, c.shard(flags)) })
 }
 
 func (c *cluster) do(actions ...action) {

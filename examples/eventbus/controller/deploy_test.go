@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -123,9 +124,9 @@ func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.Rollouts}))
 	cfg, counter := testenv.Count(serviceAccount(t, c.server))
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
+	flags := app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
 
-	stop := c.run(raceForStatus(t, cfg, c, native("a")), opts)
+	stop := c.run(raceForStatus(t, cfg, c, native("a")), flags)
 	c.await(c.create(native("a")))
 	c.await(c.isReady("a"))
 	for _, child := range []client.Object{secretOf("a"), serviceOf("a"), serversOf("a")} {
@@ -139,7 +140,7 @@ func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	editCRD(t, c.server.Client())
 	subscribers := &apiextensionsv1.CustomResourceDefinition{ObjectMeta: named("subscribers." + v1alpha1.Group)}
 	c.do(c.jsonPatch(subscribers, `[{"op":"remove","path":"/spec/versions/0/additionalPrinterColumns"}]`))
-	stop = c.run(cfg, opts)
+	stop = c.run(cfg, flags)
 	c.do(c.delete(native("a")))
 	c.await(c.isGone(native("a")))
 	stop()

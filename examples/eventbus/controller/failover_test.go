@@ -17,6 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -119,15 +120,15 @@ func TestStandbyFinishesTheWorkOfAKilledLeader(t *testing.T) {
 	}
 	t.Parallel()
 	l := &load{cluster: newCluster(t, shared)}
-	opts := Options{LeaderElect: true, LeaderElectionNamespace: l.namespace}
+	flags := app.Flags{LeaderElect: true, LeaderElectionNamespace: l.namespace}
 	var leader sync.WaitGroup
 	var leaderErr atomic.Pointer[error]
-	leader.Go(func() { leaderErr.Store(new(Run(t.Context(), l.config(), l.shard(opts)))) })
+	leader.Go(func() { leaderErr.Store(new(Run(t.Context(), l.config(), l.shard(flags)))) })
 	t.Cleanup(leader.Wait)
 	l.await(l.hasLeases(1))
 
 	cfg, standby := testenv.Count(l.server.Config())
-	l.run(cfg, opts)
+	l.run(cfg, flags)
 	l.await(holds("the standby is waiting", func() bool { return len(standby.Requests().For("leases")) > 0 }))
 
 	finished := l.interrupt()
@@ -146,7 +147,7 @@ func TestOperatorOutlastsAnAbsentAPIServer(t *testing.T) {
 	}
 	t.Parallel()
 	l := &load{cluster: newCluster(t, shared)}
-	l.run(l.config(), Options{})
+	l.run(l.config(), app.Flags{})
 	finished := l.interrupt()
 	l.await(holds("requests and their retries have failed", func() bool { return l.cable.refused.Load() > 150 }))
 	l.cable.setDown(false)

@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -35,7 +36,7 @@ func TestKubectlShowsWhatAUserExpects(t *testing.T) {
 	}
 	const met, notMet = "^\\w+.eventbus.example.com/a condition met", "^failed: .*(timed out|condition not met)"
 
-	stop := c.run(c.server.Config(), Options{})
+	stop := c.run(c.server.Config(), app.Flags{})
 	c.do(c.rollOut("a", testenv.RolloutHeld), c.create(native("a")), c.create(subscriber("audit", "a")))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 	assert.Regexp(t, notMet, wait("0"))
@@ -48,7 +49,7 @@ func TestKubectlShowsWhatAUserExpects(t *testing.T) {
 	stop()
 	c.do(c.patch(native("a"), toExternal))
 	assert.Regexp(t, notMet, wait("0"))
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	assert.Regexp(t, met, wait("60s"))
 
 	c.do(c.patch(native("a"), `{"spec":{"paused":true}}`))

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -21,7 +22,7 @@ import (
 func operate(t *testing.T) (*cluster, *testenv.Counter) {
 	c := newCluster(t, shared)
 	cfg, counter := testenv.Count(c.server.Config())
-	c.run(cfg, Options{})
+	c.run(cfg, app.Flags{})
 	c.do(c.create(native("a")))
 	c.await(c.isReady("a"))
 	return c, counter

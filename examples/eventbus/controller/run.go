@@ -24,9 +24,6 @@ const name = "eventbus"
 // release must rise when a CRD changes, so that older replicas leave it alone.
 const release = "v0.1.0"
 
-// Options configures [Run]. The zero value opens no port and holds no Lease.
-type Options app.Flags
-
 // Leader election. The rule names no Lease, since each shard has its own.
 // +kubebuilder:rbac:namespace=eventbus-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update
 // +kubebuilder:rbac:namespace=eventbus-system,groups="",resources=events,verbs=create
@@ -36,15 +33,15 @@ type Options app.Flags
 // +kubebuilder:rbac:groups=apiextensions.k8s.io,resources=customresourcedefinitions,resourceNames=eventbuses.eventbus.example.com;subscribers.eventbus.example.com,verbs=get;update
 
 // Run installs the CRDs and runs the operator until ctx ends. It may be called
-// again in the same process.
-func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+// again in the same process. With zero flags it opens no port and holds no Lease.
+func Run(ctx context.Context, cfg *rest.Config, flags app.Flags) error {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
 	utilruntime.Must(v1alpha1.AddToScheme(scheme))
 	if _, err := crdinstall.Install(ctx, cfg, config.CRDs, crdinstall.Options{Release: release, FieldManager: name}); err != nil {
 		return fmt.Errorf("install CRDs: %w", err)
 	}
-	mgr, err := app.NewManager(cfg, app.Flags(opts), ctrl.Options{
+	mgr, err := app.NewManager(cfg, flags, ctrl.Options{
 		Scheme: scheme,
 		Logger: ctrl.LoggerFrom(ctx),
 		// Controller names are never released, and Run may be called again.

@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/rest"
+
+	"github.com/reconcilekit/reconcilekit/app"
 )
 
 // stall holds back the first write to a path with the suffix. The write then
@@ -40,8 +42,8 @@ func stall(t *testing.T, cfg *rest.Config, suffix string) (stalled action, relea
 func TestBusesMoveBetweenThreeShardsOfWhichOneIsKilled(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)
-	shard := func(label string) Options {
-		return Options{WatchLabelSelector: "shard=" + label, LeaderElect: true, LeaderElectionNamespace: c.namespace}
+	shard := func(label string) app.Flags {
+		return app.Flags{WatchLabelSelector: "shard=" + label, LeaderElect: true, LeaderElectionNamespace: c.namespace}
 	}
 	move := func(bus, label string) action {
 		return c.patch(native(bus), `{"metadata":{"labels":{"shard":"`+label+`"}}}`)

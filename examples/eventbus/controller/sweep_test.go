@@ -6,11 +6,12 @@ import (
 
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
-func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, cfg, Options{}) }
+func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, cfg, app.Flags{}) }
 
 // Whichever write fails, and wherever the operator crashes, each step must leave
 // the cluster as it does without faults.

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/status"
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -57,7 +58,7 @@ func TestAnUpgradeRestartsNoPodAndKeepsTheToken(t *testing.T) {
 	c.do(c.get(oldSecret), c.get(oldService), c.get(oldServers))
 
 	cfg, counter := testenv.Count(shared.Config())
-	stop := c.run(cfg, Options{})
+	stop := c.run(cfg, app.Flags{})
 	c.await(c.isReady("a"))
 	secret, service, servers := secretOf("a"), serviceOf("a"), serversOf("a")
 	c.do(c.childrenBelongTo("a"), c.get(secret), c.get(service), c.get(servers))
@@ -70,7 +71,7 @@ func TestAnUpgradeRestartsNoPodAndKeepsTheToken(t *testing.T) {
 
 	stop()
 	counter.Reset()
-	c.run(cfg, Options{})
+	c.run(cfg, app.Flags{})
 	c.reconcileAgain("a", "11m")
 	for _, resource := range []string{"secrets", "services", "statefulsets"} {
 		assert.Empty(t, counter.Requests().For(resource).Writes())
@@ -84,7 +85,7 @@ func TestAnUpgradeTakesCredentialsOutOfTheStatus(t *testing.T) {
 	bus.Status.URL = bus.Spec.External.URL
 	require.NoError(t, c.Status().Update(t.Context(), bus))
 
-	c.run(shared.Config(), Options{})
+	c.run(shared.Config(), app.Flags{})
 	c.await(c.has("a", status.Stalled, "True/InvalidSpec"))
 	c.do(c.get(bus))
 	assert.Empty(t, bus.Status.URL)

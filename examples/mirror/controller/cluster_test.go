@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/config"
 	"github.com/reconcilekit/reconcilekit/status"
@@ -89,14 +90,14 @@ func (c *cluster) object(namespaces ...string) *v1alpha1.Mirror {
 	}
 }
 
-// shard narrows the selector of opts to this test's objects.
-func (c *cluster) shard(opts Options) Options {
-	opts.WatchLabelSelector = strings.TrimPrefix(opts.WatchLabelSelector+",test="+c.id, ",")
-	return opts
+// shard narrows the selector of flags to this test's objects.
+func (c *cluster) shard(flags app.Flags) app.Flags {
+	flags.WatchLabelSelector = strings.TrimPrefix(flags.WatchLabelSelector+",test="+c.id, ",")
+	return flags
 }
 
-func (c *cluster) run(cfg *rest.Config, opts Options) (stop func()) {
-	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, c.shard(opts)) })
+func (c *cluster) run(cfg *rest.Config, flags app.Flags) (stop func()) {
+	return testenv.Run(c.t, func(ctx context.Context) error { return Run(ctx, cfg, c.shard(flags)) })
 }
 
 func (c *cluster) eventually(check func(*assert.CollectT)) {

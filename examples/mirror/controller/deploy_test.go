@@ -22,6 +22,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -121,7 +122,7 @@ func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
 	cfg, counter := testenv.Count(serviceAccount(t, c.server))
 
-	stop := c.run(raceForStatus(t, cfg, c, c.object()), Options{LeaderElect: true, LeaderElectionNamespace: systemNamespace})
+	stop := c.run(raceForStatus(t, cfg, c, c.object()), app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace})
 	c.create(c.object("a"))
 	c.await("Copied", values{"a": "one"})
 	require.NoError(t, c.Update(t.Context(), c.secret(home, "two")))

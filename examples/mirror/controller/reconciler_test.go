@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/fake"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/config"
@@ -29,7 +30,7 @@ func TestALifeCostsThreeWritesAndCachesNoSecretData(t *testing.T) {
 		}
 		return 0
 	}))
-	stop := c.run(cfg, Options{})
+	stop := c.run(cfg, app.Flags{})
 	c.create(c.object("a", "b"))
 	m := c.await("Copied", values{"a": "one", "b": "one"})
 	require.Equal(t, c.full("a", "b"), m.Status.Namespaces)
@@ -46,7 +47,7 @@ func TestALifeCostsThreeWritesAndCachesNoSecretData(t *testing.T) {
 func TestCopiesFollowTheSourceTheSpecAndTheNamespaces(t *testing.T) {
 	t.Parallel()
 	c, ctx := newCluster(t, shared), t.Context()
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a", "late"))
 	c.await("NotAccepted", values{"a": "one"})
 	c.create(c.namespace("late"))
@@ -78,7 +79,7 @@ func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)
 	c.create(c.secret("a", "theirs"))
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a", "b"))
 	c.await("NameTaken", values{"a": "theirs", "b": "one"})
 	c.withdrawLabel("b")
@@ -101,7 +102,7 @@ func withUndeletableCopy(t *testing.T) *cluster {
 			return http.StatusForbidden
 		}
 		return 0
-	}), Options{})
+	}), app.Flags{})
 	c.create(c.object("a"))
 	c.await("Copied", values{"a": "one"})
 	return c
@@ -123,7 +124,7 @@ func TestAFailedDeleteIsRetriedThoughTheNewSourceIsRefused(t *testing.T) {
 			return http.StatusForbidden
 		}
 		return 0
-	}), Options{})
+	}), app.Flags{})
 	refused := c.secret(home, "two")
 	refused.Name, refused.Type, refused.Annotations = "refused", corev1.SecretTypeServiceAccountToken, values{corev1.ServiceAccountNameKey: "a"}
 	c.create(refused, c.object("a"))
@@ -137,7 +138,7 @@ func TestAFailedDeleteIsRetriedThoughTheNewSourceIsRefused(t *testing.T) {
 func TestAnnotationsPauseRequestAndOrphan(t *testing.T) {
 	t.Parallel()
 	c, ctx := newCluster(t, shared), t.Context()
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a"))
 	m := c.await("Copied", values{"a": "one"})
 
@@ -169,7 +170,7 @@ func (c *cluster) awaitCRDAsShipped() {
 func TestItWorksAgainAfterItsCRDWasEditedOrDeleted(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a"))
 	c.await("Copied", values{"a": "one"})
 	editCRD(t, c)
@@ -197,7 +198,7 @@ func TestACopyThatCannotBeDeletedIsReportedThoughTheSourceIsMissing(t *testing.T
 func TestAnInvalidSpecCostsNoCopyButAWithdrawnLabelDoes(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a", "b"))
 	c.await("Copied", values{"a": "one", "b": "one"})
 	c.retarget("token", home, "a")
@@ -211,7 +212,7 @@ func TestAnInvalidSpecCostsNoCopyButAWithdrawnLabelDoes(t *testing.T) {
 func TestCopiesFromABackupAreAdopted(t *testing.T) {
 	t.Parallel()
 	c, ctx := newCluster(t, shared), t.Context()
-	stop := c.run(c.server.Config(), Options{})
+	stop := c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a"))
 	m, backup := c.await("Copied", values{"a": "one"}), c.secret("a", "")
 	require.NoError(t, c.Get(ctx, client.ObjectKeyFromObject(backup), backup))
@@ -225,7 +226,7 @@ func TestCopiesFromABackupAreAdopted(t *testing.T) {
 		obj.SetManagedFields(nil)
 		c.create(obj)
 	}
-	c.run(c.server.Config(), Options{})
+	c.run(c.server.Config(), app.Flags{})
 	c.await("Copied", values{"a": "one"})
 	adopted := c.secret("a", "")
 	require.NoError(t, c.Get(ctx, client.ObjectKeyFromObject(adopted), adopted))

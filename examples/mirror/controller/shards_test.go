@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 )
 
@@ -45,8 +46,8 @@ func stall(t *testing.T, cfg *rest.Config, suffix string) (stalled func() bool, 
 func TestObjectsMoveBetweenThreeShardsOfWhichOneIsKilled(t *testing.T) {
 	t.Parallel()
 	c, ctx := newCluster(t, shared), t.Context()
-	shard := func(label string) Options {
-		return Options{WatchLabelSelector: "shard=" + label, LeaderElect: true, LeaderElectionNamespace: c.id}
+	shard := func(label string) app.Flags {
+		return app.Flags{WatchLabelSelector: "shard=" + label, LeaderElect: true, LeaderElectionNamespace: c.id}
 	}
 	var dead atomic.Bool
 	x, z := shared.Config(), intercept(shared.Config(), func(*http.Request) int {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -67,7 +68,7 @@ func TestAnUpgradeLosesNoCopyAndAKeyLeavesTheOldCopies(t *testing.T) {
 	old, current := c.secret("a", ""), c.secret("a", "")
 	require.NoError(t, c.Get(t.Context(), client.ObjectKeyFromObject(old), old))
 	cfg, counter := testenv.Count(shared.Config())
-	c.run(cfg, Options{})
+	c.run(cfg, app.Flags{})
 	testenv.WaitFor(t, c, current, func(s *corev1.Secret) bool { return len(s.Annotations) > 0 })
 	c.await("Copied", values{"a": "one", "b": "one"})
 	assert.Equal(t, old.Data, current.Data)
@@ -85,7 +86,7 @@ func TestWhatChangedDuringAnUpgradeReachesTheOldCopies(t *testing.T) {
 	c := firstRelease(t)
 	c.patch(c.secret(home, ""), `{"data":{"leaving":null}}`)
 	c.retarget("token", "a")
-	c.run(shared.Config(), Options{})
+	c.run(shared.Config(), app.Flags{})
 	c.await("Copied", values{"a": "one"})
 	testenv.WaitFor(t, c, c.secret("a", ""), func(s *corev1.Secret) bool { return len(s.Data) == 1 })
 }
@@ -93,6 +94,6 @@ func TestWhatChangedDuringAnUpgradeReachesTheOldCopies(t *testing.T) {
 func TestADeletionDuringAnUpgradeTakesTheOldCopies(t *testing.T) {
 	c := firstRelease(t)
 	require.NoError(t, c.Delete(t.Context(), c.object()))
-	c.run(shared.Config(), Options{})
+	c.run(shared.Config(), app.Flags{})
 	c.await("", values{})
 }
