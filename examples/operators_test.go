@@ -174,7 +174,9 @@ func testMirrorMemory(t *testing.T, program string) {
 	server := testenv.NewWith(t, testenv.Options{Scheme: scheme})
 	c, ctx := server.Client(), t.Context()
 	big := metav1.ObjectMeta{Namespace: "default", Name: "big"}
-	require.NoError(t, c.Create(ctx, &corev1.Secret{ObjectMeta: big, Data: map[string][]byte{"blob": make([]byte, 1_000_000)}}))
+	source := &corev1.Secret{ObjectMeta: big, Data: map[string][]byte{"blob": make([]byte, 1_000_000)}}
+	source.Labels = map[string]string{mirrorv1.ShareLabel: "true"}
+	require.NoError(t, c.Create(ctx, source))
 	m := &mirrorv1.Mirror{ObjectMeta: big, Spec: mirrorv1.MirrorSpec{SecretName: big.Name}}
 	for i := range 100 {
 		m.Spec.Namespaces = append(m.Spec.Namespaces, fmt.Sprint("team-", i))

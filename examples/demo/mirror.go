@@ -33,6 +33,7 @@ func mirrorStory(c client.Client) []step {
 		mirror: &v1alpha1.Mirror{ObjectMeta: token, Spec: v1alpha1.MirrorSpec{SecretName: token.Name, Namespaces: []string{"team-a", "team-b"}}},
 		crd:    &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "mirrors." + v1alpha1.Group}},
 	}
+	u.source.Labels = map[string]string{v1alpha1.ShareLabel: "true"}
 	return []step{
 		{"the operator installed the CRD " + u.crd.Name, u.prepare, u.crdIsAsShipped},
 		{"a new Mirror became Ready, with copies of its Secret in team-a and team-b", u.create, u.copiesAreCurrent},

@@ -79,7 +79,11 @@ func (c *cluster) namespace(name string) *corev1.Namespace {
 }
 
 func (c *cluster) secret(namespace, value string) *corev1.Secret {
-	return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.full(namespace)[0], Name: "token"}, Data: map[string][]byte{"k": []byte(value)}}
+	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: c.full(namespace)[0], Name: "token"}, Data: map[string][]byte{"k": []byte(value)}}
+	if namespace == home {
+		secret.Labels = values{v1alpha1.ShareLabel: "true"}
+	}
+	return secret
 }
 
 // object is the test's Mirror.

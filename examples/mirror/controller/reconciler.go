@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -62,42 +63,30 @@ func setUp(mgr ctrl.Manager) error {
 	return errors.Join(mgr.AddReadyzCheck("synced", operator.Synced), operator.Builder().WatchesRawSource(copies.Source()).Complete(operator))
 }
 
-// targets are the namespaces that may hold a copy. A mistake in the spec must cost
-// no copy, so then those that have one count too.
-func targets(m *v1alpha1.Mirror) []string {
-	if slices.Contains(m.Spec.Namespaces, m.Namespace) {
-		return slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.Spec.Namespaces, m.Status.Namespaces))))
-	}
-	return m.Spec.Namespaces
-}
-
-// refs names the source, and each target with the Secret that may be in the way there.
+// refs names the source, each target with the Secret that may be in the way there,
+// and the other namespaces that hold a copy.
 func refs(m *v1alpha1.Mirror) []handler.Ref {
 	secret, namespace := schema.GroupKind{Kind: "Secret"}, schema.GroupKind{Kind: "Namespace"}
 	all := []handler.Ref{{Kind: secret, Namespace: m.Namespace, Name: m.Spec.SecretName}}
-	for _, ns := range targets(m) {
+	for _, ns := range slices.Concat(m.Spec.Namespaces, m.Status.Namespaces, m.Status.Kept) {
 		all = append(all, handler.Ref{Kind: namespace, Name: ns}, handler.Ref{Kind: secret, Namespace: ns, Name: m.Spec.SecretName})
 	}
 	return all
 }
 
 func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, error) {
-	var open, closed []string
-	for _, target := range targets(m) {
-		var ns corev1.Namespace
-		if err := r.cache.Get(ctx, client.ObjectKey{Name: target}, &ns); client.IgnoreNotFound(err) != nil {
-			return app.Result{}, err
-		}
-		if ns.Labels[v1alpha1.AcceptLabel] == "true" && ns.DeletionTimestamp == nil {
-			open = append(open, target)
-		} else {
-			closed = append(closed, target)
-		}
+	t, err := r.findTargets(ctx, m)
+	if err != nil {
+		return app.Result{}, err
 	}
 	// An unwanted copy goes whatever is wrong with the spec, the source or the other
 	// copies. That is why the spec is not checked in a Validate hook.
-	_, pruneErr := r.copies.Prune(ctx, m, copiesOf(&corev1.Secret{}, m.Spec.SecretName, open))
-	result, err := r.copy(ctx, m, open, closed)
+	_, pruneErr := r.copies.Prune(ctx, m, t.keep)
+	result, err := r.copy(ctx, m, &t)
+	if ctx.Err() == nil { // an interrupted run has not found out which copies are current
+		m.Status.Namespaces = t.current
+		m.Status.Kept = sets.List(t.holding.Delete(t.current...))
+	}
 	if pruneErr != nil { // another reason would hide it, and a terminal error would end its retries
 		return app.Result{}, pruneErr
 	}
@@ -105,29 +94,40 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 }
 
 // copy writes the source into the namespaces that accept it.
-func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, open, closed []string) (app.Result, error) {
+func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, t *targets) (app.Result, error) {
 	if slices.Contains(m.Spec.Namespaces, m.Namespace) {
-		m.Status.Namespaces = slices.DeleteFunc(m.Status.Namespaces, func(ns string) bool { return slices.Contains(closed, ns) })
 		return app.Result{Reason: app.ReasonInvalidSpec}, reconcile.TerminalError(fmt.Errorf("remove %s from spec.namespaces: that is where the Secret comes from", m.Namespace))
 	}
 	var source corev1.Secret
 	err := r.live.Get(ctx, client.ObjectKey{Namespace: m.Namespace, Name: m.Spec.SecretName}, &source)
-	if client.IgnoreNotFound(err) != nil {
-		return app.Result{}, err
-	}
-	m.Status.Namespaces = nil
-	if apierrors.IsNotFound(err) { // its creation will requeue us
+	switch {
+	case apierrors.IsNotFound(err): // its creation will requeue us
 		return app.Result{Waiting: true, Reason: "SourceMissing", Message: "waiting for Secret " + m.Spec.SecretName}, nil
-	}
-	// The cluster acts on these: a copy could become a credential of its own.
-	if source.Type == corev1.SecretTypeServiceAccountToken || source.Type == corev1.SecretTypeBootstrapToken {
+	case err != nil:
+		return app.Result{}, err
+	case source.Labels[v1alpha1.ShareLabel] != "true": // whoever made the Mirror may have no right to read it
+		return app.Result{Waiting: true, Reason: "NotShared", Message: fmt.Sprintf("waiting for the label %s=true on Secret %s", v1alpha1.ShareLabel, source.Name)}, nil
+	case source.Type == corev1.SecretTypeServiceAccountToken || source.Type == corev1.SecretTypeBootstrapToken:
+		// The cluster acts on these: a copy could become a credential of its own.
 		return app.Result{Reason: "UnsupportedType"}, reconcile.TerminalError(fmt.Errorf("a Secret of type %s cannot be copied", source.Type))
 	}
 
-	state, err := r.copies.Apply(ctx, m, copiesOf(&source, source.Name, open))
-	for _, child := range state {
+	var list []children.Child
+	for _, ns := range t.open {
+		list = append(list, copyOf(&source, client.ObjectKey{Namespace: ns, Name: source.Name}))
+	}
+	// Apply would prune a copy that is not in the list, so each of these is listed as it is.
+	for _, key := range t.unlisted {
+		var stored corev1.Secret
+		if err := r.live.Get(ctx, key, &stored); err != nil {
+			return app.Result{}, err
+		}
+		list = append(list, copyOf(&stored, key))
+	}
+	state, err := r.copies.Apply(ctx, m, list)
+	for _, child := range state[:min(len(state), len(t.open))] {
 		if child.Ready {
-			m.Status.Namespaces = append(m.Status.Namespaces, child.Key.Namespace)
+			t.current = append(t.current, child.Key.Namespace)
 		}
 	}
 	switch {
@@ -135,20 +135,21 @@ func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, open, closed [
 		return app.Result{Reason: "NameTaken"}, err
 	case !state.Ready() || err != nil:
 		return app.Result{Waiting: true, Message: state.Message()}, err
-	case len(closed) > 0:
-		return app.Result{Waiting: true, Reason: "NotAccepted", Message: fmt.Sprintf("waiting for the label %s=true on %s", v1alpha1.AcceptLabel, strings.Join(closed, ", "))}, nil
+	case len(t.closed) > 0:
+		message := fmt.Sprintf("waiting for the label %s=true on %s", v1alpha1.AcceptLabel, strings.Join(t.closed, ", "))
+		if len(t.unlisted) > 0 {
+			message += "; until then, the namespaces in status.kept keep their copies"
+		}
+		return app.Result{Waiting: true, Reason: "NotAccepted", Message: message}, nil
 	}
-	return app.Result{Reason: "Copied", Message: fmt.Sprintf("copies are current in %d of %d namespaces", len(m.Status.Namespaces), len(m.Spec.Namespaces))}, nil
+	return app.Result{Reason: "Copied", Message: fmt.Sprintf("copies are current in %d of %d namespaces", len(t.current), len(m.Spec.Namespaces))}, nil
 }
 
-// copiesOf lists the copies. They share the source's data, so many cost no more
-// memory than one. Recreate is for a change of type, which cannot be made in place.
-func copiesOf(source *corev1.Secret, name string, namespaces []string) (list []children.Child) {
-	for _, ns := range namespaces {
-		secret := &corev1.Secret{ObjectMeta: ctrl.ObjectMeta{Namespace: ns, Name: name}, Type: source.Type, Data: source.Data}
-		list = append(list, children.Child{Object: secret, Recreate: true})
-	}
-	return list
+// copyOf shares the source's data, so many copies cost no more memory than one.
+// Recreate is for a change of type, which cannot be made in place.
+func copyOf(source *corev1.Secret, key client.ObjectKey) children.Child {
+	secret := &corev1.Secret{ObjectMeta: ctrl.ObjectMeta{Namespace: key.Namespace, Name: key.Name}, Type: source.Type, Data: source.Data}
+	return children.Child{Object: secret, Recreate: true}
 }
 
 // cleanup is needed because an owner reference cannot cross namespaces.

@@ -72,7 +72,74 @@ func TestCopiesFollowTheSourceTheSpecAndTheNamespaces(t *testing.T) {
 	c.retarget("token", home)
 	c.await("InvalidSpec", values{"b": "two"})
 	c.retarget("another", "b")
+	c.await("SourceMissing", values{"b": "two"})
+	another := c.secret(home, "three")
+	another.Name = "another"
+	c.create(another)
+	c.await("Copied", values{})
+	require.Equal(t, values{"b": "three"}, c.valuesOf(t, "another"))
+}
+
+func TestOnlyASecretWithTheLabelIsCopied(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	label := func(value string) {
+		c.patch(c.secret(home, ""), `{"metadata":{"labels":{"`+v1alpha1.ShareLabel+`":`+value+`}}}`)
+	}
+	label("null")
+	c.run(c.server.Config(), app.Flags{})
+	c.create(c.object("a"))
+	m := c.await("NotShared", values{})
+	assert.Contains(t, meta.FindStatusCondition(m.Status.Conditions, status.Ready).Message, v1alpha1.ShareLabel+"=true")
+	label(`"true"`)
+	c.await("Copied", values{"a": "one"})
+
+	label(`"false"`)
+	c.await("NotShared", values{"a": "one"})
+	c.patch(c.secret(home, ""), `{"stringData":{"k":"two"}}`)
+	c.retarget("token", "a", "b")
+	assert.Equal(t, c.full("a"), c.await("NotShared", values{"a": "one"}).Status.Kept)
+}
+
+func TestAWrongSecretNameCostsNoCopy(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	private, refused := c.secret(home, "two"), c.secret(home, "two")
+	private.Name, private.Labels = "private", nil
+	refused.Name, refused.Type, refused.Annotations = "refused", corev1.SecretTypeServiceAccountToken, values{corev1.ServiceAccountNameKey: "a"}
+	c.run(c.server.Config(), app.Flags{})
+	c.create(private, refused, c.object("a", "b"))
+	c.await("Copied", values{"a": "one", "b": "one"})
+	for secretName, reason := range (values{"tokn": "SourceMissing", "private": "NotShared", "refused": "UnsupportedType"}) {
+		c.retarget(secretName, "a", "b")
+		c.await(reason, values{"a": "one", "b": "one"})
+	}
+	c.retarget("tokn", home, "a", "b")
+	c.await("InvalidSpec", values{"a": "one", "b": "one"})
+
+	c.retarget("tokn", "a")
+	c.await("SourceMissing", values{"a": "one"})
+	c.withdrawLabel("a")
 	c.await("SourceMissing", values{})
+}
+
+func TestAMisspeltNamespaceCostsNoCopyAndTheKeptOneGetsNoNewValue(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	c.run(c.server.Config(), app.Flags{})
+	c.create(c.namespace("c"), c.object("a", "b", "c"))
+	c.await("Copied", values{"a": "one", "b": "one", "c": "one"})
+	c.retarget("token", "a", "bb")
+	c.await("NotAccepted", values{"a": "one", "b": "one", "c": "one"})
+	require.NoError(t, c.Update(t.Context(), c.secret(home, "two")))
+	m := c.await("NotAccepted", values{"a": "two", "b": "one", "c": "one"})
+	assert.Equal(t, c.full("a"), m.Status.Namespaces)
+	assert.Equal(t, c.full("b", "c"), m.Status.Kept)
+
+	c.withdrawLabel("c")
+	c.await("NotAccepted", values{"a": "two", "b": "one"})
+	c.retarget("token", "a")
+	assert.Empty(t, c.await("Copied", values{"a": "two"}).Status.Kept)
 }
 
 func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
@@ -129,7 +196,7 @@ func TestAFailedDeleteIsRetriedThoughTheNewSourceIsRefused(t *testing.T) {
 	refused.Name, refused.Type, refused.Annotations = "refused", corev1.SecretTypeServiceAccountToken, values{corev1.ServiceAccountNameKey: "a"}
 	c.create(refused, c.object("a"))
 	c.await("Copied", values{"a": "one"})
-	c.patch(c.object(), `{"spec":{"secretName":"refused"}}`)
+	c.patch(c.object(), `{"spec":{"secretName":"refused","namespaces":[]}}`)
 	c.await("Failed", values{"a": "one"})
 	allowed.Store(true)
 	c.await("UnsupportedType", values{})
@@ -190,7 +257,7 @@ func TestItWorksAgainAfterItsCRDWasEditedOrDeleted(t *testing.T) {
 func TestACopyThatCannotBeDeletedIsReportedThoughTheSourceIsMissing(t *testing.T) {
 	t.Parallel()
 	c := withUndeletableCopy(t)
-	c.retarget("missing", "a")
+	c.retarget("missing", "b")
 	m := c.await("Failed", values{"a": "one"})
 	assert.Contains(t, meta.FindStatusCondition(m.Status.Conditions, status.Ready).Message, c.full("a")[0]+"/token: delete it")
 }
@@ -243,7 +310,7 @@ func TestATokenOfTheClusterIsRefused(t *testing.T) {
 		source := test.secret(home, "one")
 		source.Type = refused
 		r := reconciler{live: fake.NewClientBuilder().WithObjects(source).Build()}
-		result, err := r.copy(t.Context(), test.object("a"), test.full("a"), nil)
+		result, err := r.copy(t.Context(), test.object("a"), &targets{open: test.full("a")})
 		require.ErrorContains(t, err, "cannot be copied")
 		require.Equal(t, "UnsupportedType", result.Reason)
 	}

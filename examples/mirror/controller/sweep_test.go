@@ -26,6 +26,7 @@ func TestMirrorSurvivesEveryFault(t *testing.T) {
 	to := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "to", Labels: map[string]string{v1alpha1.AcceptLabel: "true"}}}
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: "from", Name: "db"}, StringData: map[string]string{"key": "old"}}
 	m := &v1alpha1.Mirror{ObjectMeta: secret.ObjectMeta, Spec: v1alpha1.MirrorSpec{SecretName: "db", Namespaces: []string{"to"}}}
+	secret.Labels = map[string]string{v1alpha1.ShareLabel: "true"}
 
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		return faults.Scenario{Operator: runOperator, Steps: []faults.Step{

@@ -4,6 +4,8 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 // The names that the operator reads and writes.
 const (
+	// ShareLabel, set to "true" on a Secret, lets a Mirror copy it.
+	ShareLabel = Group + "/share"
 	// AcceptLabel, set to "true" on a namespace, lets copies in.
 	AcceptLabel = Group + "/accept"
 	// OwnerLabel marks a copy with the UID of the Mirror that made it.
@@ -20,7 +22,8 @@ const (
 
 // MirrorSpec says what to copy, and where.
 type MirrorSpec struct {
-	// SecretName names a Secret in the Mirror's namespace. The copies get the same name.
+	// SecretName names a Secret in the Mirror's namespace that is labelled
+	// mirror.example.com/share=true. The copies get the same name.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$`
 	SecretName string `json:"secretName"`
@@ -50,6 +53,11 @@ type MirrorStatus struct {
 	// +listType=atomic
 	// +optional
 	Namespaces []string `json:"namespaces,omitempty"`
+
+	// Kept are the namespaces whose copy is left as it was, for the reason that Ready gives.
+	// +listType=atomic
+	// +optional
+	Kept []string `json:"kept,omitempty"`
 
 	// LastHandledReconcile is the last value of the annotation
 	// mirror.example.com/reconcile that led to a run.

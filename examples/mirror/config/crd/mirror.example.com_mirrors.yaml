@@ -66,8 +66,9 @@ spec:
                 type: array
                 x-kubernetes-list-type: set
               secretName:
-                description: SecretName names a Secret in the Mirror's namespace.
-                  The copies get the same name.
+                description: |-
+                  SecretName names a Secret in the Mirror's namespace that is labelled
+                  mirror.example.com/share=true. The copies get the same name.
                 maxLength: 253
                 pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
                 type: string
@@ -140,6 +141,13 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              kept:
+                description: Kept are the namespaces whose copy is left as it was,
+                  for the reason that Ready gives.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               lastHandledReconcile:
                 description: |-
                   LastHandledReconcile is the last value of the annotation

@@ -1,12 +1,12 @@
-# What the first release stored on kube-apiserver 1.34, as kubectl get shows it.
+# What the release 6ccb1d5 stored on kube-apiserver 1.34, as kubectl get shows it.
 ---
 apiVersion: eventbus.example.com/v1alpha1
 kind: EventBus
 metadata:
-  creationTimestamp: "2026-12-26T08:53:41Z"
+  creationTimestamp: "2026-12-29T23:38:58Z"
   finalizers:
   - eventbus.example.com/cleanup
-  generation: 2
+  generation: 1
   managedFields:
   - apiVersion: eventbus.example.com/v1alpha1
     fieldsType: FieldsV1
@@ -17,17 +17,19 @@ metadata:
           v:"eventbus.example.com/cleanup": {}
     manager: eventbus
     operation: Update
-    time: "2026-12-26T08:53:41Z"
+    time: "2026-12-29T23:38:58Z"
   - apiVersion: eventbus.example.com/v1alpha1
     fieldsType: FieldsV1
     fieldsV1:
       f:spec:
         .: {}
-        f:native: {}
+        f:native:
+          .: {}
+          f:replicas: {}
         f:syncPeriod: {}
     manager: kubectl-create
     operation: Update
-    time: "2026-12-26T08:53:41Z"
+    time: "2026-12-29T23:38:58Z"
   - apiVersion: eventbus.example.com/v1alpha1
     fieldsType: FieldsV1
     fieldsV1:
@@ -64,20 +66,11 @@ metadata:
     manager: eventbus
     operation: Update
     subresource: status
-    time: "2026-12-26T08:53:42Z"
-  - apiVersion: eventbus.example.com/v1alpha1
-    fieldsType: FieldsV1
-    fieldsV1:
-      f:spec:
-        f:native:
-          f:replicas: {}
-    manager: kubectl-patch
-    operation: Update
-    time: "2026-12-26T08:53:42Z"
+    time: "2026-12-29T23:38:59Z"
   name: a
   namespace: team
-  resourceVersion: "234"
-  uid: 002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef
+  resourceVersion: "240"
+  uid: b04dc9c6-316f-4786-b260-7d8aa1a63915
 spec:
   native:
     replicas: 3
@@ -85,34 +78,37 @@ spec:
 status:
   authSecret: eventbus-a
   conditions:
-  - lastTransitionTime: "2026-12-26T08:53:41Z"
+  - lastTransitionTime: "2026-12-29T23:38:59Z"
     message: ""
-    observedGeneration: 2
+    observedGeneration: 1
     reason: Native
     status: "True"
     type: Configured
-  - lastTransitionTime: "2026-12-26T08:53:42Z"
-    message: 3 of 3 servers are ready, 3 up to date
-    observedGeneration: 2
+  - lastTransitionTime: "2026-12-29T23:38:59Z"
+    message: ""
+    observedGeneration: 1
     reason: RolledOut
     status: "True"
     type: Deployed
-  - lastTransitionTime: "2026-12-26T08:53:42Z"
+  - lastTransitionTime: "2026-12-29T23:38:59Z"
     message: ""
-    observedGeneration: 2
+    observedGeneration: 1
     reason: Succeeded
     status: "True"
     type: Ready
-  observedGeneration: 2
+  observedGeneration: 1
   url: nats://eventbus-a.team.svc:4222
 ---
 apiVersion: v1
 data:
-  token: S1lPVVdDWFhSNU9RQTJYVVlPWlVKUkNOVk0=
+  token: WFRPVUJGSDROSTY3TlFGTzUyVVQzNUQ3UE0=
 immutable: true
 kind: Secret
 metadata:
-  creationTimestamp: "2026-12-26T08:53:41Z"
+  annotations:
+    eventbus.example.com/fingerprint: 431d2009a6fb89580f8222abc8b74f88
+    eventbus.example.com/owner: EventBus.eventbus.example.com/team/a
+  creationTimestamp: "2026-12-29T23:38:58Z"
   labels:
     app.kubernetes.io/managed-by: eventbus
   managedFields:
@@ -120,20 +116,19 @@ metadata:
     fieldsType: FieldsV1
     fieldsV1:
       f:data:
-        .: {}
         f:token: {}
       f:immutable: {}
       f:metadata:
+        f:annotations:
+          f:eventbus.example.com/fingerprint: {}
+          f:eventbus.example.com/owner: {}
         f:labels:
-          .: {}
           f:app.kubernetes.io/managed-by: {}
         f:ownerReferences:
-          .: {}
-          k:{"uid":"002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef"}: {}
-      f:type: {}
+          k:{"uid":"b04dc9c6-316f-4786-b260-7d8aa1a63915"}: {}
     manager: eventbus
-    operation: Update
-    time: "2026-12-26T08:53:41Z"
+    operation: Apply
+    time: "2026-12-29T23:38:58Z"
   name: eventbus-a
   namespace: team
   ownerReferences:
@@ -142,15 +137,18 @@ metadata:
     controller: true
     kind: EventBus
     name: a
-    uid: 002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef
-  resourceVersion: "221"
-  uid: fa989539-67ea-488b-b172-9d9745d3c74d
+    uid: b04dc9c6-316f-4786-b260-7d8aa1a63915
+  resourceVersion: "228"
+  uid: c02c34ff-65b8-4701-9fa8-77b4fbee8c6c
 type: Opaque
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  creationTimestamp: "2026-12-26T08:53:41Z"
+  annotations:
+    eventbus.example.com/fingerprint: 1c76cb76867cff59da2a79c8e35e13cd
+    eventbus.example.com/owner: EventBus.eventbus.example.com/team/a
+  creationTimestamp: "2026-12-29T23:38:58Z"
   labels:
     app.kubernetes.io/managed-by: eventbus
   managedFields:
@@ -158,35 +156,31 @@ metadata:
     fieldsType: FieldsV1
     fieldsV1:
       f:metadata:
+        f:annotations:
+          f:eventbus.example.com/fingerprint: {}
+          f:eventbus.example.com/owner: {}
         f:labels:
-          .: {}
           f:app.kubernetes.io/managed-by: {}
         f:ownerReferences:
-          .: {}
-          k:{"uid":"002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef"}: {}
+          k:{"uid":"b04dc9c6-316f-4786-b260-7d8aa1a63915"}: {}
       f:spec:
         f:clusterIP: {}
-        f:internalTrafficPolicy: {}
         f:ports:
-          .: {}
           k:{"port":4222,"protocol":"TCP"}:
             .: {}
             f:name: {}
             f:port: {}
-            f:protocol: {}
             f:targetPort: {}
           k:{"port":6222,"protocol":"TCP"}:
             .: {}
             f:name: {}
             f:port: {}
-            f:protocol: {}
             f:targetPort: {}
         f:selector: {}
-        f:sessionAffinity: {}
         f:type: {}
     manager: eventbus
-    operation: Update
-    time: "2026-12-26T08:53:41Z"
+    operation: Apply
+    time: "2026-12-29T23:38:58Z"
   name: eventbus-a
   namespace: team
   ownerReferences:
@@ -195,9 +189,9 @@ metadata:
     controller: true
     kind: EventBus
     name: a
-    uid: 002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef
-  resourceVersion: "223"
-  uid: 3dc9936a-a67e-4786-b882-f2afd3ece14b
+    uid: b04dc9c6-316f-4786-b260-7d8aa1a63915
+  resourceVersion: "231"
+  uid: 4e8a8aa7-7ada-448d-84b4-fbef3a2c20fb
 spec:
   clusterIP: None
   clusterIPs:
@@ -225,8 +219,11 @@ status:
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
-  creationTimestamp: "2026-12-26T08:53:41Z"
-  generation: 2
+  annotations:
+    eventbus.example.com/fingerprint: 72ce08b4c80d89c696c4297007499b5d
+    eventbus.example.com/owner: EventBus.eventbus.example.com/team/a
+  creationTimestamp: "2026-12-29T23:38:59Z"
+  generation: 1
   labels:
     app.kubernetes.io/managed-by: eventbus
   managedFields:
@@ -234,29 +231,23 @@ metadata:
     fieldsType: FieldsV1
     fieldsV1:
       f:metadata:
+        f:annotations:
+          f:eventbus.example.com/fingerprint: {}
+          f:eventbus.example.com/owner: {}
         f:labels:
-          .: {}
           f:app.kubernetes.io/managed-by: {}
         f:ownerReferences:
-          .: {}
-          k:{"uid":"002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef"}: {}
+          k:{"uid":"b04dc9c6-316f-4786-b260-7d8aa1a63915"}: {}
       f:spec:
-        f:persistentVolumeClaimRetentionPolicy:
-          .: {}
-          f:whenDeleted: {}
-          f:whenScaled: {}
         f:podManagementPolicy: {}
         f:replicas: {}
-        f:revisionHistoryLimit: {}
         f:selector: {}
         f:serviceName: {}
         f:template:
           f:metadata:
             f:annotations:
-              .: {}
               f:eventbus.example.com/secret-uid: {}
             f:labels:
-              .: {}
               f:eventbus.example.com/bus: {}
           f:spec:
             f:automountServiceAccountToken: {}
@@ -265,75 +256,56 @@ metadata:
                 .: {}
                 f:args: {}
                 f:env:
-                  .: {}
                   k:{"name":"TOKEN"}:
                     .: {}
                     f:name: {}
                     f:valueFrom:
-                      .: {}
                       f:secretKeyRef: {}
                 f:image: {}
                 f:imagePullPolicy: {}
                 f:name: {}
                 f:readinessProbe:
-                  .: {}
-                  f:failureThreshold: {}
                   f:httpGet:
-                    .: {}
                     f:path: {}
                     f:port: {}
-                    f:scheme: {}
                   f:periodSeconds: {}
-                  f:successThreshold: {}
-                  f:timeoutSeconds: {}
                 f:resources:
-                  .: {}
                   f:limits:
-                    .: {}
                     f:memory: {}
                   f:requests:
-                    .: {}
                     f:cpu: {}
                     f:memory: {}
                 f:securityContext:
-                  .: {}
                   f:allowPrivilegeEscalation: {}
                   f:capabilities:
-                    .: {}
                     f:drop: {}
                   f:readOnlyRootFilesystem: {}
-                f:terminationMessagePath: {}
-                f:terminationMessagePolicy: {}
-            f:dnsPolicy: {}
-            f:restartPolicy: {}
-            f:schedulerName: {}
             f:securityContext:
-              .: {}
               f:runAsNonRoot: {}
               f:runAsUser: {}
               f:seccompProfile:
-                .: {}
                 f:type: {}
-            f:terminationGracePeriodSeconds: {}
         f:updateStrategy:
           f:type: {}
     manager: eventbus
-    operation: Update
-    time: "2026-12-26T08:53:42Z"
+    operation: Apply
+    time: "2026-12-29T23:38:59Z"
   - apiVersion: apps/v1
     fieldsType: FieldsV1
     fieldsV1:
       f:status:
         f:availableReplicas: {}
         f:currentReplicas: {}
+        f:currentRevision: {}
         f:observedGeneration: {}
         f:readyReplicas: {}
         f:replicas: {}
+        f:updateRevision: {}
         f:updatedReplicas: {}
-    manager: kubectl-patch
+    manager: kube-controller-manager
     operation: Update
     subresource: status
-    time: "2026-12-26T08:53:42Z"
+    time: "2026-12-29T23:38:59Z"
   name: eventbus-a
   namespace: team
   ownerReferences:
@@ -342,9 +314,9 @@ metadata:
     controller: true
     kind: EventBus
     name: a
-    uid: 002160b7-fd0e-4b3a-be63-b7f3d5f9d1ef
-  resourceVersion: "233"
-  uid: ff681740-285e-4da7-97c4-7ee981a9af54
+    uid: b04dc9c6-316f-4786-b260-7d8aa1a63915
+  resourceVersion: "239"
+  uid: b733b4a6-af8a-4d83-abc0-b5a4bb838c48
 spec:
   persistentVolumeClaimRetentionPolicy:
     whenDeleted: Retain
@@ -359,7 +331,7 @@ spec:
   template:
     metadata:
       annotations:
-        eventbus.example.com/secret-uid: fa989539-67ea-488b-b172-9d9745d3c74d
+        eventbus.example.com/secret-uid: c02c34ff-65b8-4701-9fa8-77b4fbee8c6c
       labels:
         eventbus.example.com/bus: a
     spec:
@@ -417,7 +389,9 @@ spec:
 status:
   availableReplicas: 3
   currentReplicas: 3
-  observedGeneration: 2
+  currentRevision: eventbus-a-1dbdc93e
+  observedGeneration: 1
   readyReplicas: 3
   replicas: 3
+  updateRevision: eventbus-a-1dbdc93e
   updatedReplicas: 3

@@ -1,4 +1,4 @@
-# What the first release stored on kube-apiserver 1.34, as kubectl get shows it.
+# What the release d2e754b stored on kube-apiserver 1.34, as kubectl get shows it.
 ---
 apiVersion: v1
 data:
