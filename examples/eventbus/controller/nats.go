@@ -17,13 +17,30 @@ import (
 const (
 	natsImage = "nats:2.12"
 
+	// maxServers is the largest spec.native.replicas.
+	maxServers = 9
+
 	childPrefix = "eventbus-"
 	// A StatefulSet with a name of over 52 characters cannot label its Pods.
 	maxBusName = 52 - len(childPrefix)
 
 	// secretAnnotation restarts the servers when their Secret is replaced.
 	secretAnnotation = v1alpha1.Group + "/secret-uid"
+	// configAnnotation holds natsConfig, which a Pod mounts as a file. So it needs no ConfigMap.
+	configAnnotation = v1alpha1.Group + "/config"
 )
+
+// natsConfig takes all that holds the token from the environment. Any user of a
+// node can read the arguments of its processes.
+const natsConfig = `http_port: 8222
+authorization { token: $QUOTED_TOKEN }
+cluster {
+  name: $CLUSTER_NAME
+  port: 6222
+  authorization { user: route, password: $QUOTED_TOKEN }
+  routes: $ROUTES
+}
+`
 
 // childName names the Secret, the Service and the StatefulSet. A fixed name is
 // what keeps a retry, or another replica, from making a second one.
@@ -58,16 +75,20 @@ func servers(bus *v1alpha1.EventBus) *appsv1.StatefulSet {
 		PodManagementPolicy: appsv1.ParallelPodManagement,
 		UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
 		Selector:            &metav1.LabelSelector{MatchLabels: podLabels(bus)},
-		Template:            corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Labels: podLabels(bus)}, Spec: natsPod(bus)},
+		Template: corev1.PodTemplateSpec{
+			ObjectMeta: metav1.ObjectMeta{Labels: podLabels(bus), Annotations: map[string]string{configAnnotation: natsConfig}},
+			Spec:       natsPod(bus),
+		},
 	}}
 }
 
 // natsPod passes the restricted Pod Security level.
 func natsPod(bus *v1alpha1.EventBus) corev1.PodSpec {
 	child := childName(bus)
-	routes := make([]string, bus.Spec.Native.Replicas)
+	// Each server has a route to all that there can be, so scaling changes no Pod.
+	routes := make([]string, maxServers)
 	for i := range routes {
-		routes[i] = fmt.Sprintf("nats://route:$(TOKEN)@%s-%d.%s:6222", child, i, child)
+		routes[i] = fmt.Sprintf(`"nats://route:$(TOKEN)@%s-%d.%s:6222"`, child, i, child)
 	}
 	return corev1.PodSpec{
 		AutomountServiceAccountToken: new(false),
@@ -76,20 +97,24 @@ func natsPod(bus *v1alpha1.EventBus) corev1.PodSpec {
 			RunAsUser:      new(int64(65532)),
 			SeccompProfile: &corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault},
 		},
+		Volumes: []corev1.Volume{{Name: "config", VolumeSource: corev1.VolumeSource{DownwardAPI: &corev1.DownwardAPIVolumeSource{
+			Items: []corev1.DownwardAPIVolumeFile{{Path: "nats.conf", FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.annotations['" + configAnnotation + "']"}}},
+		}}}},
 		Containers: []corev1.Container{{
 			Name:            "nats",
 			Image:           natsImage,
 			ImagePullPolicy: corev1.PullIfNotPresent,
-			Args: []string{
-				"--auth=$(TOKEN)",
-				"--http_port=8222",
-				"--cluster_name=" + child,
-				"--cluster=nats://route:$(TOKEN)@0.0.0.0:6222",
-				"--routes=" + strings.Join(routes, ","),
+			Args:            []string{"--config=/etc/nats/nats.conf"},
+			VolumeMounts:    []corev1.VolumeMount{{Name: "config", MountPath: "/etc/nats", ReadOnly: true}},
+			Env: []corev1.EnvVar{
+				{Name: "TOKEN", ValueFrom: &corev1.EnvVarSource{
+					SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: child}, Key: v1alpha1.TokenKey},
+				}},
+				// NATS parses these values. Without quotes it would take a token such as 2K... for a number.
+				{Name: "QUOTED_TOKEN", Value: `"$(TOKEN)"`},
+				{Name: "CLUSTER_NAME", Value: `"` + child + `"`},
+				{Name: "ROUTES", Value: "[" + strings.Join(routes, ",") + "]"},
 			},
-			Env: []corev1.EnvVar{{Name: "TOKEN", ValueFrom: &corev1.EnvVarSource{
-				SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: child}, Key: v1alpha1.TokenKey},
-			}}},
 			ReadinessProbe: &corev1.Probe{
 				ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8222)}},
 				PeriodSeconds: 5,

@@ -98,7 +98,8 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 	}
 	secret := tokenSecret(bus)
 	state, err := r.children.Apply(ctx, bus, []children.Child{
-		{Object: secret, Once: true}, // clients hold the token, so it is never replaced
+		// Clients hold the token, so it is never replaced. It is of no use once the servers have gone.
+		{Object: secret, Once: true, Prune: children.PruneAlways},
 		{Object: service(bus), Recreate: true},
 		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true},
 	})
@@ -154,9 +155,9 @@ func (r reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.Re
 func report(bus *v1alpha1.EventBus, outcome app.Outcome) {
 	if outcome.Reason == app.ReasonInvalidSpec { // apply has not run
 		status.Set(bus, v1alpha1.Configured, metav1.ConditionFalse, outcome.Reason, outcome.Message)
-	}
-	if strings.Contains(bus.Status.URL, "@") { // the first release let some credentials through
-		bus.Status.URL = ""
+		if bus.Spec.External != nil && bus.Status.URL == bus.Spec.External.URL { // never offer a URL that is refused
+			bus.Status.URL = ""
+		}
 	}
 	app.ReportConditions(bus, outcome, status.Dependent{Type: v1alpha1.Configured}, status.Dependent{Type: v1alpha1.Deployed})
 }

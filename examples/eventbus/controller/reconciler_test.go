@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -43,12 +44,30 @@ func TestNativeBusIsReadyOnlyWhileConfiguredAndDeployed(t *testing.T) {
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
 	c.do(c.has("a", v1alpha1.Configured, "True/Native"), c.has("a", status.Reconciling, "True/RollingOut"), c.get(servers))
 	assert.EqualValues(t, 3, *servers.Spec.Replicas)
-	assert.Contains(t, strings.Join(servers.Spec.Template.Spec.Containers[0].Args, " "), "@eventbus-a-2.eventbus-a:6222")
 	c.do(c.rollOut("a", testenv.RolloutComplete))
 	c.await(c.isReady("a"))
 
 	c.do(c.rollOut("a", testenv.RolloutFailed))
 	c.await(c.has("a", status.Ready, "False/RollingOut"))
+}
+
+func TestScalingRestartsNoServer(t *testing.T) {
+	t.Parallel()
+	c, _ := operate(t)
+	before, after := serversOf("a"), serversOf("a")
+	c.do(c.get(before), c.patch(native("a"), fmt.Sprintf(`{"spec":{"native":{"replicas":%d}}}`, maxServers)))
+	c.await(c.isReady("a"))
+	c.do(c.get(after))
+	assert.EqualValues(t, maxServers, *after.Spec.Replicas)
+	assert.Equal(t, before.Spec.Template, after.Spec.Template)
+	assert.Error(t, c.patch(native("a"), fmt.Sprintf(`{"spec":{"native":{"replicas":%d}}}`, maxServers+1))(t.Context()), "a server without a route")
+}
+
+// The kubelet expands $(NAME) in a command, which any user of the node can read.
+func TestTheTokenIsInNoArgumentList(t *testing.T) {
+	for _, container := range servers(native("a")).Spec.Template.Spec.Containers {
+		assert.NotContains(t, strings.Join(slices.Concat(container.Command, container.Args), " "), "$")
+	}
 }
 
 func TestSwitchingModesLeavesNothingOfTheOther(t *testing.T) {
