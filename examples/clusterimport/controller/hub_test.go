@@ -120,6 +120,14 @@ func (h *hub) connection(cluster *v1alpha1.ManagedCluster) map[string]string {
 	return connection.Data
 }
 
+// connectionOf is a ConfigMap with the name of the cluster's connection, which the operator did not write.
+func connectionOf(cluster *v1alpha1.ManagedCluster) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{Namespace: cluster.Name, Name: v1alpha1.ConnectionConfigMap},
+		Data:       map[string]string{"server": "https://other.example.com"},
+	}
+}
+
 func namespace(name string) *corev1.Namespace {
 	return &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -24,19 +25,22 @@ const recheckPeriod = 10 * time.Minute
 // reconciler reads each kind of object from the cache whose events wake it.
 type reconciler struct {
 	client      client.Client
+	live        client.Reader
 	tokens      *source.Filtered[*corev1.Secret]
 	authorities *source.Filtered[*corev1.Secret]
 	connections *source.Filtered[*corev1.ConfigMap]
 }
 
-// The get is for the live read that follows a lost race.
+// The get is for the live reads: after a lost race, and of a cluster that the cache lacks.
 // +kubebuilder:rbac:groups=clusterimport.example.com,resources=managedclusters,verbs=get;patch
 // +kubebuilder:rbac:groups=clusterimport.example.com,resources=managedclusters/status,verbs=patch
 
 func (r *reconciler) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 	cluster := &v1alpha1.ManagedCluster{}
-	if err := r.client.Get(ctx, req.NamespacedName, cluster); err != nil {
-		return reconcile.Result{}, client.IgnoreNotFound(err)
+	if err := r.client.Get(ctx, req.NamespacedName, cluster); apierrors.IsNotFound(err) {
+		return reconcile.Result{}, r.withdrawLeftover(ctx, req.Name)
+	} else if err != nil {
+		return reconcile.Result{}, err
 	}
 	if cluster.DeletionTimestamp != nil {
 		return reconcile.Result{}, r.cleanUp(ctx, cluster)
@@ -78,7 +82,12 @@ func (r *reconciler) sync(ctx context.Context, cluster *v1alpha1.ManagedCluster)
 	} else {
 		err = r.withdrawIfSeen(ctx, cluster)
 	}
-	if err != nil {
+	switch {
+	case apierrors.IsConflict(err): // the cache is behind, and its event brings another reconcile
+		return recheckPeriod, nil
+	case errors.Is(err, errNameTaken): // so does the deletion of that ConfigMap
+		published = verdict{reason: "NameTaken", message: err.Error()}
+	case err != nil:
 		report(cluster, v1alpha1.Published, verdict{reason: "WriteFailed", message: err.Error()})
 		return 0, err
 	}
@@ -95,7 +104,7 @@ func (r *reconciler) sync(ctx context.Context, cluster *v1alpha1.ManagedCluster)
 // says in the status what is in the way.
 func (r *reconciler) cleanUp(ctx context.Context, cluster *v1alpha1.ManagedCluster) error {
 	if !finalizer.Has(cluster, v1alpha1.Finalizer) {
-		return nil
+		return r.withdrawIfSeen(ctx, cluster)
 	}
 	if err := r.withdraw(ctx, cluster); err != nil {
 		before := cluster.DeepCopy()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -145,6 +146,102 @@ func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
 	allowed.Store(true)
 	testenv.WaitGone(t, h, cluster)
 	assert.Nil(t, h.connection(cluster))
+}
+
+func TestAConfigMapOfSomeoneElseIsNeverTouched(t *testing.T) {
+	t.Parallel()
+	h, ctx := newHub(t, shared), t.Context()
+	h.run(h.server.Config(), app.Flags{})
+	copied := connectionOf(h.importCluster("west"))
+	require.NoError(t, h.Get(ctx, client.ObjectKeyFromObject(copied), copied))
+	copied.Namespace, copied.UID, copied.ResourceVersion = h.cluster("copied").Name, "", ""
+
+	for cluster, stranger := range map[string]*corev1.ConfigMap{"east": connectionOf(h.cluster("east")), "copied": copied} {
+		ns := stranger.Namespace
+		h.create(namespace(ns), stranger)
+		version := stranger.ResourceVersion
+		cluster := h.createCluster(cluster)
+		h.awaitReady(cluster, "TokenMissing")
+		h.create(tokenSecret(ns, "token"), caSecret(ns, "ca", certificate(t, time.Now().Add(time.Hour))))
+		h.awaitReady(cluster, "NameTaken")
+		require.NoError(t, h.Delete(ctx, cluster))
+		testenv.WaitGone(t, h, cluster)
+		require.NoError(t, h.Get(ctx, client.ObjectKeyFromObject(stranger), stranger))
+		assert.Equal(t, version, stranger.ResourceVersion)
+	}
+
+	cluster := h.createCluster("east")
+	h.awaitReady(cluster, "NameTaken")
+	require.NoError(t, h.Delete(ctx, connectionOf(cluster)))
+	h.awaitReady(cluster, "")
+}
+
+func TestAConfigMapThatTheCacheLacksIsNotOverwritten(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, shared)
+	cluster := h.cluster("east")
+	var once sync.Once
+	h.run(intercept(h.server.Config(), func(req *http.Request) int {
+		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/configmaps/") {
+			once.Do(func() { assert.NoError(t, h.Create(t.Context(), connectionOf(cluster))) })
+		}
+		return 0
+	}), app.Flags{})
+	h.create(namespace(cluster.Name), tokenSecret(cluster.Name, "token"), caSecret(cluster.Name, "ca", certificate(t, time.Now().Add(time.Hour))))
+	h.awaitReady(h.createCluster("east"), "NameTaken")
+	assert.Equal(t, connectionOf(cluster).Data, h.connection(cluster))
+}
+
+// The operator of any other test would remove the leftover, so this has a server of its own.
+func TestWhatAFrozenLeaderPublishesTooLateIsWithdrawn(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	var freeze atomic.Bool
+	frozen, wake := make(chan struct{}), make(chan struct{})
+	late, counter := testenv.Count(h.server.Config())
+	stop := h.run(intercept(late, func(req *http.Request) int {
+		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/configmaps/") && freeze.CompareAndSwap(true, false) {
+			close(frozen)
+			select {
+			case <-wake:
+			case <-req.Context().Done():
+			}
+		}
+		if req.Method == http.MethodDelete {
+			return http.StatusForbidden // it has lost its Lease by then
+		}
+		return 0
+	}), app.Flags{})
+	cluster := h.importCluster("east")
+	freeze.Store(true)
+	require.NoError(t, h.Delete(t.Context(), connectionOf(cluster)))
+	<-frozen
+
+	h.run(h.server.Config(), app.Flags{})
+	require.NoError(t, h.Delete(t.Context(), cluster))
+	testenv.WaitGone(t, h, cluster)
+	counter.Reset()
+	close(wake)
+	require.Eventually(t, func() bool {
+		return slices.ContainsFunc(counter.Requests().For("configmaps").Writes(), func(r testenv.Request) bool { return r.Code == http.StatusCreated })
+	}, deadline, tick)
+	stop()
+	testenv.WaitGone(t, h, connectionOf(cluster))
+}
+
+func TestAShardLeavesTheConnectionOfAnother(t *testing.T) {
+	t.Parallel()
+	h, other := newHub(t, shared), newHub(t, shared)
+	stop := h.run(h.server.Config(), app.Flags{})
+	cluster := h.importCluster("east")
+	stop()
+
+	finished := &finishedKeys{id: h.id}
+	testenv.Run(t, func(ctx context.Context) error {
+		return Run(finished.into(ctx), shared.Config(), other.shard(app.Flags{}))
+	})
+	require.EventuallyWithT(t, func(c *assert.CollectT) { finished.are(c, "/"+cluster.Name) }, deadline, tick)
+	assert.NotNil(t, h.connection(cluster))
 }
 
 func TestCRDRefusesAClusterThatCouldNeverBeImported(t *testing.T) {

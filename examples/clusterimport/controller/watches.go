@@ -59,6 +59,7 @@ func setUp(ctx context.Context, mgr manager.Manager) error {
 	}
 	return b.Complete(&reconciler{
 		client:      client.WithFieldOwner(mgr.GetClient(), name),
+		live:        mgr.GetAPIReader(),
 		tokens:      tokens,
 		authorities: authorities,
 		connections: connections,

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // What belongs to a ManagedCluster lives in the namespace of its name.
 const (
@@ -12,6 +15,8 @@ const (
 	// ConnectionConfigMap names the ConfigMap in which the operator publishes
 	// "server" and "ca.crt" while the credentials are valid.
 	ConnectionConfigMap = "clusterimport-connection"
+	// ClusterAnnotation names the ManagedCluster for which a ConfigMap was published.
+	ClusterAnnotation = Group + "/cluster"
 
 	// Finalizer holds a ManagedCluster until its connection is withdrawn.
 	Finalizer = Group + "/connection"
@@ -38,6 +43,10 @@ type ManagedClusterStatus struct {
 	// +kubebuilder:default=-1
 	// +optional
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
+
+	// ConnectionUID is the UID of the ConfigMap that was published last.
+	// +optional
+	ConnectionUID types.UID `json:"connectionUID,omitempty"`
 
 	// Conditions are TokenValid, CAValid, Published, and Ready, which sums them up.
 	// +listType=map

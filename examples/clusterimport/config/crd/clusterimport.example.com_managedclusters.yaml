@@ -128,6 +128,10 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              connectionUID:
+                description: ConnectionUID is the UID of the ConfigMap that was published
+                  last.
+                type: string
               observedGeneration:
                 default: -1
                 description: ObservedGeneration is the last generation that was handled
