@@ -8,13 +8,13 @@
 //
 // Save sends only what the caller changed, in one request, or none if nothing
 // changed at the stored precision. It works on any status struct, and on
-// unstructured objects. Objects and maps merge by field, and a list of objects
-// by item. A list of scalars is one value.
+// unstructured objects. Objects and maps merge by field, and lists by item.
 //
 // Other writers' fields and list items survive, known to the Go type or
 // not. A concurrent edit of the spec or metadata costs no retry and does not
 // lose the status. A race on the status itself is read live, merged and tried
-// again; on the same field the caller's change wins.
+// again; on the same field the caller's change wins. Where both sides may have
+// edited one item of a list without keys, the error is [ErrListChanged], a conflict.
 //
 // A condition's transition time moves only when its status differs from the
 // stored one. A metav1.Condition is always valid when sent: a long message is

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -28,6 +29,7 @@ type global struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Status            struct {
 		ID         string                `json:"id,omitempty"`
+		IDs        []string              `json:"ids,omitempty"`
 		Size       resource.Quantity     `json:"size"`
 		Free       *runtime.RawExtension `json:"free,omitempty"`
 		Notes      map[string]string     `json:"notes,omitempty"`
@@ -108,6 +110,46 @@ func TestTwoWritersEachAddAnItemAndBothStay(t *testing.T) {
 			e.RequireCost(2, 1)
 			require.Equal(t, want, e.Get("w").Status.Parents)
 			require.Equal(t, want, e.Get("w").Status.Ports)
+		})
+	}
+}
+
+func TestAnEditFromAStaleCopyIsAConflictAndTheRestIsSaved(t *testing.T) {
+	e := testfixture.NewEnv(t, srv)
+	e.Create("w")
+	e.Patch("w", `{"status":{"parents":[{"name":"a","port":1}]}}`)
+	current, stale := e.Get("w"), e.Get("w")
+	require.NoError(t, save(e, current, func(s *testfixture.Status) { s.Parents[0].Port = 2 }))
+	err := save(e, stale, func(s *testfixture.Status) { s.Parents[0].Port, s.ID = 3, "id" })
+	require.Equal(t, testfixture.Status{ID: "id", Parents: ports{{Name: "a", Port: 2}}}, e.Get("w").Status)
+	require.True(t, apierrors.IsConflict(err), "%v", err)
+	require.ErrorIs(t, err, status.ErrListChanged)
+	require.ErrorContains(t, err, "status.parents")
+}
+
+func TestAListOfStringsIsMergedByItem(t *testing.T) {
+	for name, c := range map[string]struct {
+		read, stored, set, want string
+		conflict                bool
+	}{
+		"both add the first": {read: "", stored: "a", set: "b", want: "a b"},
+		"both add":           {read: "x", stored: "x a", set: "x b", want: "x a b"},
+		"both add the same":  {read: "x", stored: "a", set: "x a", want: "a"},
+		"one clears":         {read: "x", stored: "x a", set: "", want: "a"},
+		"both replace":       {read: "x", stored: "a", set: "b", want: "a", conflict: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newGlobalEnv(t)
+			set := func(g *global, ids string) error { return e.save(g, func() { g.Status.IDs = strings.Fields(ids) }) }
+			require.NoError(t, set(e.get(), c.read))
+			stale := e.get()
+			e.Counter.Reset()
+			require.NoError(t, set(e.get(), c.stored))
+			e.requireRequests(1)
+			err := set(stale, c.set)
+			require.Equal(t, strings.Fields(c.want), e.get().Status.IDs)
+			require.Equal(t, c.conflict, err != nil, "%v", err)
+			require.Equal(t, c.conflict, apierrors.IsConflict(err))
 		})
 	}
 }

@@ -27,6 +27,11 @@ var (
 	// ErrRejected means that the server refused the fields that the error names,
 	// for their value or their size. The rest is saved, unless the objection was to the status as a whole.
 	ErrRejected = write.ErrRejected
+	// ErrListChanged means that the lists that the error names have no keys, and that
+	// an item which the caller replaced was replaced on the server too. They are left
+	// as stored, and the rest is saved. Such an error also satisfies
+	// apierrors.IsConflict: read the object again, and repeat the change.
+	ErrListChanged = write.ErrListChanged
 )
 
 // Save writes the difference between the statuses of before, a copy that was

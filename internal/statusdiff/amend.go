@@ -99,8 +99,8 @@ func undo(key string, before, after Tree) {
 // the list has no keys and lost an item, which may be this one before an edit.
 func (c *Change) undoItem(path []string, before, after list, item Tree) (list, bool) {
 	listKeys := c.listKeys(path, before, after)
-	_, inAfter := after.identify(listKeys)
-	beforeIDs, _ := before.identify(listKeys)
+	_, inAfter := identify(after, listKeys)
+	beforeIDs, _ := identify(before, listKeys)
 	if listKeys == nil && slices.ContainsFunc(beforeIDs, func(id itemID) bool { _, ok := inAfter[id]; return !ok }) {
 		return nil, false
 	}

@@ -14,7 +14,8 @@ type Change struct {
 	before, after Tree
 	goType        reflect.Type // of the status; nil if unstructured
 	managed       managed
-	now           string // the time of a transition that the caller did not date
+	now           string   // the time of a transition that the caller did not date
+	conflicts     []string // those of the last Merge
 }
 
 // Between returns the change from the status of before to that of after.

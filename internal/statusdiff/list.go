@@ -1,14 +1,23 @@
 package statusdiff
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // list is a list of objects.
 type list []Tree
 
+// asItems returns the items of a list of any kind. An absent one has none.
+func asItems(v any) ([]any, bool) {
+	items, ok := v.([]any)
+	return items, ok || absent(v)
+}
+
 // asList returns v as a list, not nil even if v is absent, or nil if it is something else.
 func asList(v any) list {
-	items, ok := v.([]any)
-	if !ok && !absent(v) {
+	items, ok := asItems(v)
+	if !ok {
 		return nil
 	}
 	out := make(list, len(items))
@@ -36,7 +45,7 @@ type itemID struct {
 
 // identify returns the ID of each item, and the index of each ID. Without
 // listKeys an item is known by its whole value, so an edit makes it another.
-func (l list) identify(listKeys []string) ([]itemID, map[itemID]int) {
+func identify[T any](l []T, listKeys []string) ([]itemID, map[itemID]int) {
 	ids, index, seen := make([]itemID, len(l)), make(map[itemID]int, len(l)), map[string]int{}
 	for i, item := range l {
 		key := keyOf(item, listKeys)
@@ -47,13 +56,14 @@ func (l list) identify(listKeys []string) ([]itemID, map[itemID]int) {
 	return ids, index
 }
 
-func keyOf(item Tree, listKeys []string) string {
-	if listKeys == nil {
+func keyOf(item any, listKeys []string) string {
+	fields, isObject := item.(Tree)
+	if listKeys == nil || !isObject {
 		return text(item)
 	}
 	values := make([]any, len(listKeys))
 	for i, name := range listKeys {
-		values[i] = item[name]
+		values[i] = fields[name]
 	}
 	return text(values)
 }
@@ -69,18 +79,32 @@ func (c *Change) listKeys(path []string, lists ...list) []string {
 
 // mergeList applies the caller's additions, edits and removals to stored. The
 // caller's items are in the caller's order, and each item that another writer
-// added stays behind the one that it follows.
-func (c *Change) mergeList(path []string, before, after, stored list) list {
-	listKeys, itemPath := c.listKeys(path, before, after, stored), child(path, anyItem)
-	seen := make(list, len(stored))
-	for i, item := range stored {
-		seen[i], _ = c.asSeen(itemPath, item).(Tree)
+// added stays behind the one that it follows. A list with a conflict stays as stored.
+func (c *Change) mergeList(path []string, before, after, stored []any) []any {
+	var listKeys []string
+	if b, a, s := asList(before), asList(after), asList(stored); b != nil && a != nil && s != nil {
+		if areConditions(path, b, a, s) {
+			return c.mergeConditions(path, b, a, s).value()
+		}
+		listKeys = c.listKeys(path, b, a, s)
 	}
-	_, inBefore := before.identify(listKeys)
-	afterIDs, inAfter := after.identify(listKeys)
-	storedIDs, inStored := seen.identify(listKeys)
+	itemPath := child(path, anyItem)
+	seen := make([]any, len(stored))
+	for i, item := range stored {
+		seen[i] = c.asSeen(itemPath, item)
+	}
+	_, inBefore := identify(before, listKeys)
+	afterIDs, inAfter := identify(after, listKeys)
+	storedIDs, inStored := identify(seen, listKeys)
 
-	others := make([]list, len(after)+1) // by how many of the caller's items come first
+	// Without keys, an edit is a removal and an addition. If both sides removed one item
+	// and each added another, those may be two versions of it.
+	if listKeys == nil && hasOwn(inBefore, inAfter, inStored) && hasOwn(inAfter, inBefore, inStored) && hasOwn(inStored, inBefore, inAfter) {
+		c.conflicts = append(c.conflicts, strings.ReplaceAll("status."+strings.Join(path, "."), "."+anyItem, anyItem))
+		return stored
+	}
+
+	others := make([][]any, len(after)+1) // by how many of the caller's items come first
 	place := 0
 	for i, id := range storedIDs {
 		if a, ok := inAfter[id]; ok {
@@ -92,18 +116,31 @@ func (c *Change) mergeList(path []string, before, after, stored list) list {
 	out := slices.Clone(others[0])
 	for i, id := range afterIDs {
 		var was Tree
-		if b, ok := inBefore[id]; ok {
-			was = before[b]
+		b, existed := inBefore[id]
+		if existed {
+			was, _ = before[b].(Tree)
 		}
 		switch s, isStored := inStored[id]; {
 		case isStored && listKeys == nil:
 			out = append(out, stored[s])
 		case isStored:
-			out = append(out, c.mergeTrees(itemPath, was, after[i], stored[s]))
-		case !equal(was, after[i]): // otherwise another writer removed it
+			out = append(out, c.mergeTrees(itemPath, was, after[i].(Tree), stored[s].(Tree)))
+		case !existed || !equal(before[b], after[i]): // otherwise another writer removed it
 			out = append(out, after[i])
 		}
 		out = append(out, others[i+1]...)
 	}
 	return out
+}
+
+// hasOwn reports whether one list has an item that both of the others lack.
+func hasOwn(one, second, third map[itemID]int) bool {
+	for id := range one {
+		_, inSecond := second[id]
+		_, inThird := third[id]
+		if !inSecond && !inThird {
+			return true
+		}
+	}
+	return false
 }

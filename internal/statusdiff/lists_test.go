@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -55,12 +56,15 @@ func (s state) edit(r *rand.Rand, writer string) state {
 		value := json.RawMessage(pick(own, `[null,`+own+`]`, `{"a":null,"b":`+own+`}`))
 		switch r.IntN(4) {
 		case 0:
+			if value[0] == '[' { // lists inside a keyed item have a test of their own
+				value = json.RawMessage(own)
+			}
 			s.Keyed = editItems(r, s.Keyed, pick("a", "b", "c", "d"), value, writer)
 		case 1:
 			s.Plain = editItems(r, s.Plain, pick("a", "b", "c", "d"), value, writer)
 		case 2:
 			key := pick("x", "y")
-			if s.Free[key] = json.RawMessage(pick("null", "null", own, "[null]")); r.IntN(3) == 0 {
+			if s.Free[key] = json.RawMessage(pick("null", "null", own)); r.IntN(3) == 0 {
 				delete(s.Free, key)
 			}
 		case 3:
@@ -157,6 +161,15 @@ func TestTwoWritersKeepEachOthersItemsNullsAndConditions(t *testing.T) {
 				want[path] = c.Status + c.Reason + ";"
 			}
 		}
+		change, err := statusdiff.Between(before.object(t, typed), after.object(t, typed))
+		require.NoError(t, err)
+		live, err := change.Stored(stored.object(t, false))
+		require.NoError(t, err)
+		if conflicts := change.Conflicts(live); len(conflicts) > 0 {
+			require.Equal(t, []string{"status.plain"}, conflicts, why)
+			maps.DeleteFunc(want, func(path, _ string) bool { return strings.HasPrefix(path, "plain.") })
+			maps.Copy(want, state{Plain: stored.Plain}.model(t))
+		}
 		check := func(status tree, how string) {
 			got := recode[state](t, status)
 			gotModel := got.model(t)
@@ -176,10 +189,6 @@ func TestTwoWritersKeepEachOthersItemsNullsAndConditions(t *testing.T) {
 			}
 		}
 
-		change, err := statusdiff.Between(before.object(t, typed), after.object(t, typed))
-		require.NoError(t, err)
-		live, err := change.Stored(stored.object(t, false))
-		require.NoError(t, err)
 		got, ok := apply(t, change, live, stored.document(t))
 		require.True(t, ok, "a patch must apply to the status that it was made for: %s", why)
 		check(got, "from the live status")

@@ -8,10 +8,19 @@ import (
 )
 
 // Merge returns stored with the change made to it, and nil for a status that
-// stays absent. Objects merge by field, and lists of objects by item; other
-// lists are values. Where both sides changed a value the caller wins. No
-// argument is modified.
-func (c *Change) Merge(stored Tree) Tree { return c.mergeTrees(nil, c.before, c.after, stored) }
+// stays absent. Objects merge by field, and lists by item. Where both sides
+// changed a value the caller wins, except in [Change.Conflicts]. No argument is modified.
+func (c *Change) Merge(stored Tree) Tree {
+	c.conflicts = nil
+	return c.mergeTrees(nil, c.before, c.after, stored)
+}
+
+// Conflicts names the lists that Merge leaves as stored, because it cannot tell
+// whether the caller and another write have edited the same item.
+func (c *Change) Conflicts(stored Tree) []string {
+	c.Merge(stored)
+	return c.conflicts
+}
 
 func (c *Change) mergeTrees(path []string, before, after, stored Tree) Tree {
 	out := Tree{}
@@ -43,22 +52,19 @@ func (c *Change) mergeTrees(path []string, before, after, stored Tree) Tree {
 
 // merge handles one field that the caller changed. Nil stands for absent.
 func (c *Change) merge(path []string, before, after, stored any) any {
-	if b, a, s := asList(before), asList(after), asList(stored); b != nil && a != nil && s != nil && len(a)+len(b) > 0 {
-		merge := c.mergeList
-		if areConditions(path, b, a, s) {
-			merge = c.mergeConditions
-		}
-		switch merged := merge(path, b, a, s); {
-		case slices.EqualFunc(merged, s, func(x, y Tree) bool { return equal(x, y) }):
+	if b, a, s, ok := asThreeLists(before, after, stored); ok && len(a)+len(b) > 0 {
+		switch merged := c.mergeList(path, b, a, s); {
+		case slices.EqualFunc(merged, s, equal):
 			return stored
 		case len(merged) > 0:
-			return merged.value()
+			return merged
 		case len(a) > 0:
 			return nil
 		}
 		return after // an empty list stays only if the Go type writes one
 	}
-	if _, isList := after.([]any); (isList || after == nil) && isZero(before) && isZero(after) && len(asList(stored)) > 0 {
+	items, _ := asItems(stored)
+	if _, isList := after.([]any); (isList || after == nil) && isZero(before) && isZero(after) && len(items) > 0 {
 		return stored // from one kind of empty to another, beside another writer's items
 	}
 	b, wasTree := before.(Tree)
@@ -80,7 +86,15 @@ func (c *Change) merge(path []string, before, after, stored any) any {
 	return after
 }
 
+func asThreeLists(before, after, stored any) (b, a, s []any, ok bool) {
+	b, wasList := asItems(before)
+	a, isList := asItems(after)
+	s, storedList := asItems(stored)
+	return b, a, s, wasList && isList && storedList
+}
+
 // Replay makes the change from before to after to the status of obj, in memory.
+// A list with a conflict stays as obj has it.
 func Replay(before, after, obj client.Object) error {
 	change, err := Between(before, after)
 	if err != nil {

@@ -1,6 +1,7 @@
 package statusdiff
 
 import (
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,14 +43,19 @@ func (c *Change) patch(at string, path []string, stored, target any) []uidpatch.
 	s, wasTree := stored.(Tree)
 	t, isTree := target.(Tree)
 	sl, tl := asList(stored), asList(target)
+	items, wasList := stored.([]any)
 	_, isList := target.([]any)
 	switch {
-	case absent(stored) && (isTree || isList && tl != nil):
+	case absent(stored) && (isTree || isList):
 		return create(at, target)
 	case !absent(stored) && sl != nil && tl != nil && isList:
 		return c.patchList(at, path, sl, tl)
 	case !absent(stored) && sl != nil && absent(target):
 		return slices.Concat(c.patchList(at, path, sl, nil), c.patch(at, path, null{}, target))
+	case wasList && target == nil:
+		return append(testItems(at, items), uidpatch.Remove(at))
+	case wasList:
+		return append(testItems(at, items), uidpatch.Add(at, target))
 	case wasTree && isTree:
 		return c.patchTree(at, path, s, t)
 	case wasTree && target == nil && !c.isStruct(path):
@@ -65,8 +71,8 @@ func (c *Change) patch(at string, path []string, stored, target any) []uidpatch.
 func (c *Change) patchList(at string, path []string, stored, target list) []uidpatch.Op {
 	item := func(i int) string { return at + "/" + strconv.Itoa(i) }
 	listKeys := c.listKeys(path, stored, target)
-	storedIDs, _ := stored.identify(listKeys)
-	targetIDs, inTarget := target.identify(listKeys)
+	storedIDs, _ := identify(stored, listKeys)
+	targetIDs, inTarget := identify(target, listKeys)
 
 	// Additions and moves come last, when the list has only the items that stay.
 	order := slices.DeleteFunc(slices.Clone(storedIDs), func(id itemID) bool { _, stays := inTarget[id]; return !stays })
@@ -90,6 +96,16 @@ func (c *Change) patchList(at string, path []string, stored, target list) []uidp
 	if exact || listKeys == nil {
 		ops = testLength(at, len(stored))
 	}
+	// A test of a whole item would fail on a field that the Go type lacks. So without
+	// keys, an item that stays is told from a new one by the fields that we know of.
+	telling := listKeys
+	if listKeys == nil {
+		all := Tree{}
+		for _, t := range target {
+			maps.Copy(all, t)
+		}
+		telling = keys(all, nil)
+	}
 	for i, s := range slices.Backward(stored) {
 		t, stays := inTarget[storedIDs[i]]
 		changed := !stays || !equal(s, target[t])
@@ -97,8 +113,8 @@ func (c *Change) patchList(at string, path []string, stored, target list) []uidp
 		case listKeys == nil && (changed || moved[storedIDs[i]]):
 			ops = append(ops, testValue(item(i), s)...)
 		case exact || changed:
-			for _, key := range listKeys {
-				ops = append(ops, uidpatch.Test(pointer(item(i), key), s[key]))
+			for _, key := range telling {
+				ops = append(ops, testValue(pointer(item(i), key), s[key])...)
 			}
 		}
 		switch {
@@ -133,12 +149,18 @@ func testValue(at string, v any) []uidpatch.Op {
 			ops = append(ops, testValue(pointer(at, key), v[key])...)
 		}
 	case []any:
-		ops = testLength(at, len(v))
-		for i, item := range v {
-			ops = append(ops, testValue(at+"/"+strconv.Itoa(i), item)...)
-		}
+		ops = testItems(at, v)
 	default:
 		ops = append(ops, uidpatch.Test(at, v))
+	}
+	return ops
+}
+
+// testItems fails unless a list has just these items, even if it has gained a null.
+func testItems(at string, items []any) []uidpatch.Op {
+	ops := testLength(at, len(items))
+	for i, item := range items {
+		ops = append(ops, testValue(at+"/"+strconv.Itoa(i), item)...)
 	}
 	return ops
 }

@@ -67,6 +67,8 @@ func (m model) mutate(r *rand.Rand, foreign bool) model {
 			delete(out, path)
 		case strings.HasPrefix(path, "conditions"):
 			out[path] = pick("True", "False") + "|" + pick("", "R", "S") + "|" + pick("", "<m>")
+		case strings.HasSuffix(path, "list"): // lists of several values have a test of their own
+			out[path] = "<z>"
 		default:
 			out[path] = pick("x", "y", "<z>")
 		}

@@ -44,8 +44,8 @@ func (c *Change) pruned(name string, path []string, stored, sent, reply any) []s
 func (c *Change) counterparts(path []string, items []any, other any) []any {
 	ours, theirs := asList(items), asList(other)
 	listKeys := c.listKeys(path, ours, theirs)
-	ids, _ := ours.identify(listKeys)
-	_, index := theirs.identify(listKeys)
+	ids, _ := identify(ours, listKeys)
+	_, index := identify(theirs, listKeys)
 	out := make([]any, len(items))
 	for i, id := range ids {
 		if j, ok := index[id]; ok {

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
@@ -16,8 +18,9 @@ import (
 
 // These are exported and documented by package status.
 var (
-	ErrPruned   = errors.New("the CRD pruned a status field; add it to the schema of each version, and check that no conversion webhook or mutating webhook drops it")
-	ErrRejected = errors.New("the server rejected a status field")
+	ErrPruned      = errors.New("the CRD pruned a status field; add it to the schema of each version, and check that no conversion webhook or mutating webhook drops it")
+	ErrRejected    = errors.New("the server rejected a status field")
+	ErrListChanged = errors.New("the list has changed since it was read, and has no keys by which to match its items; read the object again")
 )
 
 const (
@@ -66,7 +69,20 @@ func (s *statusWrite) save(ctx context.Context, before client.Object) (err error
 	if err == nil && reply != nil {
 		err = s.check(ctx, reply)
 	}
+	if err == nil || errors.Is(err, ErrPruned) { // the rest is saved
+		err = errors.Join(s.conflict(), err)
+	}
 	return errors.Join(err, s.rejected)
+}
+
+// conflict names the lists that were left as stored.
+func (s *statusWrite) conflict() error {
+	lists := s.change.Conflicts(s.stored)
+	if len(lists) == 0 {
+		return nil
+	}
+	conflict := apierrors.NewConflict(schema.GroupResource{Resource: "object"}, s.obj.GetName(), errors.New(names(lists)))
+	return fmt.Errorf("%w: %w", conflict, ErrListChanged)
 }
 
 // write patches the status, without the fields that the server objects to.
