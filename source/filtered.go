@@ -10,7 +10,9 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -70,6 +72,7 @@ type Filtered[T client.Object] struct {
 //
 // The type of obj decides what is cached: a typed object, an Unstructured, or for
 // metadata only a PartialObjectMetadata. The last two need their kind set.
+// The metadata of a Secret lacks the annotation in which kubectl apply repeats its data.
 func NewFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts FilteredOptions[T]) (*Filtered[T], error) {
 	if name == "" {
 		return nil, errors.New("informer has no name: give it one for errors and logs")
@@ -119,7 +122,7 @@ func newFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts 
 		logger:              mgr.GetLogger().WithValues("informer", name),
 	}
 	err = errors.Join(
-		f.informer.SetTransform(trimming(opts.Trim)),
+		f.informer.SetTransform(trimming(kind, opts.Trim)),
 		f.informer.SetWatchErrorHandlerWithContext(f.informer.watchFailed),
 	)
 	if err != nil {
@@ -157,12 +160,12 @@ func (o FilteredOptions[T]) validate() error {
 
 // trimming makes a transform that cannot fail: an informer leaves out an object
 // whose transform fails, and still reports that it has synced.
-func trimming[T client.Object](trim func(T)) toolscache.TransformFunc {
-	if trim == nil {
-		return nil
-	}
+func trimming[T client.Object](kind schema.GroupVersionKind, trim func(T)) toolscache.TransformFunc {
 	return func(in any) (any, error) {
-		if obj, ok := in.(T); ok {
+		if metadata, ok := in.(*metav1.PartialObjectMetadata); ok && kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+			delete(metadata.Annotations, corev1.LastAppliedConfigAnnotation)
+		}
+		if obj, ok := in.(T); ok && trim != nil {
 			trim(obj)
 		}
 		return in, nil

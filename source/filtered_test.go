@@ -177,6 +177,21 @@ func TestTimeOutCarriesTheServersRefusal(t *testing.T) {
 	assert.Eventually(t, func() bool { return apierrors.IsForbidden(src.WaitForSync(expired)) }, deadline, tick)
 }
 
+func TestTheMetadataOfASecretHoldsNoneOfItsData(t *testing.T) {
+	namespace := srv.Namespace(t)
+	applied := secret(namespace, "applied")
+	applied.Annotations = map[string]string{corev1.LastAppliedConfigAnnotation: `{"stringData":{"key":"value"}}`, "other": "stays"}
+	require.NoError(t, srv.Client().Create(t.Context(), applied))
+	mgr := newManager(t, srv.Config())
+	secrets := newFiltered(t, mgr, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}},
+		source.FilteredOptions[*metav1.PartialObjectMetadata]{Namespace: namespace})
+	testenv.Run(t, mgr.Start)
+
+	cached, err := secrets.Get(t.Context(), client.ObjectKeyFromObject(applied))
+	require.NoError(t, err)
+	assert.Equal(t, map[string]string{"other": "stays"}, cached.Annotations)
+}
+
 func TestFilteredSetUpMistakesAreErrors(t *testing.T) {
 	mgr := newManager(t, srv.Config())
 	for want, opts := range map[string]secretOptions{
