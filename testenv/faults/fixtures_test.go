@@ -3,6 +3,7 @@ package faults
 import (
 	"cmp"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"slices"
@@ -25,7 +26,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
@@ -38,7 +38,8 @@ func TestMain(m *testing.M) {
 	if len(os.Args) == 3 && os.Args[1] == asProgram {
 		os.Exit(runAsProgram(os.Args[2] == "true"))
 	}
-	testfixture.RaiseParallel(4)
+	// The tests mostly wait, so more run at once than there are cores.
+	_ = flag.Set("test.parallel", "4")
 	code := m.Run()
 	if err := sharedServers.Stop(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
