@@ -16,6 +16,7 @@ import (
 	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
@@ -24,7 +25,10 @@ type configMaps = corev1client.ConfigMapInterface
 
 func newRunner(t *testing.T) *Runner {
 	t.Parallel()
-	rn := New(Options{Setup: func(context.Context, *rest.Config) error { return nil }, Patience: 100 * time.Millisecond}, nil)
+	rn := New(Options{
+		Server: testenv.Options{Embedded: true}, // The tests of package faults also run on kube-apiserver.
+		Setup:  func(context.Context, *rest.Config) error { return nil }, Patience: 100 * time.Millisecond,
+	}, nil)
 	t.Cleanup(func() { assert.NoError(t, errors.Join(rn.AwaitOperators(), rn.Servers.Stop())) })
 	return rn
 }
