@@ -20,7 +20,6 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
@@ -31,9 +30,15 @@ const (
 	laterBackOff = 5 * time.Second
 )
 
+// Server is the part of servers.Server that a set needs.
+type Server interface {
+	List(ctx context.Context, uri string) (map[string]uint64, error)
+	Get(ctx context.Context, path, accept string) ([]byte, error)
+}
+
 // Set has the open watches of one run. All exported fields must be set.
 type Set struct {
-	Server   *servers.Server
+	Server   Server
 	Activity *activity.Monitor
 	Trace    *trace.Log
 	// OnChange is told of each change that the server reports to a watch.
