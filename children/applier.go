@@ -10,9 +10,11 @@ import (
 	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -41,14 +43,16 @@ type Options struct {
 	// describes an earlier generation.
 	Readiness map[client.Object]func(client.Object) Readiness
 	// Namespaces limits the watches, and so the children, to these namespaces. The
-	// default is all, whatever the manager's cache has.
+	// default is the DefaultNamespaces of the manager's cache. An empty name, which is
+	// metav1.NamespaceAll, stands for all.
 	Namespaces []string
 
 	// FieldManager names the writer in managedFields. The default is Domain.
 	FieldManager string
 	// FormerFieldManagers are the names under which earlier releases wrote the
 	// children with Create and Update. Their fields, and those written in that way
-	// under FieldManager, are taken over. By default there are none.
+	// under FieldManager, are taken over once, by the first apply of each child. By
+	// default there are none.
 	FormerFieldManagers []string
 	// MatchLabels mark the children and select them for the watches, in place of
 	// the label that holds the owner's UID. Give those that an earlier release put on
@@ -71,10 +75,12 @@ type Applier struct {
 	marks      marks.Scheme
 	selector   labels.Selector
 	seed       maphash.Seed
+	dryRun     bool // that of the manager's client
 
 	store    *store.Store
 	watches  *watches
 	repeats  repeats
+	awaited  awaited
 	counters counters
 }
 
@@ -82,7 +88,7 @@ type Applier struct {
 // object. Mgr is usually a manager. Its server must already serve all the kinds.
 // Pass [Applier.Source] to the owner's controller.
 func New(mgr cluster.Cluster, owner client.Object, opts Options) (*Applier, error) {
-	a := &Applier{seed: maphash.MakeSeed(), repeats: repeats{writes: map[repeatKey]repeat{}}}
+	a := &Applier{seed: maphash.MakeSeed(), repeats: repeats{writes: map[repeatKey]repeat{}}, awaited: awaited{versions: map[types.UID]string{}}}
 	if err := a.setUp(mgr, owner, opts); err != nil {
 		return nil, fmt.Errorf("children of %T: %w", owner, err)
 	}
@@ -98,8 +104,13 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 		return fmt.Errorf("Options.Domain is %q; it must be a DNS name, such as your API group", opts.Domain)
 	case len(opts.Kinds) == 0:
 		return errors.New("Options.Kinds is empty")
-	case slices.Contains(opts.Namespaces, ""):
-		return errors.New("Options.Namespaces has an empty name; leave it nil for all namespaces")
+	case len(opts.Namespaces) > 1 && slices.Contains(opts.Namespaces, metav1.NamespaceAll):
+		return errors.New("Options.Namespaces has an empty name, which stands for all, beside others")
+	case len(opts.Namespaces) == 0:
+		a.namespaces = defaultNamespaces(mgr.GetCache())
+	}
+	if slices.Contains(a.namespaces, metav1.NamespaceAll) {
+		a.namespaces = nil
 	}
 	if problems := metavalidation.ValidateFieldManager(a.manager, field.NewPath("Options.FieldManager")); len(problems) > 0 {
 		return problems[0]
@@ -115,6 +126,7 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 	if err != nil {
 		return fmt.Errorf("the owner: %w", err)
 	}
+	a.dryRun = isDryRun(mgr.GetClient(), ownerKind.gvk)
 	a.marks = marks.Scheme{
 		Domain: opts.Domain, Labels: maps.Clone(opts.MatchLabels), OwnerKind: ownerKind.gvk, OwnerNamespaced: ownerKind.namespaced,
 		Managers: append([]string{a.manager}, opts.FormerFieldManagers...),
@@ -151,7 +163,10 @@ func (a *Applier) setUpKinds(opts Options) error {
 			return fmt.Errorf("Options.Readiness has %s twice", k.gvk.GroupKind())
 		}
 		if check != nil {
-			k.check = func(obj client.Object) readiness.Result { return readiness.Result(check(obj)) }
+			k.check = func(obj client.Object) readiness.Result {
+				r := check(obj)
+				return readiness.Result{Ready: r.Ready, Stalled: r.Stalled, Message: r.Message}
+			}
 		}
 	}
 	return nil

@@ -1,54 +1,59 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"hash/maphash"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
 	"sync"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/fields"
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
-	"github.com/reconcilekit/reconcilekit/children/internal/refusal"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
 // application brings one child in line with the list.
 type application struct {
 	request
-	item *item
-	// podAnnotations are the values of RestartOn.
-	podAnnotations map[string]string
+	item     *item
+	restarts map[string]restart // by annotation
+	// checked is how the child was last found, and then how it is found now.
+	checked store.Checked
+	input   uint64
 
 	// These are set by build, which a child that was checked before does not need.
-	wanted      marks.Marks
-	doc         *unstructured.Unstructured // without the fields that are handed over
-	initial     map[int]any                // their values, by index in item.handOver
-	fingerprint string
+	doc     *unstructured.Unstructured // without marks, and the fields that are handed over
+	initial map[int]any                // their values, by index in item.handOver
+	wanted  marks.Marks
+	memos   map[string]string
 }
 
 // apply handles one child. Earlier has the results of those before it.
 func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
-	a := &application{request: request{pass: p, target: it.target}, item: it, podAnnotations: map[string]string{}}
+	a := &application{request: request{pass: p, target: it.target}, item: it, restarts: map[string]restart{}}
 	for annotation, c := range it.configs {
-		a.podAnnotations[annotation] = c.hash
-		if c.listed == nil {
-			continue
+		if c.listed != nil {
+			config := earlier[c.listed.index]
+			if !config.settled() { // new Pods would start with the old configuration, and keep it
+				return p.wait(ctx, it, c.listed)
+			}
+			if c.Value == "" && config.Object != nil {
+				c.Value = cmp.Or(c.listed.revision, p.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
+			}
 		}
-		config := earlier[c.listed.index]
-		if !config.settled() { // new Pods would start with the old configuration, and keep it
-			return it.waitingFor(c.listed)
-		}
-		if c.listed.Once && config.Object != nil {
-			a.podAnnotations[annotation] = string(config.Object.GetUID())
-		}
+		a.restarts[annotation] = c.restart
 	}
 	action, err := a.run(ctx)
 	r := it.outcome(action, a.live, err)
@@ -59,37 +64,31 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 }
 
 func (a *application) run(ctx context.Context) (action Action, err error) {
-	input, err := a.inputHash()
-	if err != nil {
+	if a.input, err = a.inputHash(); err != nil {
 		return Failed, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	checked := func() uint64 { return maphash.Comparable(a.seed, [2]uint64{input, a.live.Digest}) }
-
 	known := a.store.Get(a.key)
-	a.live = known.Version
+	a.live, a.checked = known.Version, known.Checked
 	if known.Unsure || a.plan && a.live == nil {
 		if err := a.refresh(ctx); err != nil {
 			return Failed, err
 		}
 	}
-	if a.live != nil && known.Checked == checked() {
+	if a.live != nil && a.checked.Input == a.input && a.checked.Digest == a.live.Digest {
 		return Unchanged, nil
-	}
-	if err := a.build(); err != nil {
-		return Failed, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	recreated := false
 	err = a.untilCurrent(ctx, func() error {
 		earlier := action
 		action, err = a.step(ctx)
 		if action == Unchanged && a.patched { // the step that lost its race had done the work
-			action = earlier
+			action = cmp.Or(earlier, Repaired)
 		}
 		recreated = recreated || action == Recreated
 		return err
 	})
 	if err == nil && action != Waiting && (!a.plan || action == Unchanged) {
-		a.store.Check(a.key, checked())
+		a.store.Check(a.key, store.Checked{UID: a.live.GetUID(), Input: a.input, Digest: a.live.Digest, Restarts: a.memos})
 	}
 	if recreated {
 		action = Recreated
@@ -102,13 +101,13 @@ func (a *application) inputHash() (uint64, error) {
 	var h maphash.Hash
 	h.SetSeed(a.seed)
 	input := struct {
-		Object         client.Object
-		Owner          string
-		Once           bool
-		Prune          PrunePolicy
-		HandOver       []string
-		PodAnnotations map[string]string
-	}{a.item.Object, string(a.owner.GetUID()), a.item.Once, a.item.Prune, a.item.HandOver, a.podAnnotations}
+		Object   metav1.Object
+		Owner    string
+		Once     bool
+		Prune    PrunePolicy
+		HandOver []string
+		Restarts map[string]restart
+	}{a.item.Object, string(a.owner.GetUID()), a.item.Once, a.item.Prune, a.item.HandOver, a.restarts}
 	if a.item.Once { // its generated value differs each time
 		input.Object = nil
 	}
@@ -116,14 +115,48 @@ func (a *application) inputHash() (uint64, error) {
 	return h.Sum64(), err
 }
 
-func (a *application) build() (err error) {
-	if a.doc, err = intent.Of(a.item.Object, a.kind.gvk); err != nil {
-		return err
+// step decides from the version in hand, and acts. Each write is pinned to that version.
+func (a *application) step(ctx context.Context) (Action, error) {
+	if err := a.release(ctx, a.item); err != nil {
+		return Failed, err
 	}
-	for annotation, value := range a.podAnnotations {
-		if err := intent.AnnotatePods(a.doc, annotation, value); err != nil {
-			return err
-		}
+	if err := a.build(ctx); err != nil {
+		return Failed, err
+	}
+	f, lost := a.inspect()
+	action := decide(f)
+	switch {
+	case action == Failed:
+		return action, ErrNameTaken
+	case action == Unchanged || action == Waiting:
+		return action, nil
+	}
+	if err := a.allowed(ctx, action, f.relation); err != nil {
+		return action, err
+	}
+	if a.plan {
+		return a.predict(ctx, action, f)
+	}
+	if a.contested(strconv.FormatUint(a.input, 16)) {
+		return action, a.contest(lost)
+	}
+	action, err := a.write(ctx, action, f)
+	if err == nil {
+		a.repeats.wrote(repeatKey{a.key, a.owner.GetUID()}, strconv.FormatUint(a.input, 16), time.Now())
+	}
+	return action, err
+}
+
+// build makes the document and the marks. Both depend on the live version.
+func (a *application) build(ctx context.Context) (err error) {
+	if a.doc, err = intent.Of(a.item.Object, a.kind.gvk); err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	a.doc.SetNamespace(a.key.Namespace)
+	a.marks.Strip(a.doc, a.owner)
+	seen, err := a.annotatePods(ctx)
+	if err != nil {
+		return err
 	}
 	a.initial = map[int]any{}
 	for i, path := range a.item.handOver {
@@ -133,50 +166,77 @@ func (a *application) build() (err error) {
 		intent.Remove(a.doc.Object, path)
 	}
 	a.wanted = a.marks.For(a.owner, string(a.item.Prune), a.item.Prune != PruneNever && marks.CanRefer(a.owner, a.key.Namespace))
-	a.doc.SetNamespace(a.key.Namespace)
-	// An object that was copied from a stored one has an old fingerprint.
-	unstructured.RemoveNestedField(a.doc.Object, "metadata", "annotations", a.marks.FingerprintKey())
-	mark(a.doc, a.wanted)
-
-	hashed := a.doc
-	if a.item.Once { // only its marks are ours to keep up
-		hashed = &unstructured.Unstructured{}
-		mark(hashed, a.wanted)
+	fingerprint := marks.Once
+	if !a.item.Once {
+		if fingerprint, err = intent.Fingerprint(marked(a.doc, a.wanted)); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
 	}
-	if a.fingerprint, err = intent.Hash(hashed.Object); err != nil {
-		return err
+	a.setMark(marks.Fingerprint, fingerprint)
+	a.setMark(marks.Child, marks.Name(a.key).String())
+	a.setMark(marks.Secrets, seen)
+	if a.live == nil {
+		return nil
 	}
-	a.wanted.Annotations[a.marks.FingerprintKey()] = a.fingerprint
-	return unstructured.SetNestedField(a.doc.Object, a.fingerprint, "metadata", "annotations", a.marks.FingerprintKey())
+	if revision := a.marks.Get(a.live, marks.Revision); a.item.restarts {
+		a.setMark(marks.Revision, revision)
+	} else {
+		a.setMark(marks.Revision, "")
+	}
+	switch {
+	case a.keptByHand(a.live):
+		a.wanted.Reference = nil
+		delete(a.wanted.Annotations, a.marks.Key(marks.Prune))
+	case a.item.Prune == "" && a.wroteMark(a.live, marks.Prune):
+		a.setMark(marks.Prune, "")
+	}
+	return nil
 }
 
-func mark(doc *unstructured.Unstructured, m marks.Marks) {
-	merged := m.Merged(doc)
+func (a *application) setMark(m marks.Mark, value string) {
+	a.wanted.Annotations[a.marks.Key(m)] = value
+}
+
+// marked returns doc with the marks. The two share all but their metadata.
+func marked(doc *unstructured.Unstructured, m marks.Marks) *unstructured.Unstructured {
+	merged, metadata := m.Merged(doc), doc.Object["metadata"].(map[string]any)
+	doc = &unstructured.Unstructured{Object: maps.Clone(doc.Object)}
+	doc.Object["metadata"] = maps.Clone(metadata)
 	doc.SetLabels(merged.Labels)
 	doc.SetAnnotations(merged.Annotations)
 	doc.SetOwnerReferences(merged.OwnerReferences)
+	return doc
 }
 
-// step decides from the version in hand, and acts. Each write is pinned to that version.
-func (a *application) step(ctx context.Context) (Action, error) {
-	f, lost := a.inspect()
-	action := decide(f)
-	switch {
-	case action == Failed:
-		return action, ErrNameTaken
-	case action == Unchanged || action == Waiting:
-		return action, nil
-	case a.plan:
-		return a.predict(ctx, action)
+// annotatePods puts the values of RestartOn into the document, and returns the mark Secrets.
+func (a *application) annotatePods(ctx context.Context) (string, error) {
+	if len(a.restarts) == 0 {
+		return "", nil
 	}
-	if err := a.backOff(lost); err != nil {
-		return action, err
+	var stored map[string]string
+	var seenBefore string
+	// Where the value is the hash, as for a ConfigMap, the stored one does not matter.
+	if a.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(a.restarts)), func(r restart) bool { return r.Hash != "" && r.Value != r.Hash }) {
+		contents, err := a.contents(ctx)
+		if err != nil {
+			return "", err
+		}
+		stored, _, _ = unstructured.NestedStringMap(intent.PodTemplate(contents), "metadata", "annotations")
+		seenBefore = a.marks.Get(a.live, marks.Secrets)
 	}
-	action, err := a.write(ctx, action)
-	if err == nil {
-		a.repeats.wrote(repeatKey{a.key, a.owner.GetUID()}, a.fingerprint, time.Now())
+	var seen []string
+	a.memos = map[string]string{}
+	for annotation, r := range a.restarts {
+		value := r.choose(annotation, stored[annotation], seenBefore, a.checked.Restarts[annotation])
+		if err := unstructured.SetNestedField(intent.PodTemplate(a.doc.Object), value, "metadata", "annotations", annotation); err != nil {
+			return "", fmt.Errorf("%w: RestartOn: %w", ErrInvalid, err)
+		}
+		if r.Outside && value != r.Hash {
+			seen, a.memos[annotation] = append(seen, r.seen(annotation)), r.memo(value)
+		}
 	}
-	return action, err
+	slices.Sort(seen)
+	return strings.Join(seen, " "), nil
 }
 
 func (a *application) inspect() (f facts, lost fieldpath.Path) {
@@ -184,32 +244,62 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 		return f, nil
 	}
 	f = facts{
-		exists: true, ours: a.owns(a.live.OwnerID), controlled: metav1.GetControllerOfNoCopy(a.live) != nil, terminating: a.live.GetDeletionTimestamp() != nil,
-		adopt: a.item.Adopt, refer: a.wanted.Reference != nil,
-		changed: a.live.GetAnnotations()[a.marks.FingerprintKey()] != a.fingerprint,
+		exists: true, terminating: a.live.GetDeletionTimestamp() != nil, relation: a.relation(a.key, a.live),
+		adopt: a.item.Adopt, orphaned: a.wanted.Reference != nil && metav1.GetControllerOfNoCopy(a.live) == nil, unmarked: !a.wanted.On(a.live),
 	}
-	switch {
-	case a.item.Once:
-		f.drifted = !a.wanted.On(a.live)
-	case !f.changed:
-		lost = a.entries().Drift(a.manager, a.doc.Object, sync.OnceValue(func() map[string]any {
-			contents, _ := intent.Contents(a.live.Object) // it came from the server
-			return contents
-		}))
-		f.drifted = lost != nil
+	if a.item.Once {
+		return f, nil
 	}
+	fingerprint := a.marks.Get(a.live, marks.Fingerprint)
+	onlyMarksLost := fingerprint == "" && a.checked.Input == a.input && a.checked.UID == a.live.GetUID()
+	if f.changed = fingerprint != a.wanted.Annotations[a.marks.Key(marks.Fingerprint)] && !onlyMarksLost; f.changed {
+		return f, nil
+	}
+	lost = a.entries().Drift(a.manager, a.doc.Object, sync.OnceValue(func() map[string]any {
+		contents, _ := intent.Contents(a.live.Object) // it came from the server
+		return contents
+	}))
+	f.drifted = lost != nil
+	f.changed = !f.drifted && a.changesData()
 	return f, lost
 }
 
-func (a *application) entries() fields.Entries { return a.live.GetManagedFields() }
-
-// backOff puts off a write that has been repeated too often.
-func (a *application) backOff(lost fieldpath.Path) error {
-	delay := a.repeats.delay(repeatKey{a.key, a.owner.GetUID()}, a.fingerprint, time.Now())
-	if delay == 0 {
-		return nil
+// changesData reports whether the document is a Secret with other data than is stored.
+func (a *application) changesData() bool {
+	if a.live.Data == nil {
+		return false
 	}
-	a.watches.requeue(client.ObjectKeyFromObject(a.owner), delay)
+	ours := hashData(a.seed, a.doc)
+	for key, hash := range ours {
+		if stored, set := a.live.Data[key]; !set || stored != hash {
+			return true
+		}
+	}
+	for key := range a.live.Data {
+		if _, set := ours[key]; !set && a.entries().Owns(a.manager, "data", key) && !a.item.handsOver("data", key) {
+			return true
+		}
+	}
+	return false
+}
+
+func (a *application) entries() fields.Entries { return entriesOf(a.live) }
+
+// allowed asks the server about the owners, where an action needs that.
+func (a *application) allowed(ctx context.Context, action Action, relation marks.Relation) error {
+	if action == Adopted && relation == marks.Claimed {
+		if err := a.ownerCheck.requireGone(ctx, marks.Claimant(a.live, a.key.Kind)); err != nil {
+			return err
+		}
+	}
+	if !a.plan && (action == Adopted || action == Created && a.wanted.Reference == nil && a.item.Prune != PruneNever) {
+		return a.ownerCheck.requireAlive(ctx)
+	}
+	return nil
+}
+
+// contest describes a fight over the child.
+func (a *application) contest(lost fieldpath.Path) error {
 	if a.live == nil {
 		return fmt.Errorf("%w: it is deleted again and again", ErrContested)
 	}
@@ -224,22 +314,17 @@ func (a *application) backOff(lost fieldpath.Path) error {
 }
 
 // predict refines the action of a plan.
-func (a *application) predict(ctx context.Context, action Action) (Action, error) {
-	if action == Created || a.item.Once {
+func (a *application) predict(ctx context.Context, action Action, f facts) (Action, error) {
+	if !f.changed && !f.drifted {
 		return action, nil
 	}
-	doc, err := a.updateDoc(ctx)
-	if err != nil {
-		return action, err
+	a.revise(ctx)
+	_, err := a.tryApply(ctx)
+	if _, immutable := errors.AsType[*ImmutableError](err); immutable && a.item.Recreate {
+		return Recreated, a.replaceable(ctx, err)
 	}
-	err = a.client.Apply(ctx, client.ApplyConfigurationFromUnstructured(doc), client.ForceOwnership, client.DryRunAll)
-	err = a.explain(ctx, err)
-	_, immutable := errors.AsType[*ImmutableError](err)
-	switch {
-	case immutable && a.item.Recreate:
-		return Recreated, a.validate(ctx)
-	case !immutable && len(refusal.Clashes(err)) > 0: // Apply fixes it, if the document is valid by itself
-		return action, a.validate(ctx)
+	if inTheWay, _ := a.inTheWay(ctx, err); inTheWay != nil {
+		return action, nil
 	}
 	return action, err
 }

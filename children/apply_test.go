@@ -54,7 +54,7 @@ func requireCounts(t *testing.T, e *env) {
 	e.requireRest(version("2"))
 
 	e.apply(nil, each(pruned)...)
-	e.requireRequests(5)
+	e.requireRequests(5 + 1) // and the owner
 	e.requireRest(nil)
 	require.False(t, e.exists(service("a")))
 }
@@ -243,7 +243,7 @@ func TestOnceKeepsTheFirstValue(t *testing.T) {
 	e.requireRest(once())
 
 	for patch, want := range map[string]children.Action{
-		`{"metadata":{"labels":null}}`: repaired, `{"metadata":{"annotations":null}}`: updated, `{"metadata":{"ownerReferences":null}}`: adopted,
+		`{"metadata":{"labels":null}}`: repaired, `{"metadata":{"annotations":null}}`: adopted, `{"metadata":{"ownerReferences":null}}`: adopted,
 	} {
 		e.edit(password("a"), patch)
 		e.untilAction(once(), want)
@@ -354,7 +354,7 @@ func TestAMistakeInSetUpIsAnError(t *testing.T) {
 		"is nil":               {Domain: domain, Kinds: []client.Object{nil}},
 		"Missing":              {Domain: domain, Kinds: []client.Object{custom("Missing", "", nil)}},
 		"Options.MatchLabels":  {Domain: domain, Kinds: kinds, MatchLabels: map[string]string{"a": "b,c"}},
-		"Options.Namespaces":   {Domain: domain, Kinds: kinds, Namespaces: []string{""}},
+		"Options.Namespaces":   {Domain: domain, Kinds: kinds, Namespaces: []string{"", "a"}},
 		"Options.FieldManager": {Domain: domain, Kinds: kinds, FieldManager: "\n"},
 		"Options.Readiness":    {Domain: domain, Kinds: kinds, Readiness: map[client.Object]func(client.Object) children.Readiness{&corev1.Pod{}: nil}},
 	} {

@@ -20,25 +20,27 @@ type Child struct {
 	Once bool
 	// HandOver names fields, such as "spec.replicas", that belong to others once
 	// the child exists. A value that the child gives one is used only to create
-	// it. The path cannot pass through a list.
+	// it. A key of a map may have dots, as in "data.tls.crt". The path cannot pass
+	// through a list. If the scheme has no Go type for it, the child must set it.
 	HandOver []string
 	// RestartOn rolls a workload's Pods when a ConfigMap or Secret changes. Each
-	// key is an annotation to put on the Pod template. Its value becomes a hash of
-	// the object's data or, for a child with Once, its UID. An object that is in
-	// the list is applied first. Any other must hold the data that you read.
+	// key is an annotation to put on the Pod template. Its value changes with the
+	// object's data or, for a child with Once, its UID. An object that is in the
+	// list is applied first. Pass any other as you read it from the cluster.
 	RestartOn map[string]client.Object
 	// Stage holds the child back until all children of lower stages are ready.
 	Stage int
 
 	// Recreate deletes the child and creates it again when an immutable field must
 	// change, if the server accepts the replacement in a dry run. By default that
-	// change is an [ImmutableError].
+	// change is an [ImmutableError]. It stays one where the deletion would lose a
+	// volume, or Pods that are to be kept.
 	Recreate bool
 	// KeepPods makes Recreate leave the child's dependents, so that a new
 	// StatefulSet takes over the running Pods.
 	KeepPods bool
 	// Adopt takes over an existing object of this name, unless it has another
-	// controller. By default such an object gives [ErrNameTaken].
+	// controller, or is the child of another owner that still exists. By default such an object gives [ErrNameTaken].
 	Adopt bool
 	// Prune says whether the child is deleted after it has left the list. It is
 	// stored on the child.
@@ -46,14 +48,18 @@ type Child struct {
 }
 
 // PrunePolicy says whether a child that is no longer wanted is deleted. By
-// default it is, unless it is a PersistentVolumeClaim, a Namespace or a
-// CustomResourceDefinition. The garbage collector still deletes such a child with
-// its owner, if it has an owner reference.
+// default it is, unless it cannot be made again: a PersistentVolumeClaim,
+// PersistentVolume, Namespace or CustomResourceDefinition, or a child with Once.
+// The garbage collector still deletes such a child with its owner, if it has an
+// owner reference.
 type PrunePolicy string
 
 const (
 	// PruneAlways deletes the child whatever its kind.
 	PruneAlways PrunePolicy = "always"
+	// PruneFirst is PruneAlways, before the other children are applied. It is for a
+	// child that would be in the way of its successor, as an Ingress that holds a host.
+	PruneFirst PrunePolicy = "first"
 	// PruneNever keeps the child. It gets no owner reference, so it also outlives
 	// its owner.
 	PruneNever PrunePolicy = "never"

@@ -1,14 +1,28 @@
 package children
 
-import "k8s.io/apimachinery/pkg/runtime/schema"
+import (
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+)
 
 // facts are what is known about a listed child and the object that has its name.
 type facts struct {
-	exists, ours, controlled, terminating bool
-	// adopt and refer say that the child has Adopt, and that it needs an owner reference.
-	adopt, refer bool
-	// changed says that the fingerprint differs, and drifted that we have lost a field.
-	changed, drifted bool
+	exists, terminating bool
+	relation            marks.Relation
+	// adopt says that the child has Adopt, and orphaned that it lacks the owner
+	// reference that it should have.
+	adopt, orphaned bool
+	// changed says that the list asks for other contents, drifted that we have lost
+	// a field, and unmarked that one of our marks is wrong.
+	changed, drifted, unmarked bool
 }
 
 // decide says what to do about a listed child. Failed means that its name is taken.
@@ -16,27 +30,75 @@ func decide(f facts) Action {
 	switch {
 	case !f.exists:
 		return Created
-	case !f.ours && (f.controlled || !f.adopt):
+	case f.relation == marks.Controlled, f.relation < marks.Likely && !f.adopt:
 		return Failed
 	case f.terminating:
 		return Waiting
-	case !f.ours || f.refer && !f.controlled:
+	case f.relation != marks.Own || f.orphaned:
 		return Adopted
 	case f.changed:
 		return Updated
-	case f.drifted:
+	case f.drifted || f.unmarked:
 		return Repaired
 	}
 	return Unchanged
 }
 
-// prunable says whether a child with the stored policy may be deleted. A policy
-// that is misspelt keeps the child.
-func prunable(kind schema.GroupKind, policy PrunePolicy) bool {
+// keeps reports whether the child outlives the list and its owner. A policy that
+// is misspelt keeps it.
+func (p PrunePolicy) keeps() bool { return p != "" && !p.deletes() }
+
+// deletes reports whether even a child that cannot be made again may go.
+func (p PrunePolicy) deletes() bool { return p == PruneAlways || p == PruneFirst }
+
+// holdsStorage reports whether deleting an object of that kind deletes data that
+// its document does not have.
+func holdsStorage(kind schema.GroupKind) bool {
 	switch kind {
-	case schema.GroupKind{Kind: "PersistentVolumeClaim"}, schema.GroupKind{Kind: "Namespace"},
+	case schema.GroupKind{Kind: "PersistentVolumeClaim"}, schema.GroupKind{Kind: "PersistentVolume"}, schema.GroupKind{Kind: "Namespace"},
 		schema.GroupKind{Group: "apiextensions.k8s.io", Kind: "CustomResourceDefinition"}:
-		return policy == PruneAlways
+		return true
 	}
-	return policy == PruneAlways || policy == ""
+	return false
+}
+
+// prunable says whether a child with the stored policy may be deleted.
+func prunable(kind schema.GroupKind, policy PrunePolicy, generated bool) bool {
+	return policy.deletes() || policy == "" && !generated && !holdsStorage(kind)
+}
+
+// neededByPods reports whether a Pod that names an object of that kind cannot start without it.
+func neededByPods(kind schema.GroupKind) bool {
+	return kind.Group == "" && (kind.Kind == "ConfigMap" || kind.Kind == "Secret" || kind.Kind == "ServiceAccount")
+}
+
+// recreatable returns what would be lost if stored were deleted, and doc created.
+func recreatable(child Child, doc *unstructured.Unstructured, stored map[string]any, oldPods bool) error {
+	whenDeleted, _, _ := unstructured.NestedString(stored, "spec", "persistentVolumeClaimRetentionPolicy", "whenDeleted")
+	switch {
+	case holdsStorage(doc.GroupVersionKind().GroupKind()) && !child.Prune.deletes():
+		return errors.New("that would delete its data; PruneAlways allows it")
+	case whenDeleted == "Delete" && !child.KeepPods:
+		return errors.New("its claims would be deleted with it; set KeepPods")
+	case !child.KeepPods:
+		return nil
+	}
+	was, is := selectorOf(stored), selectorOf(doc.Object)
+	podLabels, _, _ := unstructured.NestedStringMap(intent.PodTemplate(stored), "metadata", "labels")
+	if is.String() != was.String() && (oldPods || !is.Matches(labels.Set(podLabels))) {
+		return errors.New("the new selector would not find all the Pods that it keeps; first roll out the new labels in the Pod template alone")
+	}
+	return nil
+}
+
+// selectorOf matches everything if the workload has no valid selector.
+func selectorOf(workload map[string]any) labels.Selector {
+	var spec metav1.LabelSelector
+	field, _, _ := unstructured.NestedMap(workload, "spec", "selector")
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(field, &spec) == nil {
+		if selector, err := metav1.LabelSelectorAsSelector(&spec); err == nil {
+			return selector
+		}
+	}
+	return labels.Everything()
 }

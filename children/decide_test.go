@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 )
 
 func TestWhatIsDoneAboutAListedChild(t *testing.T) {
@@ -19,15 +21,17 @@ func TestWhatIsDoneAboutAListedChild(t *testing.T) {
 		{facts{}, Created},
 		{facts{exists: true}, Failed},
 		{facts{exists: true, terminating: true}, Failed},
-		{facts{exists: true, adopt: true, controlled: true}, Failed},
+		{facts{exists: true, relation: marks.Claimed}, Failed},
+		{facts{exists: true, adopt: true, relation: marks.Controlled}, Failed},
 		{facts{exists: true, adopt: true}, Adopted},
 		{facts{exists: true, adopt: true, terminating: true}, Waiting},
-		{facts{exists: true, ours: true, terminating: true, changed: true}, Waiting},
-		{facts{exists: true, ours: true, refer: true}, Adopted},
-		{facts{exists: true, ours: true, changed: true, drifted: true}, Updated},
-		{facts{exists: true, ours: true, drifted: true}, Repaired},
-		{facts{exists: true, ours: true, refer: true, controlled: true}, Unchanged},
-		{facts{exists: true, ours: true}, Unchanged},
+		{facts{exists: true, relation: marks.Likely}, Adopted},
+		{facts{exists: true, relation: marks.Own, terminating: true, changed: true}, Waiting},
+		{facts{exists: true, relation: marks.Own, orphaned: true}, Adopted},
+		{facts{exists: true, relation: marks.Own, changed: true, drifted: true}, Updated},
+		{facts{exists: true, relation: marks.Own, drifted: true}, Repaired},
+		{facts{exists: true, relation: marks.Own, unmarked: true}, Repaired},
+		{facts{exists: true, relation: marks.Own}, Unchanged},
 	} {
 		assert.Equal(t, c.want, decide(c.facts), "%+v", c.facts)
 	}
@@ -35,11 +39,12 @@ func TestWhatIsDoneAboutAListedChild(t *testing.T) {
 
 func TestKindsThatHoldDataArePrunedOnlyOnRequest(t *testing.T) {
 	for kind, byDefault := range map[string]bool{
-		"PersistentVolumeClaim": false, "Namespace": false, "CustomResourceDefinition.apiextensions.k8s.io": false,
+		"PersistentVolumeClaim": false, "PersistentVolume": false, "Namespace": false, "CustomResourceDefinition.apiextensions.k8s.io": false,
 		"Secret": true, "Namespace.example.com": true,
 	} {
-		for policy, want := range map[PrunePolicy]bool{"": byDefault, PruneAlways: true, PruneNever: false, "misspelt": false} {
-			assert.Equal(t, want, prunable(schema.ParseGroupKind(kind), policy), "%s, %q", kind, policy)
+		for policy, want := range map[PrunePolicy]bool{"": byDefault, PruneAlways: true, PruneFirst: true, PruneNever: false, "misspelt": false} {
+			assert.Equal(t, want, prunable(schema.ParseGroupKind(kind), policy, false), "%s, %q", kind, policy)
+			assert.Equal(t, want && policy != "", prunable(schema.ParseGroupKind(kind), policy, true), "generated %s, %q", kind, policy)
 		}
 	}
 }

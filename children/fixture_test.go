@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
@@ -28,6 +29,7 @@ import (
 
 const (
 	domain   = "shop.example.com"
+	cleanUp  = "example.com/clean-up" // the finalizer of an owner that calls Delete
 	patience = time.Minute
 )
 
@@ -64,6 +66,8 @@ type env struct {
 	kids      *children.Applier
 	queue     workqueue.TypedRateLimitingInterface[reconcile.Request]
 	stop      func()
+	// manager holds the settings of the manager's client and cache.
+	manager cluster.Options
 	// events is locked while the Applier's watches are held back.
 	events sync.RWMutex
 }
@@ -76,7 +80,9 @@ func newEnv(t *testing.T, kinds ...client.Object) *env {
 	return e
 }
 
-func prepare(t *testing.T, kinds ...client.Object) *env {
+func prepare(t *testing.T, kinds ...client.Object) *env { return prepareOn(t, server, kinds...) }
+
+func prepareOn(t *testing.T, server *testenv.Server, kinds ...client.Object) *env {
 	e := &env{t: t, ownerKind: &Shop{}}
 	e.Env = testfixture.NewEnv(t, server, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		reply, err := next.RoundTrip(r)
@@ -111,7 +117,9 @@ func (e *env) holdEvents() (release func()) {
 }
 
 func (e *env) cluster() cluster.Cluster {
-	c, err := cluster.New(e.Config, func(o *cluster.Options) { o.Scheme = e.Other.Scheme() })
+	c, err := cluster.New(e.Config, func(o *cluster.Options) {
+		o.Scheme, o.Client, o.Cache = e.Other.Scheme(), e.manager.Client, e.manager.Cache
+	})
 	require.NoError(e.t, err)
 	return c
 }
@@ -218,7 +226,7 @@ func (e *env) awaitRequeue() reconcile.Request {
 // here returns a copy of obj in the test's namespace, unless it has another.
 func here[T client.Object](e *env, obj T) T {
 	obj = obj.DeepCopyObject().(T)
-	if obj.GetNamespace() == "" && obj.GetObjectKind().GroupVersionKind().Kind != "Global" {
+	if namespaced, _ := e.Other.IsObjectNamespaced(obj); namespaced && obj.GetNamespace() == "" {
 		obj.SetNamespace(e.Namespace)
 	}
 	return obj
@@ -275,4 +283,43 @@ func (e *env) dependent(workload client.Object, apiVersion, kind string) client.
 
 func (e *env) ownerReference() []metav1.OwnerReference {
 	return []metav1.OwnerReference{*metav1.NewControllerRef(e.owner, testfixture.GroupVersion().WithKind("Widget"))}
+}
+
+// addFinalizer lets the owner have children that need a call of Delete.
+func (e *env) addFinalizer() {
+	e.Patch("shop", `{"metadata":{"finalizers":["`+cleanUp+`"]}}`)
+	e.owner = e.Get("shop")
+}
+
+// duplicate creates a copy of the stored obj with all its metadata, as a replicator does.
+func duplicate[T client.Object](e *env, obj T, change func(T)) T {
+	e.t.Helper()
+	obj = stored(e, obj)
+	obj.SetUID("")
+	obj.SetResourceVersion("")
+	change(obj)
+	return create(e, obj)
+}
+
+// restore creates a copy of the stored obj in namespace, as from a backup.
+func restore[T client.Object](e *env, obj T, namespace string) T {
+	e.t.Helper()
+	return duplicate(e, obj, func(obj T) {
+		obj.SetNamespace(namespace)
+		obj.SetOwnerReferences(nil)
+	})
+}
+
+// requireUntouched shows that nobody has written or deleted the objects since they were read.
+func (e *env) requireUntouched(objects ...client.Object) {
+	e.t.Helper()
+	for _, obj := range objects {
+		require.Equal(e.t, obj.GetResourceVersion(), stored(e, obj).GetResourceVersion(), client.ObjectKeyFromObject(obj))
+	}
+}
+
+func (e *env) awaitRollout(d *appsv1.Deployment) {
+	testenv.WaitFor(e.t, e.Other, here(e, d), func(d *appsv1.Deployment) bool {
+		return d.Status.ObservedGeneration == d.Generation && d.Status.ReadyReplicas > 0
+	})
 }

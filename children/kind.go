@@ -4,7 +4,9 @@ import (
 	"errors"
 	"reflect"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -15,7 +17,8 @@ import (
 type kind struct {
 	gvk        schema.GroupVersionKind
 	namespaced bool
-	empty      client.Object // of the type that is cached
+	empty      client.Object // of the type that is watched
+	goType     reflect.Type  // nil if the scheme has none
 	check      func(client.Object) readiness.Result
 }
 
@@ -25,12 +28,20 @@ func newKind(c client.Client, obj client.Object) (*kind, error) {
 		return nil, err
 	}
 	k := &kind{gvk: gvk, empty: emptyLike(obj, gvk)}
-	if holdsData(gvk) {
+	k.goType = c.Scheme().AllKnownTypes()[gvk]
+	switch {
+	case k.isSecret() && k.goType == reflect.TypeFor[corev1.Secret]():
+		k.empty = emptyLike(&corev1.Secret{}, gvk)
+	case k.isSecret():
+		k.empty = emptyLike(&unstructured.Unstructured{}, gvk)
+	case holdsData(gvk):
 		k.empty = emptyLike(&metav1.PartialObjectMetadata{}, gvk)
 	}
 	k.namespaced, err = c.IsObjectNamespaced(obj)
 	return k, err
 }
+
+func (k *kind) isSecret() bool { return k.gvk.GroupKind() == schema.GroupKind{Kind: "Secret"} }
 
 func (k *kind) newObject(key client.ObjectKey) client.Object {
 	obj := k.empty.DeepCopyObject().(client.Object)

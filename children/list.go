@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
@@ -26,6 +27,14 @@ type item struct {
 	index    int        // in the list
 	handOver [][]string // HandOver, split
 	configs  map[string]config
+	// restarts says that this is a Secret whose data restarts a workload. In a plan,
+	// revision is set if that data would change.
+	restarts bool
+	revision string
+}
+
+func (it *item) handsOver(path ...string) bool {
+	return slices.ContainsFunc(it.handOver, func(p []string) bool { return len(p) <= len(path) && slices.Equal(p, path[:len(p)]) })
 }
 
 // target is where a child is stored.
@@ -36,8 +45,9 @@ type target struct {
 
 // config is a value of RestartOn.
 type config struct {
-	listed *item  // nil if it is no child
-	hash   string // empty if it is listed with Once
+	listed *item // nil if it is no child
+	// The Value is empty if it depends on the stored child.
+	restart
 }
 
 // items are the children of a list, by key.
@@ -94,7 +104,9 @@ func (p *pass) newItem(child Child) (it *item, err error) {
 		}
 	}
 	it = &item{Child: child}
-	it.target, err = p.locate(child.Object)
+	if it.target, err = p.locate(child.Object); err == nil && it.Prune == "" {
+		it.Prune = PrunePolicy(p.marks.Get(child.Object, marks.Prune))
+	}
 	return it, err
 }
 
@@ -113,7 +125,7 @@ func (p *pass) locate(obj client.Object) (target, error) {
 	case k.namespaced && key.Namespace == "":
 		err = fmt.Errorf("%s %s needs a namespace, since its owner has none", k.gvk.Kind, key.Name)
 	case k.namespaced && len(p.namespaces) > 0 && !slices.Contains(p.namespaces, key.Namespace):
-		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces", k.gvk.Kind, key.NamespacedName)
+		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces, whose default is the manager's", k.gvk.Kind, key.NamespacedName)
 	}
 	return target{k, key}, err
 }
@@ -127,17 +139,20 @@ func (p *pass) checkOptions(it *item) error {
 		return errors.New("with Once it never changes, so it cannot have Recreate or RestartOn")
 	case it.KeepPods && !it.Recreate:
 		return errors.New("KeepPods needs Recreate")
-	case it.Prune != "" && it.Prune != PruneAlways && it.Prune != PruneNever:
+	case it.Prune.keeps() && it.Prune != PruneNever:
 		return fmt.Errorf("there is no PrunePolicy %q", it.Prune)
-	}
-	for _, field := range it.HandOver {
-		path := strings.Split(field, ".")
-		if slices.Contains(path, "") || strings.ContainsAny(field, "[]/") || slices.Contains([]string{"apiVersion", "kind", "metadata"}, path[0]) {
-			return fmt.Errorf("HandOver has %q; it takes paths like spec.replicas, outside lists and metadata", field)
-		}
-		it.handOver = append(it.handOver, path)
+	case !marks.CanRefer(p.owner, it.key.Namespace) && prunable(it.key.Kind, it.Prune, false) && !hasFinalizer(p.owner):
+		return errors.New("it cannot refer to its owner, so no garbage collector would delete it; " +
+			"give the owner a finalizer and call Delete in its clean-up, or set PruneNever")
 	}
 	return nil
+}
+
+// hasFinalizer leaves out the garbage collector's own.
+func hasFinalizer(owner client.Object) bool {
+	return slices.ContainsFunc(owner.GetFinalizers(), func(name string) bool {
+		return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents
+	})
 }
 
 func (p *pass) findConfigs(it *item, all items) error {
@@ -177,8 +192,20 @@ func (p *pass) findConfig(workload *item, obj client.Object, all items) (config,
 		obj = c.listed.Object
 	}
 	doc, err := intent.Of(obj, gvk)
-	if err == nil {
-		c.hash, err = intent.DataHash(doc)
+	if err != nil {
+		return c, err
+	}
+	c.Hash, err = intent.DataHash(doc)
+	data, _ := doc.Object["data"].(map[string]any)
+	switch {
+	case gvk.Kind == "Secret" && c.listed != nil:
+		c.listed.restarts = true
+	case gvk.Kind != "Secret" || len(data) == 0:
+		c.Value = c.Hash
+	case obj.GetResourceVersion() == "":
+		err = errors.New("that Secret is not in the list and has no resourceVersion; pass it as you read it from the cluster")
+	default:
+		c.Value, c.Outside = versionOf(obj), true
 	}
 	return c, err
 }
@@ -186,7 +213,7 @@ func (p *pass) findConfig(workload *item, obj client.Object, all items) (config,
 // checkContents builds the document only where it can show a mistake.
 func checkContents(it *item) error {
 	isJob := it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"}
-	if !isJob && len(it.handOver) == 0 && len(it.configs) == 0 {
+	if !isJob && len(it.HandOver) == 0 && len(it.configs) == 0 {
 		return nil
 	}
 	doc, err := intent.Of(it.Object, it.kind.gvk)
@@ -196,15 +223,23 @@ func checkContents(it *item) error {
 	if _, set, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "ttlSecondsAfterFinished"); set && isJob {
 		return errors.New("with ttlSecondsAfterFinished the Job would be deleted and run again; take it off the list instead")
 	}
-	for i, path := range it.handOver {
-		if _, _, err := unstructured.NestedFieldNoCopy(doc.Object, path...); err != nil {
-			return fmt.Errorf("HandOver has %q, which passes through a list or a value", it.HandOver[i])
-		}
+	if len(it.configs) > 0 && intent.PodTemplate(doc.Object) == nil {
+		return errors.New("RestartOn: it has no Pod template")
 	}
-	for annotation := range it.configs {
-		if err := intent.AnnotatePods(doc, annotation, ""); err != nil {
-			return fmt.Errorf("RestartOn: %w", err)
+	for _, field := range it.HandOver {
+		names := strings.Split(field, ".")
+		if names[0] == "" || strings.HasSuffix(field, ".") || strings.ContainsAny(field, "[]") || strings.Contains(names[0], "/") ||
+			slices.Contains([]string{"apiVersion", "kind", "metadata", "status"}, names[0]) {
+			return fmt.Errorf("HandOver has %q; it takes paths like spec.replicas, outside lists, metadata and the status", field)
 		}
+		if names[0] == "stringData" && it.kind.isSecret() { // it is sent as data
+			names[0] = "data"
+		}
+		path, err := intent.Path(strings.Join(names, "."), it.kind.goType, doc.Object)
+		if err != nil {
+			return fmt.Errorf("HandOver has %q: %w", field, err)
+		}
+		it.handOver = append(it.handOver, path)
 	}
 	return nil
 }

@@ -38,7 +38,7 @@ func TestALargeSecretInManyNamespacesIsHeldOnlyOnce(t *testing.T) {
 		}
 		reply := httptest.NewRecorder()
 		reply.Header().Set("Content-Type", "application/json")
-		_, err := reply.WriteString(`{"apiVersion":"meta.k8s.io/v1","kind":"PartialObjectMetadata","metadata":{"uid":"a","resourceVersion":"2"}}`)
+		_, err := reply.WriteString(`{"apiVersion":"v1","kind":"Secret","metadata":{"uid":"a","resourceVersion":"2"}}`)
 		return reply.Result(), err
 	})
 	mgr, err := newManager(cfg)
@@ -51,7 +51,7 @@ func TestALargeSecretInManyNamespacesIsHeldOnlyOnce(t *testing.T) {
 	data := map[string][]byte{"k": make([]byte, size)}
 	var l list
 	for i := range copies {
-		l = append(l, children.Child{Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("n", i), Name: "a"}, Data: data}})
+		l = append(l, children.Child{Object: &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: fmt.Sprint("n", i), Name: "a"}, Data: data}, Prune: children.PruneNever})
 	}
 	before := liveHeap()
 	_, err = e.kids.Apply(t.Context(), &Shop{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a", UID: "a"}}, l)

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
@@ -78,4 +79,13 @@ func custom(kind, name string, spec map[string]any) *unstructured.Unstructured {
 	u.SetGroupVersionKind(testfixture.GroupVersion().WithKind(kind))
 	u.SetName(name)
 	return u
+}
+
+func secret(name, pin string) *corev1.Secret {
+	return &corev1.Secret{ObjectMeta: named(name), Data: map[string][]byte{"pin": []byte(pin)}}
+}
+
+func in[T client.Object](namespace string, obj T) T {
+	obj.SetNamespace(namespace)
+	return obj
 }

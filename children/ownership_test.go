@@ -66,6 +66,7 @@ func TestAnObjectWithOnlyACopyOfOurLabelIsAStranger(t *testing.T) {
 
 func TestChildrenRestoredFromABackupAreAdopted(t *testing.T) {
 	e := newEnv(t, &corev1.ConfigMap{}, &corev1.Secret{})
+	e.addFinalizer()
 	far := configMap("far", "k", "v")
 	far.Namespace = server.Namespace(t)
 	l := func(pairs ...string) list {
@@ -77,7 +78,7 @@ func TestChildrenRestoredFromABackupAreAdopted(t *testing.T) {
 	for _, obj := range backup {
 		e.remove(obj)
 	}
-	e.owner = e.Replace("shop")
+	e.owner = e.Replace("shop", cleanUp)
 	for _, obj := range backup {
 		obj.SetUID("")
 		obj.SetResourceVersion("")
@@ -116,7 +117,7 @@ func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
 	before, address := stored(e, set), stored(e, svc).Spec
 	e.catchUp()
 	l := list{{Object: set}, {Object: svc}, {Object: password("a"), Once: true}, {Object: job("a", "shop:1")}}
-	e.apply(l, updated, updated, updated, updated, pruned)
+	e.apply(l, updated, updated, repaired, updated, pruned)
 	assert.EqualValues(t, 1, stored(e, job("a", "")).Generation)
 	assert.Equal(t, before.Spec, stored(e, set).Spec)
 	assert.Equal(t, before.Generation, stored(e, set).Generation)
@@ -132,6 +133,7 @@ func TestChildrenWrittenWithCreateAreTakenOverUnchanged(t *testing.T) {
 
 func TestACopyThatHasOnlyTheOwnersUIDAsALabelIsTakenOver(t *testing.T) {
 	e := prepare(t, &corev1.ConfigMap{})
+	e.addFinalizer()
 	old := configMap("a", "k", "v", "dropped", "v")
 	old.Namespace, old.Labels = server.Namespace(t), map[string]string{e.opts.Domain + "/owner": string(e.owner.UID)}
 	require.NoError(t, server.Client().Create(t.Context(), old, client.FieldOwner("shop")))
@@ -145,6 +147,7 @@ func TestACopyThatHasOnlyTheOwnersUIDAsALabelIsTakenOver(t *testing.T) {
 
 func TestDeleteRemovesWhatNoReferenceCanThoughTheCacheIsBehind(t *testing.T) {
 	e := newEnv(t, &corev1.ConfigMap{}, custom("Global", "", nil))
+	e.addFinalizer()
 	near, far, global, staying := configMap("a"), configMap("a"), custom("Global", e.Namespace, nil), configMap("staying")
 	far.Namespace = server.Namespace(t)
 	behind := e.kids
@@ -178,7 +181,7 @@ func TestAClusterScopedOwnerControlsChildrenAnywhere(t *testing.T) {
 
 func TestAnOrphaningDeletionKeepsTheChildren(t *testing.T) {
 	e := newEnv(t, &corev1.ConfigMap{})
-	e.Patch("shop", `{"metadata":{"finalizers":["example.com/clean-up"]}}`)
+	e.addFinalizer()
 	c := configMap("a")
 	e.apply(listOf(c))
 	orphaning := e.owner.DeepCopy()

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
@@ -46,7 +48,7 @@ func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
 	if err := a.client.Get(ctx, t.key.NamespacedName, stored); err != nil {
 		return err
 	}
-	if id, _ := a.marks.Owner(stored); !p.owns(id) {
+	if p.relation(t.key, stored) < marks.Likely {
 		return fmt.Errorf("%s: %w", t.result().name(), ErrNameTaken)
 	}
 	reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(stored).Elem())
@@ -56,9 +58,10 @@ func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
 // pass is one call for one owner.
 type pass struct {
 	*Applier
-	owner     client.Object
-	ownerName string // as in the annotation
-	plan      bool
+	owner      client.Object
+	ownerName  string // as in the annotation
+	plan       bool
+	ownerCheck ownerCheck
 }
 
 func (a *Applier) newPass(owner client.Object) (*pass, error) {
@@ -73,11 +76,11 @@ func (a *Applier) newPass(owner client.Object) (*pass, error) {
 	case !a.watches.synced.Load():
 		return nil, errors.New("the watches of the children have not synced; pass the Applier's Source to WatchesRawSource of the controller")
 	}
-	return &pass{Applier: a, owner: owner, ownerName: a.marks.Name(owner)}, nil
+	return &pass{Applier: a, owner: owner, ownerName: a.marks.OwnerName(owner), plan: a.dryRun, ownerCheck: ownerCheck{applier: a, owner: owner}}, nil
 }
 
-func (p *pass) owns(ownerID string) bool {
-	return ownerID == string(p.owner.GetUID()) || ownerID == p.ownerName
+func (p *pass) relation(key store.Key, obj client.Object) marks.Relation {
+	return p.marks.Relation(obj, key.Kind, p.owner)
 }
 
 func (a *Applier) run(ctx context.Context, owner client.Object, list []Child, plan bool) (State, error) {
@@ -85,18 +88,25 @@ func (a *Applier) run(ctx context.Context, owner client.Object, list []Child, pl
 	if err != nil {
 		return nil, err
 	}
-	p.plan = plan
+	p.plan = p.plan || plan
 	all, err := p.check(list)
 	if err != nil {
 		return nil, err
 	}
+	// What must go first, and what is to be kept, waits for no other child.
+	unlisted, mayPrune := p.unlisted(all), p.mayPrune(all)
+	early := maps.Clone(unlisted)
+	maps.DeleteFunc(early, func(_ store.Key, v *store.Version) bool { return p.policy(v) != PruneFirst && !p.policy(v).keeps() })
+	maps.DeleteFunc(unlisted, func(key store.Key, _ *store.Version) bool { return early[key] != nil })
+	first := p.prune(ctx, early, mayPrune)
+
 	state := make(State, len(list))
 	var blocker *item // the first that is not ready
 	complete := true
 	for _, it := range all.inOrder() {
 		var r Result
-		if blocker != nil && blocker.Stage < it.Stage && !plan {
-			r = it.waitingFor(blocker)
+		if blocker != nil && blocker.Stage < it.Stage && !p.plan {
+			r = p.wait(ctx, it, blocker)
 		} else {
 			r = p.apply(ctx, it, state)
 		}
@@ -107,9 +117,18 @@ func (a *Applier) run(ctx context.Context, owner client.Object, list []Child, pl
 		complete = complete && r.settled()
 	}
 	if complete {
-		state = append(state, p.prune(ctx, p.unlisted(all), p.mayPrune)...)
+		state = append(state, p.prune(ctx, unlisted, mayPrune)...)
 	}
-	return p.finish(ctx, state)
+	return p.finish(ctx, append(state, first...))
+}
+
+// wait is for a child that is not applied yet. If it is to be kept, it is so from now on.
+func (p *pass) wait(ctx context.Context, it, other *item) Result {
+	r := request{pass: p, target: it.target, live: p.store.Get(it.key).Version}
+	if err := r.untilCurrent(ctx, func() error { return r.release(ctx, it) }); err != nil {
+		return it.outcome(Failed, nil, err)
+	}
+	return it.waitingFor(other)
 }
 
 // settled says that the child is stored as the list has it or, in a plan, would be.
@@ -128,15 +147,20 @@ func (t target) outcome(action Action, v *store.Version, err error) Result {
 	r := t.result()
 	r.Action = action
 	switch {
+	case errors.Is(err, errStaleOwner):
+		r.Action, r.Message = Waiting, errStaleOwner.Error()
 	case err != nil:
 		r.Action, r.Err, r.Message = Failed, err, err.Error()
 	case v != nil:
-		r.Object, r.Readiness = v.Object, Readiness(v.Readiness)
+		r.Object, r.Readiness = v.Object, Readiness{v.Readiness.Ready, v.Readiness.Stalled, v.Readiness.Message}
 	}
 	return r
 }
 
 func (p *pass) finish(ctx context.Context, state State) (State, error) {
+	if p.ownerCheck.verdict == nil {
+		p.awaited.forget(p.owner.GetUID())
+	}
 	if !p.plan {
 		p.counters.count(state)
 		for _, r := range state {

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children"
 )
@@ -27,15 +28,75 @@ type world struct {
 	strangers map[string]string
 	release   func() // of the events, if they are held
 	history   []string
+	// copies are the objects that others made from the children, as they made them.
+	copies []client.Object
+	// past has earlier versions of the owner, each with the list that it had.
+	past []func() (*Shop, list)
+	// generated has the first value of each Secret with Once.
+	generated map[string]*corev1.Secret
 }
 
 func (w *world) list() (l list) {
 	for _, name := range slices.Sorted(maps.Keys(w.intent)) {
 		c := configMap(name)
-		c.Data = w.intent[name]
+		c.Data = maps.Clone(w.intent[name])
 		l = append(l, children.Child{Object: c})
 	}
-	return append(l, children.Child{Object: password("once"), Once: true})
+	for _, name := range slices.Sorted(maps.Keys(w.generated)) {
+		l = append(l, children.Child{Object: password(name), Once: true})
+	}
+	return l
+}
+
+// newVersion gives the owner a new spec, as each change of its list has.
+func (w *world) newVersion() {
+	old, l := w.owner, w.list()
+	w.past = append(w.past, func() (*Shop, list) { return old, l })
+	w.Patch("shop", fmt.Sprintf(`{"spec":{"size":%d}}`, len(w.past)+1))
+	w.owner = w.Get("shop")
+}
+
+// stalePass is that of a replica whose cache has an earlier owner. It may write
+// that owner's contents, but must delete nothing.
+func (w *world) stalePass() {
+	owner, l := w.past[w.random.IntN(len(w.past))]()
+	w.Counter.Reset()
+	_, _ = w.kids.Apply(w.t.Context(), owner, l)
+	for _, r := range w.requests() {
+		require.NotEqual(w.t, "delete", r.Verb, w.history)
+	}
+}
+
+// copyChild makes a copy with all the metadata, or with all but the owner references.
+func (w *world) copyChild(child client.Object, whole bool) {
+	w.copies = append(w.copies, duplicate(w.env, child, func(obj client.Object) {
+		obj.SetName(fmt.Sprint("copy-", len(w.copies)))
+		if !whole {
+			obj.SetOwnerReferences(nil)
+		}
+	}))
+}
+
+// restoreElsewhere restores the generated values into a new namespace and, after
+// a pass of the first owner, creates their owner there.
+func (w *world) restoreElsewhere() {
+	w.pass()
+	namespace := server.Namespace(w.t)
+	var l list
+	for name := range w.generated {
+		restore(w.env, password(name), namespace)
+		l = append(l, children.Child{Object: password(name), Once: true})
+	}
+	w.release()
+	w.start()
+	w.pass()
+	_, err := w.kids.Apply(w.t.Context(), create(w.env, in(namespace, &Shop{ObjectMeta: named("shop")})), l)
+	require.NoError(w.t, err, w.history)
+	for name, first := range w.generated {
+		restored := stored(w.env, in(namespace, password(name)))
+		require.Equal(w.t, first.Data, restored.Data, w.history)
+		w.copies = append(w.copies, restored)
+	}
 }
 
 func (w *world) pick(options ...string) string { return options[w.random.IntN(len(options))] }
@@ -45,9 +106,24 @@ func (w *world) step() {
 	c := configMap(name)
 	exists := w.exists(c)
 	ours := exists && w.strangers[name] == ""
-	move := w.pick("set", "set", "set", "unset", "unlist", "apply", "apply", "apply", "edit", "erase", "add", "delete", "stranger", "restart", "hold")
+	move := w.pick("set", "set", "set", "unset", "unlist", "apply", "apply", "apply", "edit", "erase", "add", "delete", "stranger", "restart", "hold",
+		"copy", "restore", "stale", "generate")
 	w.history = append(w.history, fmt.Sprint(move, " ", name, ".", key, "=", value))
+	if slices.Contains([]string{"set", "unset", "unlist", "generate"}, move) {
+		w.newVersion()
+	}
 	switch {
+	case move == "generate" && w.generated[name] == nil:
+		w.generated[name] = nil
+		w.pass()
+	case move == "copy" && ours:
+		w.copyChild(c, value == "1")
+	case move == "copy":
+		w.copyChild(password("once"), value == "1")
+	case move == "restore":
+		w.restoreElsewhere()
+	case move == "stale" && len(w.past) > 0:
+		w.stalePass()
 	case move == "set":
 		w.intent[name] = labels.Merge(w.intent[name], labels.Set{key: value})
 	case move == "unset":
@@ -90,6 +166,11 @@ func (w *world) pass() {
 			require.ErrorIs(w.t, r.Err, children.ErrNameTaken, w.history)
 		}
 	}
+	for name, first := range w.generated {
+		if first == nil {
+			w.generated[name] = stored(w.env, password(name))
+		}
+	}
 }
 
 // differences lists where the cluster is not as the model says.
@@ -125,9 +206,9 @@ func TestAfterAnyHistoryTheChildrenMatchTheLastIntent(t *testing.T) {
 			w := &world{
 				env: newEnv(t, &corev1.ConfigMap{}, &corev1.Secret{}), random: rand.New(rand.NewPCG(seed, 13)), release: func() {},
 				intent: map[string]map[string]string{}, theirs: map[types.UID][]string{}, strangers: map[string]string{},
+				generated: map[string]*corev1.Secret{"once": nil},
 			}
 			w.pass()
-			token := stored(w.env, password("once"))
 			for range 3 {
 				for range 30 {
 					w.step()
@@ -148,7 +229,10 @@ func TestAfterAnyHistoryTheChildrenMatchTheLastIntent(t *testing.T) {
 				assert.Empty(t, w.requests(), w.history)
 				assert.Empty(t, w.differences(), w.history)
 			}
-			assert.Equal(t, token, stored(w.env, token))
+			w.requireUntouched(w.copies...)
+			for _, first := range w.generated {
+				assert.Equal(t, first, stored(w.env, first))
+			}
 		})
 	}
 }

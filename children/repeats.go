@@ -29,25 +29,25 @@ type repeatKey struct {
 }
 
 type repeat struct {
-	fingerprint string
-	limiter     *rate.Limiter
+	write   string
+	limiter *rate.Limiter
 }
 
-// delay says how long it is until fingerprint may be written again.
-func (r *repeats) delay(key repeatKey, fingerprint string, now time.Time) time.Duration {
+// delay says how long it is until write may be written again.
+func (r *repeats) delay(key repeatKey, write string, now time.Time) time.Duration {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if last := r.writes[key]; last.fingerprint == fingerprint {
+	if last := r.writes[key]; last.write == write {
 		return time.Duration(max(0, 1-last.limiter.TokensAt(now)) * float64(repeatInterval))
 	}
 	return 0
 }
 
-func (r *repeats) wrote(key repeatKey, fingerprint string, now time.Time) {
+func (r *repeats) wrote(key repeatKey, write string, now time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.writes[key].fingerprint != fingerprint {
-		r.writes[key] = repeat{fingerprint, rate.NewLimiter(rate.Every(repeatInterval), repeatBurst)}
+	if r.writes[key].write != write {
+		r.writes[key] = repeat{write, rate.NewLimiter(rate.Every(repeatInterval), repeatBurst)}
 	}
 	r.writes[key].limiter.AllowN(now, 1)
 }

@@ -9,10 +9,14 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/fields"
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/refusal"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
@@ -59,8 +63,7 @@ func (r *request) send(call func(client.Object) error, goneIf func(error) bool) 
 		} else if err != nil {
 			return nil, err
 		}
-		r.trim(obj)
-		return r.version(r.kind, obj), nil
+		return r.version(r.kind, r.trim(obj)), nil
 	})
 	if err != nil {
 		return err
@@ -81,29 +84,64 @@ func (r *request) refresh(ctx context.Context) error {
 	return nil
 }
 
-func (r *request) patch(ctx context.Context, patchType types.PatchType, body any, opts ...client.PatchOption) error {
-	data, err := json.Marshal(body)
-	if err != nil {
-		return err
-	}
-	err = r.send(func(obj client.Object) error {
-		return r.client.Patch(ctx, obj, client.RawPatch(patchType, data), opts...)
+func (r *request) patch(ctx context.Context, patchType types.PatchType, body []byte, opts ...client.PatchOption) error {
+	err := r.send(func(obj client.Object) error {
+		return r.client.Patch(ctx, obj, client.RawPatch(patchType, body), opts...)
 	}, func(error) bool { return false })
 	r.patched = r.patched || err == nil
 	return r.explain(ctx, err)
 }
 
-// operation is one step of a JSON patch.
-type operation struct {
-	Op    string `json:"op"`
-	Path  string `json:"path"`
-	Value any    `json:"value"`
+func (r *request) applyDoc(ctx context.Context, doc *unstructured.Unstructured) error {
+	body, err := intent.Body(doc)
+	if err != nil {
+		return err
+	}
+	return r.patch(ctx, types.ApplyPatchType, body, client.ForceOwnership)
 }
 
-// pinned returns a JSON patch that sets path in the live version, and in no other.
-func (r *request) pinned(path string, value any) []operation {
-	return []operation{{"replace", "/metadata/resourceVersion", r.live.GetResourceVersion()}, {"add", path, value}}
+// metadata is a merge patch of a child's metadata.
+type metadata struct {
+	ResourceVersion string                   `json:"resourceVersion"`
+	Labels          map[string]string        `json:"labels,omitempty"`
+	Annotations     map[string]*string       `json:"annotations,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
+	ManagedFields   fields.Entries           `json:"managedFields,omitempty"`
 }
+
+// setMetadata patches the live version, and no other.
+func (r *request) setMetadata(ctx context.Context, m metadata) error {
+	m.ResourceVersion = r.live.GetResourceVersion()
+	body, err := json.Marshal(map[string]metadata{"metadata": m})
+	if err != nil {
+		return err
+	}
+	return r.patch(ctx, types.MergePatchType, body)
+}
+
+// setMarks writes the marks, and nothing else.
+func (r *request) setMarks(ctx context.Context, m marks.Marks) error {
+	patch := metadata{Labels: m.Labels, Annotations: map[string]*string{}, OwnerReferences: new(m.Merged(r.live).OwnerReferences)}
+	for key, value := range m.Annotations {
+		patch.Annotations[key] = nil
+		if value != "" {
+			patch.Annotations[key] = &value
+		}
+	}
+	return r.setMetadata(ctx, patch)
+}
+
+// contested reports whether a write has been repeated too often, and if so requeues
+// the owner for when it is due.
+func (r *request) contested(write string) bool {
+	delay := r.repeats.delay(repeatKey{r.key, r.owner.GetUID()}, write, time.Now())
+	if delay > 0 {
+		r.watches.requeue(client.ObjectKeyFromObject(r.owner), delay)
+	}
+	return delay > 0
+}
+
+func entriesOf(v *store.Version) fields.Entries { return v.GetManagedFields() }
 
 // delete deletes the live version, and no other.
 func (r *request) delete(ctx context.Context, propagation metav1.DeletionPropagation) error {

@@ -29,13 +29,14 @@ const (
 	// its deletion takes time, a later call creates the replacement.
 	Recreated Action = "Recreated"
 	// Waiting means that the child was not written, because it waits for another
-	// child or is being deleted.
+	// child or a current copy of its owner, or is being deleted.
 	Waiting Action = "Waiting"
 	// Failed means that [Result.Err] is set.
 	Failed Action = "Failed"
 	// Pruned means that the child has left the list, and was deleted.
 	Pruned Action = "Pruned"
-	// Kept means that the child has left the list, and stays by its [PrunePolicy].
+	// Kept means that the child has left the list, and stays by its [PrunePolicy], or
+	// for as long as old Pods may need it.
 	Kept Action = "Kept"
 )
 

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/maphash"
-	"maps"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -25,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/fields"
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
@@ -53,8 +53,13 @@ func (a *Applier) setUpWatches(mgr cluster.Cluster) (err error) {
 	opts := cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		DefaultLabelSelector: a.selector,
-		DefaultTransform:     func(obj any) (any, error) { a.trim(obj); return obj, nil },
-		NewInformer:          a.newInformer,
+		DefaultTransform: func(item any) (any, error) {
+			if obj, ok := item.(client.Object); ok {
+				return a.trim(obj), nil
+			}
+			return item, nil
+		},
+		NewInformer: a.newInformer,
 	}
 	if len(a.namespaces) > 0 {
 		opts.DefaultNamespaces = map[string]cache.Config{}
@@ -113,7 +118,7 @@ func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, r
 	inner := toolscache.ToListerWatcherWithContext(lw)
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			list, err := inner.ListWithContext(ctx, opts)
+			list, err := a.listPage(ctx, inner, obj, opts)
 			if err == nil {
 				a.store.Listed()
 			}
@@ -121,6 +126,7 @@ func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, r
 		},
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			a.repeats.expire(time.Now()) // a watch is renewed every few minutes
+			a.awaited.expire()
 			w, err := inner.WatchWithContext(ctx, opts)
 			if err == nil && opts.SendInitialEvents != nil && *opts.SendInitialEvents {
 				a.store.Listed()
@@ -147,28 +153,33 @@ func (a *Applier) events(k *kind) toolscache.ResourceEventHandler {
 	}
 }
 
-// trim drops others' annotations where only metadata is cached: kubectl apply
-// stores a whole Secret in one.
-func (a *Applier) trim(obj any) {
-	if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
-		maps.DeleteFunc(partial.Annotations, func(key, _ string) bool { return !strings.HasPrefix(key, a.marks.Domain+"/") })
-	}
-}
-
 func (a *Applier) version(k *kind, obj client.Object) *store.Version {
-	v := &store.Version{Object: obj, Watched: a.selector.Matches(labels.Set(obj.GetLabels())), Readiness: readiness.Of(obj, k.gvk, k.check)}
-	v.OwnerID, v.Owner = a.marks.Owner(obj)
-	var applied string
-	if set := fields.Entries(obj.GetManagedFields()).Applied(a.manager); set != nil {
-		applied = set.GetRawString()
+	v := &store.Version{Object: obj, Watched: a.selector.Matches(labels.Set(obj.GetLabels()))}
+	if secret, ok := obj.(*hashedSecret); ok {
+		v.Object, v.Data = secret.PartialObjectMetadata, secret.data
 	}
-	annotations := obj.GetAnnotations()
-	v.Digest = maphash.Comparable(a.seed, struct {
-		text           [7]string
-		watched, going bool
-	}{[...]string{
-		string(obj.GetUID()), v.OwnerID, applied, obj.GetLabels()[a.marks.OwnerKey()],
-		annotations[a.marks.OwnerKey()], annotations[a.marks.FingerprintKey()], annotations[a.marks.PruneKey()],
-	}, v.Watched, obj.GetDeletionTimestamp() != nil})
+	v.Readiness = readiness.Of(v.Object, k.gvk, k.check)
+	v.OwnerID, v.Owner = a.marks.Candidate(obj, k.gvk.GroupKind())
+
+	// A sum does not depend on the order of a map.
+	add := func(name, value string) { v.Digest += maphash.Comparable(a.seed, [2]string{name, value}) }
+	add("uid", string(obj.GetUID()))
+	add("label", obj.GetLabels()[a.marks.Key(marks.Owner)])
+	add("owner", v.OwnerID)
+	if set := fields.Entries(obj.GetManagedFields()).Applied(a.manager); set != nil {
+		add("applied", set.GetRawString())
+	}
+	for key, value := range obj.GetAnnotations() {
+		if marks.IsMark(key) && strings.HasPrefix(key, a.marks.Domain) {
+			add(key, value)
+		}
+	}
+	for _, ref := range obj.GetOwnerReferences() {
+		add("reference", string(ref.UID))
+	}
+	for _, hash := range v.Data {
+		v.Digest += hash
+	}
+	v.Digest += maphash.Comparable(a.seed, [2]bool{v.Watched, obj.GetDeletionTimestamp() != nil})
 	return v
 }

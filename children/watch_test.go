@@ -48,7 +48,7 @@ func TestACacheThatIsBehindCausesNoSecondWrite(t *testing.T) {
 	e.holdEvents()
 	for _, l := range []list{listOf(configMap("a", "k", "1")), listOf(configMap("a", "k", "2")), nil, listOf(configMap("a", "k", "1"))} {
 		e.apply(l)
-		e.requireRequests(1)
+		require.Len(t, e.requests().For("configmaps"), 1)
 		e.apply(l)
 		e.requireRequests(0)
 	}
@@ -61,7 +61,6 @@ func TestWatchesAreOfMarkedObjectsAndHoldNoSecretData(t *testing.T) {
 		if strings.HasSuffix(r.URL.Path, "/secrets") {
 			watches.Add(1)
 			assert.Equal(t, e.opts.Domain+"/owner", r.URL.Query().Get("labelSelector"))
-			assert.Contains(t, r.Header.Get("Accept"), "as=PartialObjectMetadata")
 		}
 		return next.RoundTrip(r)
 	})
@@ -96,6 +95,7 @@ func TestWatchesCanBeLimitedToNamespaces(t *testing.T) {
 	far, global := configMap("a"), custom("Global", e.Namespace, nil)
 	far.Namespace = server.Namespace(t)
 	e.opts.Namespaces = []string{e.Namespace, far.Namespace}
+	e.addFinalizer()
 	e.start()
 	l := listOf(configMap("a"), far, global)
 	e.apply(l, created, created, created)

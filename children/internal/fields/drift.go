@@ -24,7 +24,10 @@ func (es Entries) Drift(manager string, doc map[string]any, stored func() map[st
 		metadata = maps.Clone(metadata)
 		delete(metadata, "name")
 		delete(metadata, "namespace")
-		doc["metadata"] = metadata
+		maps.DeleteFunc(metadata, func(_ string, v any) bool { m, isMap := v.(map[string]any); return isMap && len(m) == 0 })
+		if doc["metadata"] = metadata; len(metadata) == 0 {
+			delete(doc, "metadata")
+		}
 	}
 	w := walk{stored: stored}
 	for _, e := range es {
@@ -81,7 +84,7 @@ func (w walk) emptied(path fieldpath.Path, want map[string]any) bool {
 	if slices.ContainsFunc(w.others, func(set *fieldpath.Set) bool { return !below(set, path).Empty() }) {
 		return true
 	}
-	have, found := lookUp(w.stored(), path)
+	have, found := lookUp(w.stored(), path).(map[string]any)
 	for name := range want {
 		if _, ok := have[name]; ok {
 			return false
@@ -90,7 +93,8 @@ func (w walk) emptied(path fieldpath.Path, want map[string]any) bool {
 	return found
 }
 
-func lookUp(doc map[string]any, path fieldpath.Path) (map[string]any, bool) {
+// lookUp returns the value at path, or nil.
+func lookUp(doc map[string]any, path fieldpath.Path) any {
 	var v any = doc
 	for _, element := range path {
 		object, _ := v.(map[string]any)
@@ -99,10 +103,11 @@ func lookUp(doc map[string]any, path fieldpath.Path) (map[string]any, bool) {
 			v = object[*element.FieldName]
 		} else if i := slices.IndexFunc(list, func(item any) bool { return matches(element, item) }); i >= 0 {
 			v = list[i]
+		} else {
+			return nil
 		}
 	}
-	object, ok := v.(map[string]any)
-	return object, ok
+	return v
 }
 
 func (w walk) items(path fieldpath.Path, owned *fieldpath.Set, list []any) fieldpath.Path {
@@ -161,6 +166,9 @@ func elementFor(item any, like fieldpath.PathElement) (element fieldpath.PathEle
 
 // matches reports whether item agrees with each part of the key that it sets.
 func matches(element fieldpath.PathElement, item any) bool {
+	if element.Value != nil {
+		return value.Equals(*element.Value, value.NewValueInterface(item))
+	}
 	object, _ := item.(map[string]any)
 	return element.Key != nil && !slices.ContainsFunc(*element.Key, func(field value.Field) bool {
 		v, ok := object[field.Name]

@@ -40,24 +40,48 @@ func TestDriftIsAFieldOfTheDocumentThatWeNoLongerOwn(t *testing.T) {
 	}
 }
 
-func TestAClaimTakesOurOldFieldsAndLeavesThoseOfOthers(t *testing.T) {
-	ours, applier := entry("us", "Apply", `{"f:a":{}}`), entry("helm", "Apply", `{"f:a":{}}`)
-	restore := entry("restore", "Update", `{"f:a":{},"f:b":{}}`)
-	for name, c := range map[string]struct {
-		have, want fields.Entries // nil if it stays as it is
-		exclusive  bool
-	}{
-		"nothing to claim":  {have: fields.Entries{ours, applier, entry("kubectl", "Update", `{"f:b":{}}`)}, exclusive: true},
-		"no entries":        {exclusive: true},
-		"shared, and left":  {have: fields.Entries{ours, restore}},
-		"shared, and taken": {fields.Entries{ours, restore}, fields.Entries{ours, entry("restore", "Update", `{"f:b":{}}`)}, true},
-		"wholly shared":     {fields.Entries{ours, entry("restore", "Update", `{"f:a":{}}`)}, fields.Entries{ours}, true},
-		"a former manager":  {have: fields.Entries{entry("old", "Update", `{"f:a":{}}`)}, want: fields.Entries{ours}},
+func TestOnlyAWriterThatCopiedOurMarksLosesWhatItSharesWithUs(t *testing.T) {
+	const mark = `"f:metadata":{"f:annotations":{"f:ours":{}}}`
+	ours := entry("us", "Apply", `{"f:a":{},`+mark+`}`)
+	for name, c := range map[string]struct{ other, want metav1.ManagedFieldsEntry }{
+		"a restore":       {entry("restore", "Update", `{"f:a":{},"f:b":{},"f:new":{},`+mark+`}`), entry("restore", "Update", `{"f:b":{}}`)},
+		"an earlier user": {entry("kubectl", "Update", `{"f:a":{}}`), entry("kubectl", "Update", `{"f:a":{}}`)},
+		"an applier":      {entry("helm", "Apply", `{"f:a":{},`+mark+`}`), entry("helm", "Apply", `{"f:a":{},`+mark+`}`)},
 	} {
-		got, differ, err := c.have.Claim("us", []string{"us", "old"}, c.exclusive)
-		require.NoError(t, err)
-		if assert.Equal(t, c.want != nil, differ, name) && differ {
-			assert.Equal(t, c.want, got, name)
+		got := fields.Entries{ours, c.other}.Unshare("us", "ours", map[string]any{"new": "v"})
+		assert.True(t, got.Equal(fields.Entries{ours, c.want}), "%s: %v", name, got)
+	}
+}
+
+func TestOnlyTheFieldThatCannotStandBesideOursIsInTheWay(t *testing.T) {
+	const (
+		items = `{"f:spec":{"f:l":{"k:{\"port\":1}":{"f:port":{}},"k:{\"port\":2}":{"f:port":{}},"k:{\"port\":3}":{"f:port":{}}}}}`
+		two   = "Forbidden: may not specify more than 1 type"
+	)
+	parse := func(text string) (doc map[string]any) {
+		require.NoError(t, yaml.Unmarshal([]byte("spec: "+text), &doc))
+		return doc
+	}
+	for _, c := range []struct{ field, message, ours, stored, want string }{
+		{"spec.s.rolling", "Forbidden", `{s: {type: Recreate}}`, `{s: {type: Rolling, rolling: {}, theirs: 1}}`, ".spec.s.rolling"},
+		{"spec.s.rolling", "Forbidden", `{s: {type: Rolling}}`, `{s: {type: Rolling, rolling: {}}}`, ""},
+		{"spec.theirs.field", "Forbidden", `{}`, `{theirs: {field: 1}}`, ""},
+		{"spec.l[1].tcp", two, `{l: [{port: 1, tcp: {}}, {port: 2, http: {}}]}`, `{l: [{port: 1, tcp: {}, a: {}}, {port: 2, tcp: {}, a: 1}]}`, ".spec.l[port=2].tcp"},
+		{"spec.p.tcp", two, `{p: {tcp: {}}}`, `{p: {http: {}, delay: 1}}`, ".spec.p.http"},
+		{"spec.p.tcp", two, `{p: {tcp: {}}}`, `{p: {http: {}, other: {}}}`, ""},
+		{"spec.e.from", "Invalid value: \"\": not when `value` is set", `{e: {from: {}}}`, `{e: {value: a, other: b}}`, ".spec.e.value"},
+		{"spec", "Invalid value: {min, max, a}: min and max cannot be both set", `{min: 1}`, `{max: 1, a: 1}`, ".spec.max"},
+		{"spec.r.requests", "Invalid value: must be below the cpu limit", `{r: {requests: {}}}`, `{r: {limits: {}}}`, ""},
+		{"spec.l[2].name", "Duplicate value", `{l: [{port: 1, name: a}]}`, `{l: [{port: 2, name: a}, {port: 3, name: b}]}`, ".spec.l[port=2]"},
+		{"spec.l[0].name", "Required value", `{l: [{port: 1}]}`, `{l: [{port: 2}]}`, ".spec.l[port=2]"},
+	} {
+		cause := metav1.StatusCause{Field: c.field, Message: c.message, Type: map[string]metav1.CauseType{
+			"Duplicate value": metav1.CauseTypeFieldValueDuplicate, "Required value": metav1.CauseTypeFieldValueRequired,
+		}[c.message]}
+		var got string
+		if found := (fields.Entries{entry("other", "Update", items)}).InTheWay([]metav1.StatusCause{cause}, parse(c.ours), parse(c.stored)); found != nil {
+			got = found.String()
 		}
+		assert.Equal(t, c.want, got, "%s beside %s", c.ours, c.stored)
 	}
 }

@@ -2,13 +2,17 @@
 package intent
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
+	"slices"
+	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -100,6 +104,30 @@ func Hash(doc map[string]any) (string, error) {
 	return hex.EncodeToString(h.Sum(nil)[:16]), err
 }
 
+// Fingerprint is the [Hash] of doc. That of a Secret covers the keys of its data
+// but not the values, since a reader of the hash could test guesses at those.
+func Fingerprint(doc *unstructured.Unstructured) (string, error) {
+	hashed := doc.Object
+	if data, _ := hashed["data"].(map[string]any); doc.GetKind() == "Secret" && doc.GetAPIVersion() == "v1" {
+		hashed = maps.Clone(hashed)
+		hashed["data"] = slices.Sorted(maps.Keys(data))
+	}
+	return Hash(hashed)
+}
+
+// Body returns the body of an apply. The server reads it as YAML, which refuses
+// or changes some characters that JSON need not escape.
+func Body(doc *unstructured.Unstructured) ([]byte, error) {
+	raw, err := json.Marshal(doc.Object)
+	unsafe := func(r rune) bool { return 0x7f <= r && r <= 0x9f || r == 0xfeff || r == 0xfffe || r == 0xffff }
+	var body []byte
+	for i := bytes.IndexFunc(raw, unsafe); i >= 0; i = bytes.IndexFunc(raw, unsafe) {
+		r, size := utf8.DecodeRune(raw[i:])
+		body, raw = fmt.Appendf(append(body, raw[:i]...), `\u%04x`, r), raw[i+size:]
+	}
+	return append(body, raw...), err
+}
+
 // DataHash hashes the data of a ConfigMap or Secret, salted with its name.
 func DataHash(doc *unstructured.Unstructured) (string, error) {
 	data := map[string]any{"name": doc.GetName()}
@@ -111,15 +139,15 @@ func DataHash(doc *unstructured.Unstructured) (string, error) {
 	return Hash(data)
 }
 
-// AnnotatePods sets an annotation in the Pod template of a workload.
-func AnnotatePods(doc *unstructured.Unstructured, key, value string) error {
+// PodTemplate returns the Pod template in the contents of a workload, or nil.
+func PodTemplate(workload map[string]any) map[string]any {
 	for _, path := range [][]string{{"spec", "template"}, {"spec", "jobTemplate", "spec", "template"}} {
-		field, _, _ := unstructured.NestedFieldNoCopy(doc.Object, path...)
+		field, _, _ := unstructured.NestedFieldNoCopy(workload, path...)
 		if template, ok := field.(map[string]any); ok {
-			return unstructured.SetNestedField(template, value, "metadata", "annotations", key)
+			return template
 		}
 	}
-	return errors.New("it has no Pod template")
+	return nil
 }
 
 // Remove deletes a field, and each map that this leaves empty.

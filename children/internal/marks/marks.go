@@ -14,6 +14,34 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
+// Mark is the part of an annotation's key that follows the domain.
+type Mark string
+
+const (
+	// Owner holds the owner's name. As a label, it holds the owner's UID.
+	Owner Mark = "/owner"
+	// Child holds the child's own name, so a copy names another object.
+	Child Mark = "/child"
+	// Fingerprint holds a hash of what was applied, or [Once].
+	Fingerprint Mark = "/fingerprint"
+	// Prune holds the child's prune policy.
+	Prune Mark = "/prune"
+	// Revision holds a random value that changes with a Secret's data.
+	Revision Mark = "/revision"
+	// Secrets holds the last version seen of each Secret that restarts a workload
+	// and is no child.
+	Secrets Mark = "/secrets"
+)
+
+// Once is the fingerprint of a child whose contents are generated.
+const Once = "once"
+
+// IsMark reports whether key may be a mark, of any domain.
+func IsMark(key string) bool {
+	i := strings.IndexByte(key, '/')
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Secrets}, Mark(key[i:]))
+}
+
 // Scheme is how the children of one kind of owner are marked.
 type Scheme struct {
 	Domain string
@@ -21,25 +49,22 @@ type Scheme struct {
 	Labels          map[string]string
 	OwnerKind       schema.GroupVersionKind
 	OwnerNamespaced bool
-	// Managers are the field managers that the operator has used.
+	// Managers are the operator's field manager, and then its former ones.
 	Managers []string
 }
 
-// OwnerKey is the label with the owner's UID, and the annotation with its name.
-func (s Scheme) OwnerKey() string { return s.Domain + "/owner" }
+// Key returns the key of a mark.
+func (s Scheme) Key(m Mark) string { return s.Domain + string(m) }
 
-// FingerprintKey is the annotation with the hash of what was applied.
-func (s Scheme) FingerprintKey() string { return s.Domain + "/fingerprint" }
-
-// PruneKey is the annotation with the child's prune policy.
-func (s Scheme) PruneKey() string { return s.Domain + "/prune" }
+// Get returns the value of a mark on obj.
+func (s Scheme) Get(obj metav1.Object, m Mark) string { return obj.GetAnnotations()[s.Key(m)] }
 
 // Selector matches the children of all owners.
 func (s Scheme) Selector() (labels.Selector, error) {
 	if len(s.Labels) > 0 {
 		return labels.ValidatedSelectorFromSet(s.Labels)
 	}
-	exists, err := labels.NewRequirement(s.OwnerKey(), selection.Exists, nil)
+	exists, err := labels.NewRequirement(s.Key(Owner), selection.Exists, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -51,32 +76,20 @@ func (s Scheme) LabelsFor(owner metav1.Object) map[string]string {
 	if len(s.Labels) > 0 {
 		return s.Labels
 	}
-	return map[string]string{s.OwnerKey(): string(owner.GetUID())}
+	return map[string]string{s.Key(Owner): string(owner.GetUID())}
 }
 
-// Name returns what the owner annotation holds: Kind.group/namespace/name.
-func (s Scheme) Name(owner metav1.Object) string {
-	return s.OwnerKind.GroupKind().String() + "/" + owner.GetNamespace() + "/" + owner.GetName()
+// OwnerName returns what the mark [Owner] holds on a child of owner.
+func (s Scheme) OwnerName(owner metav1.Object) string {
+	return NameOf(s.OwnerKind.GroupKind(), owner).String()
 }
 
-// CanRefer reports whether Kubernetes allows a child in namespace a reference to owner.
-func CanRefer(owner metav1.Object, namespace string) bool {
-	return owner.GetNamespace() == "" || owner.GetNamespace() == namespace
-}
-
-// Marks are what one child must carry.
-type Marks struct {
-	Labels, Annotations map[string]string
-	OwnerUID            types.UID
-	// Reference is nil if the child must have none to its owner.
-	Reference *metav1.OwnerReference
-}
-
-// For returns the marks of a child of owner. An empty prune is left out.
+// For returns the marks of a child of owner that its fingerprint covers. An
+// empty prune is left out.
 func (s Scheme) For(owner metav1.Object, prune string, refer bool) Marks {
-	m := Marks{Labels: s.LabelsFor(owner), Annotations: map[string]string{s.OwnerKey(): s.Name(owner)}, OwnerUID: owner.GetUID()}
+	m := Marks{Labels: s.LabelsFor(owner), Annotations: map[string]string{s.Key(Owner): s.OwnerName(owner)}, OwnerUID: owner.GetUID()}
 	if prune != "" {
-		m.Annotations[s.PruneKey()] = prune
+		m.Annotations[s.Key(Prune)] = prune
 	}
 	if refer {
 		// Blocking would need the right to update the owner's finalizers on some clusters.
@@ -86,45 +99,103 @@ func (s Scheme) For(owner metav1.Object, prune string, refer bool) Marks {
 	return m
 }
 
+// Strip removes the annotations of this domain and the reference to owner. A
+// child that the caller copied from a stored object has them.
+func (s Scheme) Strip(obj, owner metav1.Object) {
+	annotations := obj.GetAnnotations()
+	maps.DeleteFunc(annotations, func(key, _ string) bool { return IsMark(key) && strings.HasPrefix(key, s.Domain+"/") })
+	if len(annotations) == 0 {
+		annotations = nil
+	}
+	obj.SetAnnotations(annotations)
+	obj.SetOwnerReferences(ReferencesWithout(obj, owner.GetUID()))
+}
+
+// Name is how a mark names an object.
+type Name struct {
+	Kind schema.GroupKind
+	types.NamespacedName
+}
+
+// NameOf returns the name of obj, which has that kind.
+func NameOf(kind schema.GroupKind, obj metav1.Object) Name {
+	return Name{kind, types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetName()}}
+}
+
+// ParseName reads what [Name.String] wrote.
+func ParseName(text string) (n Name) {
+	kind, rest, _ := strings.Cut(text, "/")
+	n.Kind = schema.ParseGroupKind(kind)
+	n.Namespace, n.Name, _ = strings.Cut(rest, "/")
+	return n
+}
+
+// String returns Kind.group/namespace/name.
+func (n Name) String() string { return n.Kind.String() + "/" + n.Namespace + "/" + n.Name }
+
+// movedFrom reports whether n differs from old in its namespace alone.
+func (n Name) movedFrom(old Name) bool {
+	return n.Kind == old.Kind && n.Name == old.Name && n.Namespace != old.Namespace
+}
+
+// CanRefer reports whether Kubernetes allows a child in namespace a reference to owner.
+func CanRefer(owner metav1.Object, namespace string) bool {
+	return owner.GetNamespace() == "" || owner.GetNamespace() == namespace
+}
+
+// Refers reports whether obj has an owner reference with that UID.
+func Refers(obj metav1.Object, owner types.UID) bool {
+	return slices.ContainsFunc(obj.GetOwnerReferences(), func(r metav1.OwnerReference) bool { return r.UID == owner })
+}
+
+// ReferencesWithout returns the owner references of obj that have another UID.
+func ReferencesWithout(obj metav1.Object, owner types.UID) (others []metav1.OwnerReference) {
+	for _, ref := range obj.GetOwnerReferences() {
+		if ref.UID != owner {
+			others = append(others, ref)
+		}
+	}
+	return others
+}
+
+// Marks are what one child must carry.
+type Marks struct {
+	// An annotation with an empty value must be absent.
+	Labels, Annotations map[string]string
+	OwnerUID            types.UID
+	// Reference is nil if the child must have none to its owner.
+	Reference *metav1.OwnerReference
+}
+
 // Merged returns the labels, annotations and owner references of obj with m added.
 func (m Marks) Merged(obj metav1.Object) metav1.ObjectMeta {
-	refs := slices.DeleteFunc(slices.Clone(obj.GetOwnerReferences()), func(r metav1.OwnerReference) bool { return r.UID == m.OwnerUID })
+	refs := ReferencesWithout(obj, m.OwnerUID)
 	if m.Reference != nil {
 		refs = append(refs, *m.Reference)
 	}
-	return metav1.ObjectMeta{Labels: labels.Merge(obj.GetLabels(), m.Labels), Annotations: labels.Merge(obj.GetAnnotations(), m.Annotations), OwnerReferences: refs}
+	annotations := labels.Merge(obj.GetAnnotations(), m.Annotations)
+	for key, value := range m.Annotations {
+		if value == "" {
+			delete(annotations, key)
+		}
+	}
+	return metav1.ObjectMeta{Labels: labels.Merge(obj.GetLabels(), m.Labels), Annotations: annotations, OwnerReferences: refs}
 }
 
-// On reports whether obj has the labels and annotations of m.
+// On reports whether obj has all of m.
 func (m Marks) On(obj metav1.Object) bool {
-	merged := m.Merged(obj)
-	return maps.Equal(merged.Labels, obj.GetLabels()) && maps.Equal(merged.Annotations, obj.GetAnnotations())
-}
-
-// Owner says whose child obj is. The id is a UID, or a name as [Scheme.Name]
-// gives it, or empty. The key is empty unless it names an object of our kind.
-//
-// A controller reference decides. Without one the annotation does, which
-// survives a restore from a backup. The label alone counts only on an object
-// that we wrote, since Kubernetes copies labels, as from a Service to its Endpoints.
-func (s Scheme) Owner(obj metav1.Object) (id string, key types.NamespacedName) {
-	if ref := metav1.GetControllerOfNoCopy(obj); ref != nil {
-		if schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind() == s.OwnerKind.GroupKind() {
-			key.Name = ref.Name
-			if s.OwnerNamespaced {
-				key.Namespace = obj.GetNamespace()
+	within := func(want, have map[string]string) bool {
+		for key, value := range want {
+			if have[key] != value {
+				return false
 			}
 		}
-		return string(ref.UID), key
+		return true
 	}
-	if name := obj.GetAnnotations()[s.OwnerKey()]; name != "" {
-		if rest, ok := strings.CutPrefix(name, s.OwnerKind.GroupKind().String()+"/"); ok {
-			key.Namespace, key.Name, _ = strings.Cut(rest, "/")
-		}
-		return name, key
+	referenced := !Refers(obj, m.OwnerUID)
+	if m.Reference != nil {
+		controller := metav1.GetControllerOfNoCopy(obj)
+		referenced = controller != nil && controller.UID == m.OwnerUID
 	}
-	if slices.ContainsFunc(obj.GetManagedFields(), func(e metav1.ManagedFieldsEntry) bool { return slices.Contains(s.Managers, e.Manager) }) {
-		id = obj.GetLabels()[s.OwnerKey()]
-	}
-	return id, key
+	return referenced && within(m.Labels, obj.GetLabels()) && within(m.Annotations, obj.GetAnnotations())
 }

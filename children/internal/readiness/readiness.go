@@ -17,6 +17,8 @@ import (
 type Result struct {
 	Ready, Stalled bool
 	Message        string
+	// OldPods says that Pods of an earlier template may still run.
+	OldPods bool
 }
 
 // Of judges obj, with check if there is one. A status that describes an earlier
@@ -36,6 +38,13 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 	if u.GetKind() == "" { // a typed object, of which content is a copy
 		u.SetGroupVersionKind(kind)
 	}
+	r := judge(obj, u, check)
+	r.OldPods = oldPods(u, r.Ready)
+	return r
+}
+
+func judge(obj client.Object, u *unstructured.Unstructured, check func(client.Object) Result) Result {
+	kind := u.GroupVersionKind()
 	if behind(u) {
 		return Result{Message: fmt.Sprintf("its controller has yet to see generation %d", u.GetGeneration())}
 	}
@@ -56,6 +65,24 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 		return Result{Message: computed.Message}
 	}
 	return Result{Ready: true}
+}
+
+func oldPods(u *unstructured.Unstructured, ready bool) bool {
+	field := func(path ...string) any {
+		v, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
+		return v
+	}
+	switch u.GroupVersionKind().GroupKind() {
+	case schema.GroupKind{Group: "batch", Kind: "Job"}: // its template cannot change
+		return false
+	case schema.GroupKind{Group: "batch", Kind: "CronJob"}:
+		return field("status", "active") != nil
+	case schema.GroupKind{Group: "apps", Kind: "StatefulSet"}: // a partition is ready with old Pods
+		updated, _ := field("status", "updatedReplicas").(int64)
+		all, _ := field("status", "replicas").(int64)
+		return !ready || updated < all
+	}
+	return !ready && field("spec", "template", "spec", "containers") != nil
 }
 
 // withPartition spells out the partition 0. The server leaves it out if the strategy

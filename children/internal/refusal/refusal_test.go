@@ -1,15 +1,12 @@
 package refusal_test
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	"sigs.k8s.io/yaml"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/refusal"
 )
@@ -33,22 +30,5 @@ func TestARefusalIsReadWithoutItsValues(t *testing.T) {
 		assert.EqualError(t, refusal.Redacted(err), "spec: "+c.text)
 		assert.True(t, apierrors.IsInvalid(refusal.Redacted(err)))
 		assert.Equal(t, c.immutable, refusal.Immutable(err) != nil, c.text)
-	}
-}
-
-func TestAClashIsResolvedAtTheParentOfItsField(t *testing.T) {
-	parse := func(text string) (doc map[string]any) {
-		require.NoError(t, yaml.Unmarshal([]byte("spec: "+text), &doc))
-		return doc
-	}
-	for _, c := range []struct{ path, stored, want, resolved string }{
-		{"spec.strategy.rollingUpdate", `{strategy: {rollingUpdate: {}}, theirs: 1}`, `{strategy: {type: Recreate}}`, `{strategy: {type: Recreate}, theirs: 1}`},
-		{"spec.theirs.field", `{theirs: {field: 1}}`, `{}`, `{theirs: {field: 1}}`},
-		{"spec.ports.name", `{ports: [{name: a, port: 2}, {name: theirs}, {port: 3}]}`, `{ports: [{name: a, port: 1}]}`, `{ports: [{name: a, port: 1}, {name: theirs}]}`},
-		{"spec.containers.probe", `{containers: [{name: a, probe: {}, env: 1}, {name: b, probe: {}}]}`, `{containers: [{name: a}]}`, `{containers: [{name: a, env: 1}, {name: b, probe: {}}]}`},
-	} {
-		stored := parse(c.stored)
-		refusal.Resolve(stored, parse(c.want), strings.Split(c.path, "."))
-		assert.Equal(t, parse(c.resolved), stored, c.path)
 	}
 }

@@ -32,6 +32,17 @@ type Version struct {
 	// Digest changes with anything that may call for a write.
 	Digest    uint64
 	Readiness readiness.Result
+	// Data has a hash of each value of a Secret, which means nothing outside this process.
+	Data map[string]uint64
+}
+
+// Checked says that a child was found to match what the list asked for.
+type Checked struct {
+	UID types.UID
+	// Input is a hash of the list's child, and Digest that of the stored one.
+	Input, Digest uint64
+	// Restarts ties each value of RestartOn to the data that it stands for.
+	Restarts map[string]string
 }
 
 // Known is what the store knows of a child.
@@ -41,7 +52,7 @@ type Known struct {
 	// Unsure says that the watch may never correct Version. Only a read can.
 	Unsure bool
 	// Checked is the last value given to [Store.Check].
-	Checked uint64
+	Checked Checked
 }
 
 type entry struct {
@@ -50,7 +61,7 @@ type entry struct {
 	reply   *Version  // newer than any event
 	deleted types.UID // gone or going, though the watch has yet to say so
 	unsure  bool
-	checked uint64
+	checked Checked
 	// requests counts those under way. Their events may come before their replies.
 	requests int
 }
@@ -104,9 +115,9 @@ func (s *Store) Owned(ids ...string) map[Key]*Version {
 	return found
 }
 
-// Check remembers a hash of an intent and of a version that was found to match it.
-func (s *Store) Check(key Key, hash uint64) {
-	s.edit(key, func(e *entry) { e.checked = hash })
+// Check remembers c for as long as the child is known.
+func (s *Store) Check(key Key, c Checked) {
+	s.edit(key, func(e *entry) { e.checked = c })
 }
 
 // Event is what a watch says about a child.

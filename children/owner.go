@@ -1,0 +1,136 @@
+package children
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
+)
+
+var (
+	errOwnerDeleted = errors.New("its owner has been deleted")
+	errStaleOwner   = errors.New("it is not deleted yet, since its owner has changed after it was read")
+)
+
+// staleDelay is how long a cache gets to catch up, if the change requeues nobody.
+const staleDelay = time.Second
+
+// ownerCheck asks the server about the owner of one call, at most once for each question.
+type ownerCheck struct {
+	applier *Applier
+	owner   client.Object
+
+	alive   bool
+	stored  *metav1.PartialObjectMetadata // as read for a deletion
+	verdict error
+}
+
+// requireAlive guards a write that would outlast a deleted owner: an adoption
+// that undoes its orphaning, or a child that its clean-up has missed.
+func (c *ownerCheck) requireAlive(ctx context.Context) error {
+	if c.alive {
+		return nil
+	}
+	stored, err := readMetadata(ctx, c.applier.client, c.applier.marks.OwnerKind, client.ObjectKeyFromObject(c.owner))
+	if err != nil {
+		return err
+	}
+	if c.alive = stored.UID == c.owner.GetUID() && stored.DeletionTimestamp == nil; !c.alive {
+		return errOwnerDeleted
+	}
+	return nil
+}
+
+// requireCurrent guards a deletion: a later version of the owner may want the child.
+func (c *ownerCheck) requireCurrent(ctx context.Context) error {
+	if c.stored != nil || c.verdict != nil {
+		return c.verdict
+	}
+	key := client.ObjectKeyFromObject(c.owner)
+	c.stored, c.verdict = readMetadata(ctx, c.applier.client, c.applier.marks.OwnerKind, key)
+	if c.verdict == nil && !c.applier.awaited.current(c.owner, c.stored) {
+		c.verdict = errStaleOwner
+		if c.stored.UID != "" {
+			c.applier.watches.requeue(key, staleDelay)
+		}
+	}
+	return c.verdict
+}
+
+// requireGone guards the adoption of an object that is marked as the child of other.
+func (c *ownerCheck) requireGone(ctx context.Context, other marks.Name) error {
+	mapping, err := c.applier.client.RESTMapper().RESTMapping(other.Kind)
+	if meta.IsNoMatchError(err) || other.Name == "" {
+		return nil
+	}
+	stored := &metav1.PartialObjectMetadata{}
+	if err == nil {
+		stored, err = readMetadata(ctx, c.applier.client, mapping.GroupVersionKind, other.NamespacedName)
+	}
+	if err == nil && stored.UID != "" {
+		err = errors.New("it still exists")
+	}
+	if err != nil {
+		return fmt.Errorf("%w; it is marked as a child of %s: %w", ErrNameTaken, other, err)
+	}
+	return nil
+}
+
+// readMetadata returns an object without a UID if there is none of that name.
+func readMetadata(ctx context.Context, c client.Client, kind schema.GroupVersionKind, key client.ObjectKey) (*metav1.PartialObjectMetadata, error) {
+	stored := &metav1.PartialObjectMetadata{}
+	stored.SetGroupVersionKind(kind)
+	if err := c.Get(ctx, key, stored); err != nil && !apierror.Gone(err) {
+		return nil, fmt.Errorf("read the owner: %w", apierror.Refused(err))
+	}
+	return stored, nil
+}
+
+// awaited has, for each owner that was too old for a deletion, the version that
+// the server had then. That one is new enough. Otherwise nothing would ever be
+// pruned of an owner that others write all the time.
+type awaited struct {
+	mu       sync.Mutex
+	versions map[types.UID]string
+}
+
+// current reports whether owner, which the caller gave, may speak for stored.
+func (a *awaited) current(owner, stored metav1.Object) bool {
+	if owner.GetUID() != stored.GetUID() {
+		return false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	order, err := resourceversion.CompareResourceVersion(owner.GetResourceVersion(), a.versions[owner.GetUID()])
+	caughtUp := err == nil && order >= 0 && owner.GetGeneration() == stored.GetGeneration() && stored.GetDeletionTimestamp() == nil
+	if caughtUp || owner.GetResourceVersion() == stored.GetResourceVersion() || owner.GetDeletionTimestamp() != nil {
+		return true
+	}
+	a.versions[owner.GetUID()] = stored.GetResourceVersion()
+	return false
+}
+
+// forget is for an owner that waits for no deletion.
+func (a *awaited) forget(owner types.UID) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	delete(a.versions, owner)
+}
+
+// expire frees the records of owners that went while they waited.
+func (a *awaited) expire() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	clear(a.versions)
+}
