@@ -38,9 +38,9 @@ func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) 
 // those of a namespaced owner that are cluster-scoped or in other namespaces.
 //
 // It lists each kind on the server, since the cache may be behind, and does not
-// wait for the children's own finalizers. It honours each [PrunePolicy]. If the
-// owner was deleted with the orphan policy, it leaves the children that the
-// garbage collector would.
+// wait for the children's own finalizers. It honours each [PrunePolicy], but a
+// generated value goes with its owner. If the owner was deleted with the orphan
+// policy, it leaves the children that the garbage collector would.
 func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 	p, err := a.newPass(owner)
 	if err != nil {
@@ -53,12 +53,10 @@ func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 		}
 	}
 	state, err := p.finish(ctx, p.prune(ctx, found, func(key store.Key, v *store.Version) bool {
-		if !marks.CanRefer(owner, key.Namespace) {
-			return prunable(key.Kind, p.policy(v), false)
-		}
 		// The finalizer goes once the garbage collector has removed the references.
-		orphaned := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents) || !metav1.IsControlledBy(v, owner)
-		return !orphaned && prunable(key.Kind, p.policy(v), p.generated(v))
+		orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
+		orphaned := marks.CanRefer(owner, key.Namespace) && (orphaning || !metav1.IsControlledBy(v, owner))
+		return !orphaned && prunable(key.Kind, p.policy(v), false)
 	}))
 	if slices.ContainsFunc(state, func(r Result) bool { return r.Action == Waiting }) {
 		err = errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))

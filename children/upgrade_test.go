@@ -110,7 +110,7 @@ func TestTheChildrenOfTheLastReleaseGetTheirMarkInOneWriteThatChangesNothingElse
 	e.start()
 	require.Len(t, e.apply(l), len(l)+2)
 	assert.Len(t, e.requests().Writes(), len(l))
-	state := e.until(l, children.State.Ready)
+	state := e.until(l, func(s children.State) bool { return s[len(s)-1].Action == pruned })
 	assert.Equal(t, []children.Action{kept, pruned}, actions(state[len(l):]), "the password, and the ConfigMap")
 	e.requireUntouched(copied)
 	for _, old := range before {
