@@ -130,7 +130,8 @@ func (c clash) member(path fieldpath.Path, named string, want, have map[string]a
 }
 
 // inList follows names into the items that both sides have. It also finds an item
-// of another writer that has the name of one that we add, or like it has none.
+// of another writer that has the name of one that we add, or lacks the name
+// that it needs beside ours.
 func (c clash) inList(path fieldpath.Path, names []string, ours, stored []any) (found []fieldpath.Path) {
 	var theirs []fieldpath.PathElement
 	added := slices.Clone(ours)
@@ -146,7 +147,8 @@ func (c clash) inList(path fieldpath.Path, names []string, ours, stored []any) (
 			added = slices.Delete(added, mine, mine+1)
 		}
 	}
-	if len(names) != 1 || c.cause.Type != metav1.CauseTypeFieldValueDuplicate && c.cause.Type != metav1.CauseTypeFieldValueRequired {
+	duplicate, missing := c.cause.Type == metav1.CauseTypeFieldValueDuplicate, c.cause.Type == metav1.CauseTypeFieldValueRequired
+	if len(names) != 1 {
 		return found
 	}
 	field := func(item any) any {
@@ -155,7 +157,7 @@ func (c clash) inList(path fieldpath.Path, names []string, ours, stored []any) (
 	}
 	for _, element := range theirs {
 		value := field(stored[slices.IndexFunc(stored, func(item any) bool { return matches(element, item) })])
-		if slices.ContainsFunc(added, func(item any) bool { return reflect.DeepEqual(field(item), value) }) {
+		if slices.ContainsFunc(added, func(item any) bool { return missing && value == nil || duplicate && reflect.DeepEqual(field(item), value) }) {
 			found = append(found, extend(path, element))
 		}
 	}

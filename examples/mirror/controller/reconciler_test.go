@@ -25,7 +25,7 @@ func TestALifeCostsThreeWritesAndCachesNoSecretData(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)
 	cfg, counter := testenv.Count(intercept(c.server.Config(), func(req *http.Request) int {
-		if strings.HasSuffix(req.URL.Path, "/secrets") && req.URL.Query().Has("watch") {
+		if strings.HasSuffix(req.URL.Path, "/secrets") && req.URL.Query().Has("watch") && !req.URL.Query().Has("labelSelector") { // not our copies
 			assert.Contains(t, req.Header.Get("Accept"), "as=PartialObjectMetadata")
 		}
 		return 0
