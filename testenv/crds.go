@@ -74,7 +74,9 @@ func (s *Server) redirectConversions(set *crdinstall.Set) (*crdinstall.Set, erro
 
 // installCRDs returns once objects of each CRD can be created and watched without delay.
 func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
-	installer, err := crdinstall.New(s.config, crdinstall.Options{})
+	// Under its own field manager, the operator's installer would take a redirected
+	// conversion webhook for its own, and remove it.
+	installer, err := crdinstall.New(s.config, crdinstall.Options{FieldManager: "testenv"})
 	if err != nil {
 		return err
 	}
