@@ -1,82 +1,37 @@
 package children
 
 import (
-	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"hash/maphash"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
+	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
-	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
-
-// Options configures an [Applier].
-type Options struct {
-	// Domain is the prefix of the label and annotations on each child, such as
-	// your API group. It is required, and must not change between releases. Two
-	// appliers for one kind of owner need different domains.
-	Domain string
-	// Kinds has an empty object of each kind that a child may have. It is
-	// required. Keep a kind here for as long as children of it may exist, or they
-	// are not pruned. Only the metadata is cached of Secrets, of ConfigMaps, and
-	// of a kind that is given as a PartialObjectMetadata. Such a child is ready
-	// once it exists.
-	Kinds []client.Object
-	// Readiness replaces the check of a kind, for which the default is kstatus. A
-	// check gets what [Result.Object] holds, so only the metadata of a Secret or
-	// ConfigMap, and must not modify it. It is not asked about a status that
-	// describes an earlier generation.
-	Readiness map[client.Object]func(client.Object) Readiness
-	// Namespaces limits the watches, and so the children, to these namespaces. The
-	// default is the DefaultNamespaces of the manager's cache. An empty name, which is
-	// metav1.NamespaceAll, stands for all.
-	Namespaces []string
-
-	// FieldManager names the writer in managedFields. The default is Domain.
-	FieldManager string
-	// FormerFieldManagers are the names under which earlier releases wrote the
-	// children with Create and Update. Their fields, and those written in that way
-	// under FieldManager, are taken over once, by the first apply of each child. By
-	// default there are none.
-	FormerFieldManagers []string
-	// MatchLabels mark the children and select them for the watches, in place of
-	// the label that holds the owner's UID. Give those that an earlier release put on
-	// all children, so that they are found. They must not change between releases,
-	// or older children are not pruned. [Applier.Delete] must then list the children
-	// of all owners.
-	MatchLabels map[string]string
-
-	// Registerer receives the metrics. The default is controller-runtime's registry.
-	Registerer prometheus.Registerer
-}
 
 // Applier manages the children of one kind of owner. It is safe for concurrent
 // use with different owners.
 type Applier struct {
-	client     client.Client // it has no cache
-	kinds      []*kind
-	namespaces []string
-	manager    string
-	marks      marks.Scheme
-	selector   labels.Selector
-	seed       maphash.Seed
-	dryRun     bool // that of the manager's client
+	client  client.Client // it has no cache
+	kinds   kinds
+	manager string
+	marks   marks.Scheme
+	seed    maphash.Seed
+	dryRun  bool // that of the manager's client
 
+	versions versions
 	store    *store.Store
 	watches  *watches
 	repeats  repeats
@@ -88,7 +43,10 @@ type Applier struct {
 // object. Mgr is usually a manager. Its server must already serve all the kinds.
 // Pass [Applier.Source] to the owner's controller.
 func New(mgr cluster.Cluster, owner client.Object, opts Options) (*Applier, error) {
-	a := &Applier{seed: maphash.MakeSeed(), repeats: repeats{writes: map[repeatKey]repeat{}}, awaited: awaited{versions: map[types.UID]string{}}}
+	a := &Applier{
+		manager: opts.fieldManager(), seed: maphash.MakeSeed(),
+		repeats: repeats{writes: map[repeatKey]repeat{}}, awaited: awaited{versions: map[types.UID]string{}},
+	}
 	if err := a.setUp(mgr, owner, opts); err != nil {
 		return nil, fmt.Errorf("children of %T: %w", owner, err)
 	}
@@ -96,24 +54,11 @@ func New(mgr cluster.Cluster, owner client.Object, opts Options) (*Applier, erro
 }
 
 func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) (err error) {
-	a.manager, a.namespaces = cmp.Or(opts.FieldManager, opts.Domain), slices.Clone(opts.Namespaces)
-	switch {
-	case mgr == nil:
+	if mgr == nil {
 		return errors.New("the manager is nil")
-	case len(validation.IsDNS1123Subdomain(opts.Domain)) > 0:
-		return fmt.Errorf("Options.Domain is %q; it must be a DNS name, such as your API group", opts.Domain)
-	case len(opts.Kinds) == 0:
-		return errors.New("Options.Kinds is empty")
-	case len(opts.Namespaces) > 1 && slices.Contains(opts.Namespaces, metav1.NamespaceAll):
-		return errors.New("Options.Namespaces has an empty name, which stands for all, beside others")
-	case len(opts.Namespaces) == 0:
-		a.namespaces = defaultNamespaces(mgr.GetCache())
 	}
-	if slices.Contains(a.namespaces, metav1.NamespaceAll) {
-		a.namespaces = nil
-	}
-	if problems := metavalidation.ValidateFieldManager(a.manager, field.NewPath("Options.FieldManager")); len(problems) > 0 {
-		return problems[0]
+	if err := opts.validate(); err != nil {
+		return err
 	}
 	// The manager's own client may start an informer for each kind that it writes.
 	a.client, err = client.New(mgr.GetConfig(), client.Options{
@@ -131,64 +76,137 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 		Domain: opts.Domain, Labels: maps.Clone(opts.MatchLabels), OwnerKind: ownerKind.gvk, OwnerNamespaced: ownerKind.namespaced,
 		Managers: append([]string{a.manager}, opts.FormerFieldManagers...),
 	}
-	if a.selector, err = a.marks.Selector(); err != nil {
+	a.versions = versions{marks: a.marks, manager: a.manager, seed: a.seed}
+	if a.versions.selector, err = a.marks.Selector(); err != nil {
 		return fmt.Errorf("Options.MatchLabels: %w", err)
 	}
-	if err := a.setUpKinds(opts); err != nil {
+	if a.kinds, err = newKinds(a.client, opts, opts.namespaces(mgr)); err != nil {
 		return err
 	}
 	if a.counters, err = newCounters(opts.Registerer, strings.ToLower(ownerKind.gvk.Kind)); err != nil {
 		return err
 	}
-	return a.setUpWatches(mgr)
+	a.store = store.New(func(owner types.NamespacedName) { a.watches.requeue(owner, 0) })
+	a.watches, err = newWatches(mgr, a.kinds, a.versions, a.store, func() {
+		a.repeats.expire(time.Now())
+		a.awaited.expire()
+	})
+	return err
 }
 
-func (a *Applier) setUpKinds(opts Options) error {
-	for i, obj := range opts.Kinds {
-		k, err := newKind(a.client, obj)
-		if err != nil {
-			return fmt.Errorf("Options.Kinds[%d]: %w", i, err)
-		}
-		if a.findKind(k.gvk.GroupKind()) != nil {
-			return fmt.Errorf("Options.Kinds has %s twice", k.gvk.GroupKind())
-		}
-		a.kinds = append(a.kinds, k)
-	}
-	for obj, check := range opts.Readiness {
-		k, err := a.kindOf(obj)
-		if err != nil {
-			return fmt.Errorf("Options.Readiness: %w", err)
-		}
-		if k.check != nil {
-			return fmt.Errorf("Options.Readiness has %s twice", k.gvk.GroupKind())
-		}
-		if check != nil {
-			k.check = func(obj client.Object) readiness.Result {
-				r := check(obj)
-				return readiness.Result{Ready: r.Ready, Stalled: r.Stalled, Message: r.Message}
-			}
-		}
-	}
-	return nil
-}
+// Source returns the watches of the children. Pass it to WatchesRawSource of the
+// owner's controller, in place of Owns. It requeues an owner when a child is
+// edited or deleted, or its readiness changes, but not for the Applier's own
+// writes. The other methods work once that controller has started.
+func (a *Applier) Source() source.SyncingSource { return a.watches }
 
-func (a *Applier) findKind(gk schema.GroupKind) *kind {
-	for _, k := range a.kinds {
-		if k.gvk.GroupKind() == gk {
-			return k
-		}
-	}
-	return nil
-}
-
-func (a *Applier) kindOf(obj client.Object) (*kind, error) {
-	gvk, err := gvkOf(a.client, obj)
+// Apply makes the children of owner match list, which must be complete.
+//
+// The state is nil if the call was refused before any write, as for a mistake in
+// the list, which is [ErrInvalid]. Otherwise it has a result for each child, and
+// the error joins those of the children that failed. A failure does not stop the
+// rest of its stage. Children that have left the list are deleted only if none
+// failed or is waiting.
+func (a *Applier) Apply(ctx context.Context, owner client.Object, list []Child) (State, error) {
+	p, err := a.newPass(owner)
 	if err != nil {
 		return nil, err
 	}
-	k := a.findKind(gvk.GroupKind())
-	if k == nil || k.gvk != gvk {
-		return nil, fmt.Errorf("%s of %s is not in Options.Kinds", gvk.Kind, gvk.GroupVersion())
+	return p.run(ctx, list)
+}
+
+// Plan says what Apply would do, as if each stage were ready, and writes nothing.
+// It reads each child that seems to be missing, and tries each change in a dry
+// run to find immutable fields.
+func (a *Applier) Plan(ctx context.Context, owner client.Object, list []Child) (State, error) {
+	p, err := a.newPass(owner)
+	if err != nil {
+		return nil, err
 	}
-	return k, nil
+	p.plan = true
+	return p.run(ctx, list)
+}
+
+// Read gets the child that obj names from the server, in one request. It is the
+// way to learn what a Secret or ConfigMap with [Child.Once] holds. The error is
+// [ErrNameTaken] if the object is not owner's, and obj is then left as it was.
+func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
+	p, err := a.newPass(owner)
+	if err != nil {
+		return err
+	}
+	t, err := a.kinds.locate(obj, owner)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	stored := emptyLike(obj, t.kind.gvk)
+	if err := a.client.Get(ctx, t.key.NamespacedName, stored); err != nil {
+		return err
+	}
+	if p.own.relation(t.key, stored) < marks.Likely {
+		return fmt.Errorf("%s: %w", t.result().name(), ErrNameTaken)
+	}
+	reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(stored).Elem())
+	return nil
+}
+
+// Prune deletes the children of owner that are not in keep, and applies nothing.
+// Only the kinds, namespaces and names in keep count. Use it when a child must go
+// although the others cannot be built or applied at present.
+func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) (State, error) {
+	p, err := a.newPass(owner)
+	if err != nil {
+		return nil, err
+	}
+	all, err := listCheck{a.kinds, a.marks, owner}.locateAll(keep)
+	if err != nil {
+		return nil, err
+	}
+	return p.finish(ctx, p.prune(ctx, p.unlisted(all), p.mayPrune(all)))
+}
+
+// Delete deletes the children of owner. Call it before you remove the owner's
+// finalizer if there are children that the garbage collector does not know of:
+// those of a namespaced owner that are cluster-scoped or in other namespaces.
+//
+// It lists each kind on the server, since the cache may be behind, and does not
+// wait for the children's own finalizers. It honours each [PrunePolicy], but a
+// generated value goes with its owner. If the owner was deleted with the orphan
+// policy, it leaves the children that the garbage collector would.
+func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
+	p, err := a.newPass(owner)
+	if err != nil {
+		return err
+	}
+	found := p.unlisted(nil)
+	for _, k := range a.kinds.all {
+		if err := p.list(ctx, k, found); err != nil {
+			return fmt.Errorf("list the children of kind %s: %w", k.gvk.Kind, err)
+		}
+	}
+	state, err := p.finish(ctx, p.prune(ctx, found, func(key store.Key, v *store.Version) bool {
+		// The finalizer goes once the garbage collector has removed the references.
+		orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
+		orphaned := marks.CanRefer(owner, key.Namespace) && (orphaning || !metav1.IsControlledBy(v, owner))
+		return !orphaned && prunable(key.Kind, p.own.policy(v), false)
+	}))
+	if slices.ContainsFunc(state, func(r Result) bool { return r.Action == Waiting }) {
+		err = errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))
+	}
+	return err
+}
+
+func (a *Applier) newPass(owner client.Object) (*pass, error) {
+	gvk, err := gvkOf(a.client, owner)
+	switch {
+	case err != nil:
+		return nil, fmt.Errorf("the owner: %w", err)
+	case gvk.GroupKind() != a.marks.OwnerKind.GroupKind():
+		return nil, fmt.Errorf("the owner is a %s, but this Applier is for %s", gvk.GroupKind(), a.marks.OwnerKind.GroupKind())
+	case owner.GetUID() == "":
+		return nil, errors.New("the owner has no UID; pass the object that you read from the cluster")
+	case !a.watches.synced.Load():
+		return nil, errors.New("the watches of the children have not synced; pass the Applier's Source to WatchesRawSource of the controller")
+	}
+	return &pass{applier: a, own: &ownership{applier: a, owner: owner}, plan: a.dryRun}, nil
 }

@@ -1,16 +1,21 @@
 package children
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
 // kind is one of Options.Kinds.
@@ -48,6 +53,108 @@ func (k *kind) newObject(key client.ObjectKey) client.Object {
 	obj.SetNamespace(key.Namespace)
 	obj.SetName(key.Name)
 	return obj
+}
+
+// kinds says what a child may be, and where.
+type kinds struct {
+	client     client.Client
+	all        []*kind
+	namespaces []string // nil for all
+}
+
+func newKinds(c client.Client, opts Options, namespaces []string) (kinds, error) {
+	ks := kinds{client: c, namespaces: namespaces}
+	for i, obj := range opts.Kinds {
+		k, err := newKind(c, obj)
+		if err != nil {
+			return ks, fmt.Errorf("Options.Kinds[%d]: %w", i, err)
+		}
+		if ks.find(k.gvk.GroupKind()) != nil {
+			return ks, fmt.Errorf("Options.Kinds has %s twice", k.gvk.GroupKind())
+		}
+		ks.all = append(ks.all, k)
+	}
+	for obj, check := range opts.Readiness {
+		k, err := ks.of(obj)
+		if err != nil {
+			return ks, fmt.Errorf("Options.Readiness: %w", err)
+		}
+		if k.check != nil {
+			return ks, fmt.Errorf("Options.Readiness has %s twice", k.gvk.GroupKind())
+		}
+		if check != nil {
+			k.check = func(obj client.Object) readiness.Result {
+				r := check(obj)
+				return readiness.Result{Ready: r.Ready, Stalled: r.Stalled, Message: r.Message}
+			}
+		}
+	}
+	return ks, nil
+}
+
+func (ks kinds) find(gk schema.GroupKind) *kind {
+	for _, k := range ks.all {
+		if k.gvk.GroupKind() == gk {
+			return k
+		}
+	}
+	return nil
+}
+
+func (ks kinds) of(obj client.Object) (*kind, error) {
+	gvk, err := gvkOf(ks.client, obj)
+	if err != nil {
+		return nil, err
+	}
+	k := ks.find(gvk.GroupKind())
+	if k == nil || k.gvk != gvk {
+		return nil, fmt.Errorf("%s of %s is not in Options.Kinds", gvk.Kind, gvk.GroupVersion())
+	}
+	return k, nil
+}
+
+// locate says where obj is stored as a child of owner.
+func (ks kinds) locate(obj, owner client.Object) (target, error) {
+	k, err := ks.of(obj)
+	if err != nil {
+		return target{}, err
+	}
+	key := store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKey{Name: obj.GetName()}}
+	if k.namespaced {
+		key.Namespace = cmp.Or(obj.GetNamespace(), owner.GetNamespace())
+	}
+	switch {
+	case key.Name == "" || len(content.IsPathSegmentName(key.Name)) > 0:
+		err = fmt.Errorf("a %s needs a valid name, and has %q", k.gvk.Kind, key.Name)
+	case k.namespaced && key.Namespace == "":
+		err = fmt.Errorf("%s %s needs a namespace, since its owner has none", k.gvk.Kind, key.Name)
+	case k.namespaced && len(ks.namespaces) > 0 && !slices.Contains(ks.namespaces, key.Namespace):
+		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces, whose default is the manager's", k.gvk.Kind, key.NamespacedName)
+	}
+	return target{k, key}, err
+}
+
+// target is where a child is stored.
+type target struct {
+	kind *kind
+	key  store.Key
+}
+
+func (t target) result() Result { return Result{Kind: t.key.Kind, Key: t.key.NamespacedName} }
+
+// outcome is the result of an action that left the version v.
+func (t target) outcome(action Action, v *store.Version, err error) Result {
+	r := t.result()
+	r.Action = action
+	switch {
+	case errors.Is(err, errStaleOwner):
+		r.Action, r.Message = Waiting, errStaleOwner.Error()
+	case err != nil:
+		r.Action, r.Err, r.Message = Failed, err, err.Error()
+	case v != nil:
+		r.Object, r.Readiness = v.Object, Readiness{v.Readiness.Ready, v.Readiness.Stalled, v.Readiness.Message}
+	}
+	return r
 }
 
 func holdsData(gvk schema.GroupVersionKind) bool {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -37,10 +36,10 @@ func (it *item) handsOver(path ...string) bool {
 	return slices.ContainsFunc(it.handOver, func(p []string) bool { return len(p) <= len(path) && slices.Equal(p, path[:len(p)]) })
 }
 
-// target is where a child is stored.
-type target struct {
-	kind *kind
-	key  store.Key
+func (it *item) waitingFor(other *item) Result {
+	r := it.result()
+	r.Action, r.Message = Waiting, "waiting for "+other.result().name()
+	return r
 }
 
 // config is a value of RestartOn.
@@ -65,24 +64,30 @@ func (is items) inOrder() []*item {
 	return sorted
 }
 
-// check finds the mistakes in a list, before anything is written.
-func (p *pass) check(list []Child) (items, error) {
-	all, err := p.locateAll(list)
+// listCheck finds the mistakes in an owner's list, before anything is written.
+type listCheck struct {
+	kinds kinds
+	marks marks.Scheme
+	owner client.Object
+}
+
+func (l listCheck) check(list []Child) (items, error) {
+	all, err := l.locateAll(list)
 	if err != nil {
 		return nil, err
 	}
 	for _, it := range all {
-		if err := cmp.Or(p.checkOptions(it), p.findConfigs(it, all), checkContents(it)); err != nil {
+		if err := cmp.Or(l.checkOptions(it), l.findConfigs(it, all), checkContents(it)); err != nil {
 			return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, it.result().name(), err)
 		}
 	}
 	return all, nil
 }
 
-func (p *pass) locateAll(list []Child) (items, error) {
+func (l listCheck) locateAll(list []Child) (items, error) {
 	all := make(items, len(list))
 	for i, child := range list {
-		it, err := p.newItem(child)
+		it, err := l.newItem(child)
 		if err != nil {
 			return nil, fmt.Errorf("%w at index %d: %w", ErrInvalid, i, err)
 		}
@@ -94,7 +99,7 @@ func (p *pass) locateAll(list []Child) (items, error) {
 	return all, nil
 }
 
-func (p *pass) newItem(child Child) (it *item, err error) {
+func (l listCheck) newItem(child Child) (it *item, err error) {
 	if (child.Object == nil) == (child.ApplyConfiguration == nil) {
 		return nil, errors.New("set either Object or ApplyConfiguration")
 	}
@@ -104,36 +109,16 @@ func (p *pass) newItem(child Child) (it *item, err error) {
 		}
 	}
 	it = &item{Child: child}
-	if it.target, err = p.locate(child.Object); err == nil && it.Prune == "" {
-		it.Prune = PrunePolicy(p.marks.Get(child.Object, marks.Prune))
+	if it.target, err = l.kinds.locate(child.Object, l.owner); err == nil && it.Prune == "" {
+		it.Prune = PrunePolicy(l.marks.Get(child.Object, marks.Prune))
 	}
 	return it, err
 }
 
-func (p *pass) locate(obj client.Object) (target, error) {
-	k, err := p.kindOf(obj)
-	if err != nil {
-		return target{}, err
-	}
-	key := store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKey{Name: obj.GetName()}}
-	if k.namespaced {
-		key.Namespace = cmp.Or(obj.GetNamespace(), p.owner.GetNamespace())
-	}
-	switch {
-	case key.Name == "" || len(content.IsPathSegmentName(key.Name)) > 0:
-		err = fmt.Errorf("a %s needs a valid name, and has %q", k.gvk.Kind, key.Name)
-	case k.namespaced && key.Namespace == "":
-		err = fmt.Errorf("%s %s needs a namespace, since its owner has none", k.gvk.Kind, key.Name)
-	case k.namespaced && len(p.namespaces) > 0 && !slices.Contains(p.namespaces, key.Namespace):
-		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces, whose default is the manager's", k.gvk.Kind, key.NamespacedName)
-	}
-	return target{k, key}, err
-}
-
-func (p *pass) checkOptions(it *item) error {
+func (l listCheck) checkOptions(it *item) error {
 	controller := metav1.GetControllerOfNoCopy(it.Object)
 	switch {
-	case controller != nil && controller.UID != p.owner.GetUID():
+	case controller != nil && controller.UID != l.owner.GetUID():
 		return errors.New("it names another controller")
 	case it.Once && (it.Recreate || len(it.RestartOn) > 0):
 		return errors.New("with Once it never changes, so it cannot have Recreate or RestartOn")
@@ -141,26 +126,19 @@ func (p *pass) checkOptions(it *item) error {
 		return errors.New("KeepPods needs Recreate")
 	case it.Prune.keeps() && it.Prune != PruneNever:
 		return fmt.Errorf("there is no PrunePolicy %q", it.Prune)
-	case !marks.CanRefer(p.owner, it.key.Namespace) && prunable(it.key.Kind, it.Prune, false) && !hasFinalizer(p.owner):
+	case !marks.CanRefer(l.owner, it.key.Namespace) && prunable(it.key.Kind, it.Prune, false) && !hasFinalizer(l.owner):
 		return errors.New("it cannot refer to its owner, so no garbage collector would delete it; " +
 			"give the owner a finalizer and call Delete in its clean-up, or set PruneNever")
 	}
 	return nil
 }
 
-// hasFinalizer leaves out the garbage collector's own.
-func hasFinalizer(owner client.Object) bool {
-	return slices.ContainsFunc(owner.GetFinalizers(), func(name string) bool {
-		return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents
-	})
-}
-
-func (p *pass) findConfigs(it *item, all items) error {
+func (l listCheck) findConfigs(it *item, all items) error {
 	if len(it.RestartOn) > 0 {
 		it.configs = map[string]config{}
 	}
 	for annotation, obj := range it.RestartOn {
-		c, err := p.findConfig(it, obj, all)
+		c, err := l.findConfig(it, obj, all)
 		if err == nil && len(validation.IsQualifiedName(annotation)) > 0 {
 			err = errors.New("that is no valid name for an annotation")
 		}
@@ -172,8 +150,8 @@ func (p *pass) findConfigs(it *item, all items) error {
 	return nil
 }
 
-func (p *pass) findConfig(workload *item, obj client.Object, all items) (config, error) {
-	gvk, err := gvkOf(p.client, obj)
+func (l listCheck) findConfig(workload *item, obj client.Object, all items) (config, error) {
+	gvk, err := gvkOf(l.kinds.client, obj)
 	if err != nil {
 		return config{}, err
 	}
@@ -210,6 +188,13 @@ func (p *pass) findConfig(workload *item, obj client.Object, all items) (config,
 	return c, err
 }
 
+// hasFinalizer leaves out the garbage collector's own.
+func hasFinalizer(owner client.Object) bool {
+	return slices.ContainsFunc(owner.GetFinalizers(), func(name string) bool {
+		return name != metav1.FinalizerOrphanDependents && name != metav1.FinalizerDeleteDependents
+	})
+}
+
 // checkContents builds the document only where it can show a mistake.
 func checkContents(it *item) error {
 	isJob := it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"}
@@ -243,5 +228,3 @@ func checkContents(it *item) error {
 	}
 	return nil
 }
-
-func (t target) result() Result { return Result{Kind: t.key.Kind, Key: t.key.NamespacedName} }

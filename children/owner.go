@@ -9,12 +9,16 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/fields"
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
@@ -26,8 +30,9 @@ var (
 // staleDelay is how long a cache gets to catch up, if the change requeues nobody.
 const staleDelay = time.Second
 
-// ownerCheck asks the server about the owner of one call, at most once for each question.
-type ownerCheck struct {
+// ownership says, for one call, what an object is to the owner. It asks the server
+// about the owner at most once for each question.
+type ownership struct {
 	applier *Applier
 	owner   client.Object
 
@@ -36,47 +41,80 @@ type ownerCheck struct {
 	verdict error
 }
 
+func (o *ownership) relation(key store.Key, obj client.Object) marks.Relation {
+	return o.applier.marks.Relation(obj, key.Kind, o.owner)
+}
+
+func (o *ownership) policy(v *store.Version) PrunePolicy {
+	return PrunePolicy(o.applier.marks.Get(v, marks.Prune))
+}
+
+// keptByHand reports whether somebody else has set a policy that keeps the child.
+func (o *ownership) keptByHand(v *store.Version) bool {
+	return o.policy(v).keeps() && !o.wroteMark(v, marks.Prune)
+}
+
+func (o *ownership) wroteMark(v *store.Version, m marks.Mark) bool {
+	return o.applier.marks.Get(v, m) != "" && fields.Entries(v.GetManagedFields()).Owns(o.applier.manager, "metadata", "annotations", o.applier.marks.Key(m))
+}
+
+// generated reports whether the child was applied with Once. The release 6ccb1d5
+// gave such a child the fingerprint of its marks alone.
+func (o *ownership) generated(v *store.Version) bool {
+	fingerprint := o.applier.marks.Get(v, marks.Fingerprint)
+	if fingerprint == marks.Once {
+		return true
+	}
+	m := o.applier.marks.For(o.owner, "", false)
+	m.Reference = metav1.GetControllerOfNoCopy(v)
+	if m.Reference == nil && marks.CanRefer(o.owner, v.GetNamespace()) {
+		m = o.applier.marks.For(o.owner, "", true)
+	}
+	ofMarks, _ := intent.Hash(marked(&unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{}}}, m).Object)
+	return fingerprint == ofMarks
+}
+
 // requireAlive guards a write that would outlast a deleted owner: an adoption
 // that undoes its orphaning, or a child that its clean-up has missed.
-func (c *ownerCheck) requireAlive(ctx context.Context) error {
-	if c.alive {
+func (o *ownership) requireAlive(ctx context.Context) error {
+	if o.alive {
 		return nil
 	}
-	stored, err := readMetadata(ctx, c.applier.client, c.applier.marks.OwnerKind, client.ObjectKeyFromObject(c.owner))
+	stored, err := readMetadata(ctx, o.applier.client, o.applier.marks.OwnerKind, client.ObjectKeyFromObject(o.owner))
 	if err != nil {
 		return err
 	}
-	if c.alive = stored.UID == c.owner.GetUID() && stored.DeletionTimestamp == nil; !c.alive {
+	if o.alive = stored.UID == o.owner.GetUID() && stored.DeletionTimestamp == nil; !o.alive {
 		return errOwnerDeleted
 	}
 	return nil
 }
 
 // requireCurrent guards a deletion: a later version of the owner may want the child.
-func (c *ownerCheck) requireCurrent(ctx context.Context) error {
-	if c.stored != nil || c.verdict != nil {
-		return c.verdict
+func (o *ownership) requireCurrent(ctx context.Context) error {
+	if o.stored != nil || o.verdict != nil {
+		return o.verdict
 	}
-	key := client.ObjectKeyFromObject(c.owner)
-	c.stored, c.verdict = readMetadata(ctx, c.applier.client, c.applier.marks.OwnerKind, key)
-	if c.verdict == nil && !c.applier.awaited.current(c.owner, c.stored) {
-		c.verdict = errStaleOwner
-		if c.stored.UID != "" {
-			c.applier.watches.requeue(key, staleDelay)
+	key := client.ObjectKeyFromObject(o.owner)
+	o.stored, o.verdict = readMetadata(ctx, o.applier.client, o.applier.marks.OwnerKind, key)
+	if o.verdict == nil && !o.applier.awaited.current(o.owner, o.stored) {
+		o.verdict = errStaleOwner
+		if o.stored.UID != "" {
+			o.applier.watches.requeue(key, staleDelay)
 		}
 	}
-	return c.verdict
+	return o.verdict
 }
 
 // requireGone guards the adoption of an object that is marked as the child of other.
-func (c *ownerCheck) requireGone(ctx context.Context, other marks.Name) error {
-	mapping, err := c.applier.client.RESTMapper().RESTMapping(other.Kind)
+func (o *ownership) requireGone(ctx context.Context, other marks.Name) error {
+	mapping, err := o.applier.client.RESTMapper().RESTMapping(other.Kind)
 	if meta.IsNoMatchError(err) || other.Name == "" {
 		return nil
 	}
 	stored := &metav1.PartialObjectMetadata{}
 	if err == nil {
-		stored, err = readMetadata(ctx, c.applier.client, mapping.GroupVersionKind, other.NamespacedName)
+		stored, err = readMetadata(ctx, o.applier.client, mapping.GroupVersionKind, other.NamespacedName)
 	}
 	if err == nil && stored.UID != "" {
 		err = errors.New("it still exists")

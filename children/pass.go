@@ -1,12 +1,12 @@
 package children
 
 import (
+	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"maps"
-	"reflect"
+	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
@@ -14,89 +14,24 @@ import (
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
-// Apply makes the children of owner match list, which must be complete.
-//
-// The state is nil if the call was refused before any write, as for a mistake in
-// the list, which is [ErrInvalid]. Otherwise it has a result for each child, and
-// the error joins those of the children that failed. A failure does not stop the
-// rest of its stage. Children that have left the list are deleted only if none
-// failed or is waiting.
-func (a *Applier) Apply(ctx context.Context, owner client.Object, list []Child) (State, error) {
-	return a.run(ctx, owner, list, false)
-}
-
-// Plan says what Apply would do, as if each stage were ready, and writes nothing.
-// It reads each child that seems to be missing, and tries each change in a dry
-// run to find immutable fields.
-func (a *Applier) Plan(ctx context.Context, owner client.Object, list []Child) (State, error) {
-	return a.run(ctx, owner, list, true)
-}
-
-// Read gets the child that obj names from the server, in one request. It is the
-// way to learn what a Secret or ConfigMap with [Child.Once] holds. The error is
-// [ErrNameTaken] if the object is not owner's, and obj is then left as it was.
-func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
-	p, err := a.newPass(owner)
-	if err != nil {
-		return err
-	}
-	t, err := p.locate(obj)
-	if err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
-	}
-	stored := emptyLike(obj, t.kind.gvk)
-	if err := a.client.Get(ctx, t.key.NamespacedName, stored); err != nil {
-		return err
-	}
-	if p.relation(t.key, stored) < marks.Likely {
-		return fmt.Errorf("%s: %w", t.result().name(), ErrNameTaken)
-	}
-	reflect.ValueOf(obj).Elem().Set(reflect.ValueOf(stored).Elem())
-	return nil
-}
-
 // pass is one call for one owner.
 type pass struct {
-	*Applier
-	owner      client.Object
-	ownerName  string // as in the annotation
-	plan       bool
-	ownerCheck ownerCheck
+	applier *Applier
+	own     *ownership
+	plan    bool
 }
 
-func (a *Applier) newPass(owner client.Object) (*pass, error) {
-	gvk, err := gvkOf(a.client, owner)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("the owner: %w", err)
-	case gvk.GroupKind() != a.marks.OwnerKind.GroupKind():
-		return nil, fmt.Errorf("the owner is a %s, but this Applier is for %s", gvk.GroupKind(), a.marks.OwnerKind.GroupKind())
-	case owner.GetUID() == "":
-		return nil, errors.New("the owner has no UID; pass the object that you read from the cluster")
-	case !a.watches.synced.Load():
-		return nil, errors.New("the watches of the children have not synced; pass the Applier's Source to WatchesRawSource of the controller")
-	}
-	return &pass{Applier: a, owner: owner, ownerName: a.marks.OwnerName(owner), plan: a.dryRun, ownerCheck: ownerCheck{applier: a, owner: owner}}, nil
-}
-
-func (p *pass) relation(key store.Key, obj client.Object) marks.Relation {
-	return p.marks.Relation(obj, key.Kind, p.owner)
-}
-
-func (a *Applier) run(ctx context.Context, owner client.Object, list []Child, plan bool) (State, error) {
-	p, err := a.newPass(owner)
-	if err != nil {
-		return nil, err
-	}
-	p.plan = p.plan || plan
-	all, err := p.check(list)
+func (p *pass) run(ctx context.Context, list []Child) (State, error) {
+	all, err := listCheck{p.applier.kinds, p.applier.marks, p.own.owner}.check(list)
 	if err != nil {
 		return nil, err
 	}
 	// What must go first, and what is to be kept, waits for no other child.
 	unlisted, mayPrune := p.unlisted(all), p.mayPrune(all)
 	early := maps.Clone(unlisted)
-	maps.DeleteFunc(early, func(_ store.Key, v *store.Version) bool { return p.policy(v) != PruneFirst && !p.policy(v).keeps() })
+	maps.DeleteFunc(early, func(_ store.Key, v *store.Version) bool {
+		return p.own.policy(v) != PruneFirst && !p.own.policy(v).keeps()
+	})
 	maps.DeleteFunc(unlisted, func(key store.Key, _ *store.Version) bool { return early[key] != nil })
 	first := p.prune(ctx, early, mayPrune)
 
@@ -122,47 +57,112 @@ func (a *Applier) run(ctx context.Context, owner client.Object, list []Child, pl
 	return p.finish(ctx, append(state, first...))
 }
 
+// apply handles one child. Earlier has the results of those before it.
+func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
+	a := &application{child: p.request(it.target, nil), item: it, restarts: map[string]restart{}}
+	for annotation, c := range it.configs {
+		if c.listed != nil {
+			config := earlier[c.listed.index]
+			if !config.settled() { // new Pods would start with the old configuration, and keep it
+				return p.wait(ctx, it, c.listed)
+			}
+			if c.Value == "" && config.Object != nil {
+				c.Value = cmp.Or(c.listed.revision, p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
+			}
+		}
+		a.restarts[annotation] = c.restart
+	}
+	action, err := a.run(ctx)
+	r := it.outcome(action, a.child.live, err)
+	if p.plan && err == nil && action != Unchanged && action != Waiting {
+		r.Readiness = Readiness{Message: "it has yet to be applied"}
+	}
+	return r
+}
+
 // wait is for a child that is not applied yet. If it is to be kept, it is so from now on.
 func (p *pass) wait(ctx context.Context, it, other *item) Result {
-	r := request{pass: p, target: it.target, live: p.store.Get(it.key).Version}
+	r := p.request(it.target, p.applier.store.Get(it.key).Version)
 	if err := r.untilCurrent(ctx, func() error { return r.release(ctx, it) }); err != nil {
 		return it.outcome(Failed, nil, err)
 	}
 	return it.waitingFor(other)
 }
 
-// settled says that the child is stored as the list has it or, in a plan, would be.
-func (r Result) settled() bool {
-	return r.Action != Failed && r.Action != Waiting && (r.Object == nil || r.Object.GetDeletionTimestamp() == nil)
-}
-
-func (it *item) waitingFor(other *item) Result {
-	r := it.result()
-	r.Action, r.Message = Waiting, "waiting for "+other.result().name()
-	return r
-}
-
-// outcome is the result of an action that left the version v.
-func (t target) outcome(action Action, v *store.Version, err error) Result {
-	r := t.result()
-	r.Action = action
-	switch {
-	case errors.Is(err, errStaleOwner):
-		r.Action, r.Message = Waiting, errStaleOwner.Error()
-	case err != nil:
-		r.Action, r.Err, r.Message = Failed, err, err.Error()
-	case v != nil:
-		r.Object, r.Readiness = v.Object, Readiness{v.Readiness.Ready, v.Readiness.Stalled, v.Readiness.Message}
+// list adds to found the stored objects of one kind that have the owner's labels.
+func (p *pass) list(ctx context.Context, k *kind, found map[store.Key]*store.Version) error {
+	namespaces := p.applier.kinds.namespaces
+	if len(namespaces) == 0 || !k.namespaced {
+		namespaces = []string{metav1.NamespaceAll}
 	}
-	return r
+	for _, namespace := range namespaces {
+		list := &metav1.PartialObjectMetadataList{}
+		list.SetGroupVersionKind(k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List"))
+		if err := p.applier.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels(p.applier.marks.LabelsFor(p.own.owner))); err != nil {
+			return err
+		}
+		for i := range list.Items {
+			found[store.Key(marks.NameOf(k.gvk.GroupKind(), &list.Items[i]))] = &store.Version{Object: &list.Items[i]}
+		}
+	}
+	return nil
+}
+
+// unlisted returns the objects that are not listed and may be the owner's children.
+func (p *pass) unlisted(listed items) map[store.Key]*store.Version {
+	found := p.applier.store.Owned(string(p.own.owner.GetUID()), p.applier.marks.OwnerName(p.own.owner))
+	maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return listed[key] != nil })
+	return found
+}
+
+// mayPrune returns the rule for the children that have left the list.
+func (p *pass) mayPrune(listed items) func(store.Key, *store.Version) bool {
+	var rolling map[string]bool // the namespaces in which old Pods may run
+	return func(key store.Key, v *store.Version) bool {
+		if !prunable(key.Kind, p.own.policy(v), p.own.generated(v)) {
+			return false
+		}
+		if !neededByPods(key.Kind) || p.own.policy(v) == PruneFirst {
+			return true
+		}
+		if rolling == nil {
+			rolling = map[string]bool{}
+			for key := range listed {
+				if workload := p.applier.store.Get(key).Version; workload != nil && workload.Readiness.OldPods {
+					rolling[key.Namespace] = true
+				}
+			}
+		}
+		return !rolling[key.Namespace]
+	}
+}
+
+// prune deletes those of found that are the owner's and may go, the last of Options.Kinds first.
+func (p *pass) prune(ctx context.Context, found map[store.Key]*store.Version, may func(store.Key, *store.Version) bool) State {
+	rank := func(key store.Key) int { return slices.Index(p.applier.kinds.all, p.applier.kinds.find(key.Kind)) }
+	state := State{}
+	for _, key := range slices.SortedFunc(maps.Keys(found), func(a, b store.Key) int {
+		return cmp.Or(cmp.Compare(rank(b), rank(a)), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	}) {
+		r := p.request(target{p.applier.kinds.find(key.Kind), key}, found[key])
+		var action Action
+		err := r.untilCurrent(ctx, func() (err error) {
+			action, err = r.prune(ctx, may)
+			return err
+		})
+		if action != "" || err != nil {
+			state = append(state, r.outcome(action, nil, err))
+		}
+	}
+	return state
 }
 
 func (p *pass) finish(ctx context.Context, state State) (State, error) {
-	if p.ownerCheck.verdict == nil {
-		p.awaited.forget(p.owner.GetUID())
+	if p.own.verdict == nil {
+		p.applier.awaited.forget(p.own.owner.GetUID())
 	}
 	if !p.plan {
-		p.counters.count(state)
+		p.applier.counters.count(state)
 		for _, r := range state {
 			if r.Action != Unchanged {
 				log.FromContext(ctx).V(1).Info("Reconciled a child", "child", r.name(), "action", r.Action)
@@ -170,4 +170,8 @@ func (p *pass) finish(ctx context.Context, state State) (State, error) {
 		}
 	}
 	return state, state.err()
+}
+
+func (p *pass) request(t target, live *store.Version) *request {
+	return &request{target: t, applier: p.applier, own: p.own, plan: p.plan, live: live}
 }

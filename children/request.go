@@ -23,16 +23,6 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
-// request sends the requests for one child, and keeps the store and live current.
-type request struct {
-	*pass
-	target
-	// live is the version that the next write is pinned to, or nil if there is none.
-	live *store.Version
-	// patched says that a patch has succeeded.
-	patched bool
-}
-
 // staleError means that a write was planned from an old version. The current one
 // has been read.
 type staleError struct{ error }
@@ -42,6 +32,27 @@ func (e staleError) Unwrap() error { return e.error }
 func isStale(err error) bool {
 	_, stale := errors.AsType[staleError](err)
 	return stale
+}
+
+// metadata is a merge patch of a child's metadata.
+type metadata struct {
+	ResourceVersion string                   `json:"resourceVersion"`
+	Labels          map[string]string        `json:"labels,omitempty"`
+	Annotations     map[string]*string       `json:"annotations,omitempty"`
+	OwnerReferences *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
+	ManagedFields   fields.Entries           `json:"managedFields,omitempty"`
+}
+
+// request sends the requests for one child, and keeps the store and live current.
+type request struct {
+	target
+	applier *Applier
+	own     *ownership
+	plan    bool
+	// live is the version that the next write is pinned to, or nil if there is none.
+	live *store.Version
+	// patched says that a patch has succeeded.
+	patched bool
 }
 
 // untilCurrent repeats step while it loses races.
@@ -55,7 +66,7 @@ func (*request) untilCurrent(ctx context.Context, step func() error) error {
 // send runs a request that decodes the child into its argument.
 func (r *request) send(call func(client.Object) error, goneIf func(error) bool) (err error) {
 	var gone error
-	v, err := r.store.Request(r.key, func() (*store.Version, error) {
+	v, err := r.applier.store.Request(r.key, func() (*store.Version, error) {
 		obj := r.kind.newObject(r.key.NamespacedName)
 		if err := call(obj); goneIf(err) {
 			gone = err
@@ -63,7 +74,7 @@ func (r *request) send(call func(client.Object) error, goneIf func(error) bool) 
 		} else if err != nil {
 			return nil, err
 		}
-		return r.version(r.kind, r.trim(obj)), nil
+		return r.applier.versions.of(r.kind, r.applier.versions.trim(obj)), nil
 	})
 	if err != nil {
 		return err
@@ -73,7 +84,7 @@ func (r *request) send(call func(client.Object) error, goneIf func(error) bool) 
 }
 
 func (r *request) read(ctx context.Context) error {
-	return r.send(func(obj client.Object) error { return r.client.Get(ctx, r.key.NamespacedName, obj) }, apierror.Gone)
+	return r.send(func(obj client.Object) error { return r.applier.client.Get(ctx, r.key.NamespacedName, obj) }, apierror.Gone)
 }
 
 // refresh is read, for which a missing child is no error.
@@ -84,9 +95,23 @@ func (r *request) refresh(ctx context.Context) error {
 	return nil
 }
 
+// contents returns the whole child, which takes a read if only its metadata is
+// cached. If that gets a later version, the write that follows loses its race.
+func (r *request) contents(ctx context.Context) (map[string]any, error) {
+	if _, partial := r.live.Object.(*metav1.PartialObjectMetadata); !partial {
+		return intent.Contents(r.live.Object)
+	}
+	stored := &unstructured.Unstructured{}
+	stored.SetGroupVersionKind(r.kind.gvk)
+	err := r.applier.client.Get(ctx, r.key.NamespacedName, stored)
+	return stored.Object, apierror.Refused(err)
+}
+
+func (r *request) entries() fields.Entries { return r.live.GetManagedFields() }
+
 func (r *request) patch(ctx context.Context, patchType types.PatchType, body []byte, opts ...client.PatchOption) error {
 	err := r.send(func(obj client.Object) error {
-		return r.client.Patch(ctx, obj, client.RawPatch(patchType, body), opts...)
+		return r.applier.client.Patch(ctx, obj, client.RawPatch(patchType, body), opts...)
 	}, func(error) bool { return false })
 	r.patched = r.patched || err == nil
 	return r.explain(ctx, err)
@@ -98,15 +123,6 @@ func (r *request) applyDoc(ctx context.Context, doc *unstructured.Unstructured) 
 		return err
 	}
 	return r.patch(ctx, types.ApplyPatchType, body, client.ForceOwnership)
-}
-
-// metadata is a merge patch of a child's metadata.
-type metadata struct {
-	ResourceVersion string                   `json:"resourceVersion"`
-	Labels          map[string]string        `json:"labels,omitempty"`
-	Annotations     map[string]*string       `json:"annotations,omitempty"`
-	OwnerReferences *[]metav1.OwnerReference `json:"ownerReferences,omitempty"`
-	ManagedFields   fields.Entries           `json:"managedFields,omitempty"`
 }
 
 // setMetadata patches the live version, and no other.
@@ -131,25 +147,84 @@ func (r *request) setMarks(ctx context.Context, m marks.Marks) error {
 	return r.setMetadata(ctx, patch)
 }
 
-// contested reports whether a write has been repeated too often, and if so requeues
-// the owner for when it is due.
-func (r *request) contested(write string) bool {
-	delay := r.repeats.delay(repeatKey{r.key, r.owner.GetUID()}, write, time.Now())
-	if delay > 0 {
-		r.watches.requeue(client.ObjectKeyFromObject(r.owner), delay)
+func (r *request) setEntries(ctx context.Context, entries fields.Entries) error {
+	if entries.Equal(r.entries()) {
+		return nil
 	}
-	return delay > 0
+	if len(entries) == 0 {
+		entries = fields.Entries{{}} // the server ignores an empty list
+	}
+	return r.setMetadata(ctx, metadata{ManagedFields: entries})
 }
 
-func entriesOf(v *store.Version) fields.Entries { return v.GetManagedFields() }
+// release removes the owner reference of a child that is to be kept, so that the
+// garbage collector leaves it. Listed is nil if the child has left the list.
+func (r *request) release(ctx context.Context, listed *item) error {
+	if r.live == nil || r.plan || !marks.Refers(r.live, r.own.owner.GetUID()) {
+		return nil
+	}
+	m := marks.Marks{OwnerUID: r.own.owner.GetUID()}
+	switch {
+	case listed == nil && r.own.policy(r.live).keeps(), r.own.keptByHand(r.live):
+		m.Annotations = map[string]string{}
+	case listed != nil && listed.Prune == PruneNever:
+		m.Annotations = map[string]string{r.applier.marks.Key(marks.Prune): string(PruneNever)}
+	default:
+		return nil
+	}
+	if r.own.relation(r.key, r.live) < marks.Likely {
+		return nil
+	}
+	// Without the reference, only these say whose it is.
+	m.Annotations[r.applier.marks.Key(marks.Owner)], m.Annotations[r.applier.marks.Key(marks.Child)] = r.applier.marks.OwnerName(r.own.owner), marks.Name(r.key).String()
+	return r.setMarks(ctx, m)
+}
+
+// prune deletes the live version if it may. The action is empty if that is no child.
+func (r *request) prune(ctx context.Context, may func(store.Key, *store.Version) bool) (Action, error) {
+	const deletion = "deletion" // in place of what is applied
+	switch {
+	case r.live == nil || r.live.GetDeletionTimestamp() != nil || r.own.relation(r.key, r.live) != marks.Own:
+		return "", nil
+	case !may(r.key, r.live):
+		return Kept, r.release(ctx, nil)
+	case r.plan:
+		return Pruned, nil
+	case r.contested(deletion):
+		return Failed, fmt.Errorf("%w: it is created again and again, with our marks", ErrContested)
+	}
+	if err := r.own.requireCurrent(ctx); err != nil {
+		return Failed, err
+	}
+	if err := r.delete(ctx, metav1.DeletePropagationBackground); err != nil { // by default a Job would leave its Pods
+		return Failed, fmt.Errorf("delete it: %w", err)
+	}
+	r.wrote(deletion)
+	return Pruned, nil
+}
 
 // delete deletes the live version, and no other.
 func (r *request) delete(ctx context.Context, propagation metav1.DeletionPropagation) error {
 	pin := client.Preconditions{UID: new(r.live.GetUID()), ResourceVersion: new(r.live.GetResourceVersion())}
 	err := r.send(func(obj client.Object) error {
-		return r.client.Delete(ctx, obj, pin, client.PropagationPolicy(propagation))
+		return r.applier.client.Delete(ctx, obj, pin, client.PropagationPolicy(propagation))
 	}, func(err error) bool { return err == nil })
 	return r.explain(ctx, err)
+}
+
+// contested reports whether a write has been repeated too often, and if so requeues
+// the owner for when it is due.
+func (r *request) contested(write string) bool {
+	delay := r.applier.repeats.delay(repeatKey{r.key, r.own.owner.GetUID()}, write, time.Now())
+	if delay > 0 {
+		r.applier.watches.requeue(client.ObjectKeyFromObject(r.own.owner), delay)
+	}
+	return delay > 0
+}
+
+// wrote counts a write for contested.
+func (r *request) wrote(write string) {
+	r.applier.repeats.wrote(repeatKey{r.key, r.own.owner.GetUID()}, write, time.Now())
 }
 
 // explain returns what the error of a write means, which may take a read.

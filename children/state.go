@@ -65,6 +65,11 @@ type Result struct {
 
 func (r Result) name() string { return r.Kind.Kind + " " + path.Join(r.Key.Namespace, r.Key.Name) }
 
+// settled says that the child is stored as the list has it or, in a plan, would be.
+func (r Result) settled() bool {
+	return r.Action != Failed && r.Action != Waiting && (r.Object == nil || r.Object.GetDeletionTimestamp() == nil)
+}
+
 func (r Result) pending() bool { return !r.Ready && r.Action != Pruned && r.Action != Kept }
 
 // State has a result for each child, in the order of the list, and then for

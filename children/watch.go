@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
@@ -21,25 +18,19 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/reconcilekit/reconcilekit/children/internal/fields"
-	"github.com/reconcilekit/reconcilekit/children/internal/marks"
-	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// Source returns the watches of the children. Pass it to WatchesRawSource of the
-// owner's controller, in place of Owns. It requeues an owner when a child is
-// edited or deleted, or its readiness changes, but not for the Applier's own
-// writes. The other methods work once that controller has started.
-func (a *Applier) Source() source.SyncingSource { return a.watches }
-
 // watches has a cache of its own, so that its selector hides nothing from the
 // manager's client.
 type watches struct {
+	versions versions
+	store    *store.Store
+	renewed  func() // called with each new watch, so every few minutes
+
 	cache    cache.Cache
 	handlers map[client.Object]toolscache.ResourceEventHandler
 	syncs    []toolscache.DoneChecker
@@ -47,33 +38,32 @@ type watches struct {
 	synced   atomic.Bool
 }
 
-func (a *Applier) setUpWatches(mgr cluster.Cluster) (err error) {
-	w := &watches{handlers: map[client.Object]toolscache.ResourceEventHandler{}}
-	a.watches, a.store = w, store.New(func(owner types.NamespacedName) { w.requeue(owner, 0) })
+func newWatches(mgr cluster.Cluster, ks kinds, v versions, s *store.Store, renewed func()) (w *watches, err error) {
+	w = &watches{versions: v, store: s, renewed: renewed, handlers: map[client.Object]toolscache.ResourceEventHandler{}}
 	opts := cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultLabelSelector: a.selector,
+		DefaultLabelSelector: v.selector,
 		DefaultTransform: func(item any) (any, error) {
 			if obj, ok := item.(client.Object); ok {
-				return a.trim(obj), nil
+				return v.trim(obj), nil
 			}
 			return item, nil
 		},
-		NewInformer: a.newInformer,
+		NewInformer: w.newInformer,
 	}
-	if len(a.namespaces) > 0 {
+	if len(ks.namespaces) > 0 {
 		opts.DefaultNamespaces = map[string]cache.Config{}
-		for _, namespace := range a.namespaces {
+		for _, namespace := range ks.namespaces {
 			opts.DefaultNamespaces[namespace] = cache.Config{}
 		}
 	}
 	if w.cache, err = cache.New(mgr.GetConfig(), opts); err != nil {
-		return err
+		return nil, err
 	}
-	for _, k := range a.kinds {
-		w.handlers[k.newObject(client.ObjectKey{})] = a.events(k)
+	for _, k := range ks.all {
+		w.handlers[k.newObject(client.ObjectKey{})] = w.events(k)
 	}
-	return nil
+	return w, nil
 }
 
 func (w *watches) Start(ctx context.Context, q queue) error {
@@ -114,36 +104,35 @@ func (w *watches) requeue(owner types.NamespacedName, after time.Duration) {
 }
 
 // newInformer tells the store of each new list, which an informer does not.
-func (a *Applier) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+func (w *watches) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	inner := toolscache.ToListerWatcherWithContext(lw)
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			list, err := a.listPage(ctx, inner, obj, opts)
+			list, err := w.versions.listPage(ctx, inner, obj, opts)
 			if err == nil {
-				a.store.Listed()
+				w.store.Listed()
 			}
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			a.repeats.expire(time.Now()) // a watch is renewed every few minutes
-			a.awaited.expire()
-			w, err := inner.WatchWithContext(ctx, opts)
+			w.renewed()
+			events, err := inner.WatchWithContext(ctx, opts)
 			if err == nil && opts.SendInitialEvents != nil && *opts.SendInitialEvents {
-				a.store.Listed()
+				w.store.Listed()
 			}
-			return w, err
+			return events, err
 		},
 	}, obj, resync, indexers)
 }
 
-func (a *Applier) events(k *kind) toolscache.ResourceEventHandler {
+func (w *watches) events(k *kind) toolscache.ResourceEventHandler {
 	observe := func(item any, e store.Event) {
 		if last, missed := item.(toolscache.DeletedFinalStateUnknown); missed {
 			item, e.Missed = last.Obj, true
 		}
 		if obj, ok := item.(client.Object); ok {
-			e.Version = a.version(k, obj)
-			a.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
+			e.Version = w.versions.of(k, obj)
+			w.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
 		}
 	}
 	return toolscache.ResourceEventHandlerDetailedFuncs{
@@ -151,35 +140,4 @@ func (a *Applier) events(k *kind) toolscache.ResourceEventHandler {
 		UpdateFunc: func(_, item any) { observe(item, store.Event{}) },
 		DeleteFunc: func(item any) { observe(item, store.Event{Deleted: true}) },
 	}
-}
-
-func (a *Applier) version(k *kind, obj client.Object) *store.Version {
-	v := &store.Version{Object: obj, Watched: a.selector.Matches(labels.Set(obj.GetLabels()))}
-	if secret, ok := obj.(*hashedSecret); ok {
-		v.Object, v.Data = secret.PartialObjectMetadata, secret.data
-	}
-	v.Readiness = readiness.Of(v.Object, k.gvk, k.check)
-	v.OwnerID, v.Owner = a.marks.Candidate(obj, k.gvk.GroupKind())
-
-	// A sum does not depend on the order of a map.
-	add := func(name, value string) { v.Digest += maphash.Comparable(a.seed, [2]string{name, value}) }
-	add("uid", string(obj.GetUID()))
-	add("label", obj.GetLabels()[a.marks.Key(marks.Owner)])
-	add("owner", v.OwnerID)
-	if set := fields.Entries(obj.GetManagedFields()).Applied(a.manager); set != nil {
-		add("applied", set.GetRawString())
-	}
-	for key, value := range obj.GetAnnotations() {
-		if marks.IsMark(key) && strings.HasPrefix(key, a.marks.Domain) {
-			add(key, value)
-		}
-	}
-	for _, ref := range obj.GetOwnerReferences() {
-		add("reference", string(ref.UID))
-	}
-	for _, hash := range v.Data {
-		v.Digest += hash
-	}
-	v.Digest += maphash.Comparable(a.seed, [2]bool{v.Watched, obj.GetDeletionTimestamp() != nil})
-	return v
 }

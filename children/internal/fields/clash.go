@@ -157,7 +157,9 @@ func (c clash) inList(path fieldpath.Path, names []string, ours, stored []any) (
 	}
 	for _, element := range theirs {
 		value := field(stored[slices.IndexFunc(stored, func(item any) bool { return matches(element, item) })])
-		if slices.ContainsFunc(added, func(item any) bool { return missing && value == nil || duplicate && reflect.DeepEqual(field(item), value) }) {
+		if slices.ContainsFunc(added, func(item any) bool {
+			return missing && value == nil || duplicate && reflect.DeepEqual(field(item), value)
+		}) {
 			found = append(found, extend(path, element))
 		}
 	}
