@@ -115,25 +115,31 @@ func (a *application) step(ctx context.Context) (Action, error) {
 }
 
 func (a *application) inspect() (f facts, lost fieldpath.Path) {
-	if a.child.live == nil {
+	live, wanted, scheme := a.child.live, a.doc.wanted, a.child.applier.marks
+	if live == nil {
 		return f, nil
 	}
 	f = facts{
-		exists: true, terminating: a.child.live.GetDeletionTimestamp() != nil, relation: a.child.own.relation(a.child.key, a.child.live),
-		adopt: a.item.Adopt, orphaned: a.doc.wanted.Reference != nil && metav1.GetControllerOfNoCopy(a.child.live) == nil, unmarked: !a.doc.wanted.On(a.child.live),
+		exists: true, terminating: live.GetDeletionTimestamp() != nil, relation: a.child.own.relation(a.child.key, live),
+		adopt: a.item.Adopt, orphaned: wanted.Reference != nil && metav1.GetControllerOfNoCopy(live) == nil, unmarked: !wanted.On(live),
 	}
 	if a.item.Once {
 		return f, nil
 	}
-	fingerprint := a.child.applier.marks.Get(a.child.live, marks.Fingerprint)
-	onlyMarksLost := fingerprint == "" && a.checked.Input == a.input && a.checked.UID == a.child.live.GetUID()
-	if f.changed = fingerprint != a.doc.wanted.Annotations[a.child.applier.marks.Key(marks.Fingerprint)] && !onlyMarksLost; f.changed {
+	fingerprint := scheme.Get(live, marks.Fingerprint)
+	onlyMarksLost := fingerprint == "" && a.checked.Input == a.input && a.checked.UID == live.GetUID()
+	f.changed = fingerprint != wanted.Annotations[scheme.Key(marks.Fingerprint)] && !onlyMarksLost
+	if f.changed {
 		return f, nil
 	}
-	lost = a.child.entries().Drift(a.child.applier.manager, a.doc.body.Object, sync.OnceValue(func() map[string]any {
-		contents, _ := intent.Contents(a.child.live.Object) // it came from the server
-		return contents
-	}))
+	var stored func() map[string]any
+	if !a.child.kind.builtIn() {
+		stored = sync.OnceValue(func() map[string]any {
+			contents, _ := intent.Contents(live.Object) // it came from the server
+			return contents
+		})
+	}
+	lost = a.child.entries().Drift(a.child.applier.manager, a.doc.body.Object, stored)
 	f.drifted = lost != nil
 	f.changed = !f.drifted && a.doc.changesData()
 	return f, lost

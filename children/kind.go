@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validate/content"
@@ -47,6 +48,10 @@ func newKind(c client.Client, obj client.Object) (*kind, error) {
 }
 
 func (k *kind) isSecret() bool { return k.gvk.GroupKind() == schema.GroupKind{Kind: "Secret"} }
+
+func (k *kind) builtIn() bool {
+	return k.goType != nil && strings.HasPrefix(k.goType.PkgPath(), "k8s.io/api/")
+}
 
 func (k *kind) newObject(key client.ObjectKey) client.Object {
 	obj := k.empty.DeepCopyObject().(client.Object)

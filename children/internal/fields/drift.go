@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 	"sigs.k8s.io/structured-merge-diff/v6/value"
 
@@ -14,7 +15,7 @@ import (
 // server takes a field from its manager when another writer changes or removes
 // it, but not when a default or a webhook does.
 //
-// Stored returns the object's contents, or nil if only its metadata is known.
+// Stored returns the object's contents. It is nil for a kind that has no free-form maps.
 func (es Entries) Drift(manager string, doc map[string]any, stored func() map[string]any) fieldpath.Path {
 	// The server records no owner for what identifies the object.
 	doc = maps.Clone(doc)
@@ -29,20 +30,16 @@ func (es Entries) Drift(manager string, doc map[string]any, stored func() map[st
 			delete(doc, "metadata")
 		}
 	}
-	w := walk{stored: stored}
-	for _, e := range es {
-		if !isApplied(e, manager) && e.Subresource != "status" {
-			w.others = append(w.others, fieldowner.Parse(e.FieldsV1))
-		}
-	}
+	w := walk{entries: es, manager: manager, stored: stored}
 	return w.fields(make(fieldpath.Path, 0, 16), fieldowner.Parse(es.Applied(manager)), doc)
 }
 
 // walk compares a document with a set of fields. Each method returns the first
 // lost path that it finds.
 type walk struct {
-	others []*fieldpath.Set
-	stored func() map[string]any
+	entries Entries
+	manager string
+	stored  func() map[string]any
 }
 
 func (w walk) fields(path fieldpath.Path, owned *fieldpath.Set, doc map[string]any) fieldpath.Path {
@@ -81,7 +78,12 @@ func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath
 // emptied tells a free-form map that has lost all our fields from an atomic map.
 // The set shows both as a field with nothing inside.
 func (w walk) emptied(path fieldpath.Path, want map[string]any) bool {
-	if slices.ContainsFunc(w.others, func(set *fieldpath.Set) bool { return !below(set, path).Empty() }) {
+	if w.stored == nil {
+		return false
+	}
+	if slices.ContainsFunc(w.entries, func(e metav1.ManagedFieldsEntry) bool {
+		return !isApplied(e, w.manager) && e.Subresource != "status" && !below(fieldowner.Parse(e.FieldsV1), path).Empty()
+	}) {
 		return true
 	}
 	have, found := lookUp(w.stored(), path).(map[string]any)

@@ -3,6 +3,7 @@ package intent
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"reflect"
 	"strings"
 )
@@ -25,8 +26,9 @@ func dropUnset(v reflect.Value, doc any) {
 			}
 		}
 	case map[string]any:
+		_, ownJSON := reflect.Zero(reflect.PointerTo(v.Type())).Interface().(json.Marshaler)
 		switch {
-		case reflect.PointerTo(v.Type()).Implements(reflect.TypeFor[json.Marshaler]()): // its JSON is its own
+		case ownJSON:
 		case v.Kind() == reflect.Struct:
 			dropUnsetFields(v, doc)
 		case v.Kind() == reflect.Map && v.Type().Key().Kind() == reflect.String:
@@ -41,7 +43,11 @@ func dropUnset(v reflect.Value, doc any) {
 }
 
 func dropUnsetFields(v reflect.Value, doc map[string]any) {
+	maps.DeleteFunc(doc, func(_ string, value any) bool { return value == nil })
 	for i := range v.NumField() {
+		if !nests(v.Field(i)) { // most do not, and a tag is slow to read
+			continue
+		}
 		field := v.Type().Field(i)
 		name, options, _ := strings.Cut(field.Tag.Get("json"), ",")
 		if name == "" && field.Anonymous {
@@ -56,10 +62,18 @@ func dropUnsetFields(v reflect.Value, doc map[string]any) {
 		dropUnset(v.Field(i), value)
 		inner, isMap := value.(map[string]any)
 		optionalStruct := field.Type.Kind() == reflect.Struct && strings.Contains(options, "omitempty")
-		if value == nil || optionalStruct && (isMap && len(inner) == 0 || v.Field(i).IsZero()) {
+		if optionalStruct && (isMap && len(inner) == 0 || v.Field(i).IsZero()) {
 			delete(doc, name)
 		}
 	}
+}
+
+func nests(v reflect.Value) bool {
+	switch v.Kind() {
+	case reflect.Pointer, reflect.Interface, reflect.Slice, reflect.Map:
+		return !v.IsNil()
+	}
+	return v.Kind() == reflect.Struct
 }
 
 // dropNulls removes the nulls that a rendered template leaves.
