@@ -52,7 +52,7 @@ func setOf(name string, input *document.Input) (*Set, error) {
 	found := manifest.Find(input)
 	var errs []error
 	for _, fault := range found.Faults[:min(len(found.Faults), maxFaults)] {
-		errs = append(errs, manifestErrorf(fault.Origin, "%w", manifest.Explain(fault)))
+		errs = append(errs, manifestErrorf(fault.Origin, "%w", fault.Err))
 	}
 	if more := len(found.Faults) - maxFaults; more > 0 {
 		errs = append(errs, fmt.Errorf("and %d more faults", more))

@@ -64,7 +64,7 @@ func savedForms(tb testing.TB) map[string]string {
 		"JSON stream":             `{"kind":"Secret"}` + asJSON,
 		"JSON array":              "[" + asJSON + "]",
 		"JSON between markers":    "---\n" + asJSON + "\n# end\n---\n",
-		"on the marker's line":    "--- " + asJSON,
+		"one line of 4,096 bytes": asJSON + strings.Repeat(" ", 4096-len(asJSON)),
 		"List":                    "apiVersion: v1\nkind: List\nmetadata:\nitems:\n" + item,
 		"typed list":              "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinitionList\nitems:\n" + strings.Replace(item, "kind: CustomResourceDefinition", "", 1),
 		"an empty typed list":     "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinitionList\n---\n" + clean,
@@ -182,15 +182,15 @@ func badDocuments(tb testing.TB) map[string]struct{ text, want string } {
 		"v1beta1":              {edit("k8s.io/v1", "k8s.io/v1beta1"), "convert it to apiextensions.k8s.io/v1"},
 		"no apiVersion":        {edit("apiVersion: apiextensions.k8s.io/v1\n", ""), "set them to"},
 		"misspelt kind":        {edit("ResourceDefinition", "RessourceDefinition"), "set them to"},
-		"duplicate key":        {edit("  scope:", "  group: again\n  scope:"), `line 14: duplicate key "group"`},
+		"duplicate key":        {edit("  scope:", "  group: again\n  scope:"), `line 12: duplicate key "group"`},
 		"no marker":            {clean + clean, "put --- between"},
-		"duplicate JSON key":   {`{"spec": {"a": 1, "a": 2}}`, "remove the duplicate key"},
-		"cut-off JSON":         {`{"spec": {"a": 1`, "correct the syntax"},
-		"braces in bad JSON":   {`{"description": "say {{ .name }}", "a": 1`, "correct the syntax"},
-		"text after the end":   {"{a: b}\nc: d\n", "correct the syntax"},
-		"tab":                  {edit("  scope:", "\tscope:"), "near line 13: found a tab character that violates indentation; indent with spaces"},
-		"no-break space":       {edit("apiVersion: ", "apiVersion:\u00a0"), "no-break space"},
-		"Markdown fence":       {"```yaml\n" + clean + "```\n", "Markdown fence"},
+		"duplicate JSON key":   {`{"spec": {"a": 1, "a": 2}}`, `duplicate field "spec.a"`},
+		"cut-off JSON":         {`{"spec": {"a": 1`, "did not find expected"},
+		"braces in bad JSON":   {`{"description": "say {{ .name }}", "a": 1`, "did not find expected"},
+		"text after the end":   {"{a: b}\nc: d\n", "did not find expected"},
+		"tab":                  {edit("  scope:", "\tscope:"), "line 11: found a tab character"},
+		"no-break space":       {edit("apiVersion: ", "apiVersion:\u00a0"), "yaml: line 2"},
+		"Markdown fence":       {"```yaml\n" + clean + "```\n", "cannot start any token"},
 		"no kind name":         {edit("kind: Widget", "kind:"), "lacks spec.names.kind"},
 		"kustomize patch":      {"apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: a.b.c}", "kustomize build"},
 		"wrong name":           {edit("name: widgets.", "name: widget."), `set it to "widgets.example.com"`},
@@ -200,15 +200,16 @@ func badDocuments(tb testing.TB) map[string]struct{ text, want string } {
 		"infinity":             {edit("maximum: 100", "maximum: .inf"), "no such number"},
 		"alias bomb":           {aliasBomb(), "aliases expand"},
 		"long aliased string":  {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("*a,", 1<<10) + "]", "aliases expand"},
-		"alias cycle":          {"a: &a [*a]", "nested more than 256"},
-		"merge cycle":          {"a: &a {<<: *a}", "nested more than 256"},
-		"deep YAML":            {"a: " + strings.Repeat("[", 300) + strings.Repeat("]", 300), "nested more than 256"},
-		"deep JSON":            {strings.Repeat("[", 300) + strings.Repeat("]", 300), "nested more than 256"},
-		"deeper than a parser": {strings.Repeat("[", 20_000), "nested more than 256"},
+		"long aliased key":     {"a: &a " + strings.Repeat("x", 1<<16) + "\nb: [" + strings.Repeat("{*a : 1},", 1<<10) + "]", "aliases expand"},
+		"too large":            {strings.Repeat("- a\n", 4<<20+1), "larger than 16 MiB"},
+		"cut-off JSON stream":  {`{"kind": "Secret"} {"spec": `, "did not find expected"},
+		"alias cycle":          {"a: &a [*a]", "refers to itself"},
+		"merge cycle":          {"a: &a {<<: *a}", "refers to itself"},
+		"deeper than a parser": {strings.Repeat("[", 20_000), "exceeded max depth"},
 	}
 }
 
-func TestBadInputIsRefusedWithFileDocumentAndRemedy(t *testing.T) {
+func TestBadInputIsRefusedWithFileDocumentAndCause(t *testing.T) {
 	for name, tc := range badDocuments(t) {
 		t.Run(name, func(t *testing.T) {
 			_, err := loadText("kind: Secret\n---\n" + tc.text)
@@ -249,18 +250,7 @@ func TestAFlawInADocumentOfAnotherKindDoesNotStopTheCRDs(t *testing.T) {
 	}
 }
 
-func TestAFloodOfValuesIsRefusedBeforeItIsParsed(t *testing.T) {
-	for _, tc := range []struct{ text, want string }{
-		{strings.Repeat("- a\n", 2_000_001), "more than 2000000 values"},
-		{"[" + strings.Repeat("1,", 2_000_000) + "1]", "more than 2000000 values"},
-		{strings.Repeat("---\na\n", 250_001), "more than 250000 documents"},
-		{strings.Repeat(strings.Repeat("{}", 130_000)+"\n---\n", 2), "more than 250000 documents"},
-	} {
-		_, err := loadText(tc.text)
-		require.ErrorAs(t, err, new(*ManifestError))
-		assert.ErrorContains(t, err, tc.want)
-	}
-
+func TestAListOfOtherThingsIsReportedOnce(t *testing.T) {
 	set, err := loadText(strings.Repeat("- a\n", 1000) + "---\n" + cleanManifest(t))
 	require.NoError(t, err)
 	assert.Len(t, set.Skipped(), 1)
@@ -272,11 +262,11 @@ func (endless) Read(p []byte) (int, error) { return len(p), nil }
 
 func TestInputWithoutACRDIsRefused(t *testing.T) {
 	for want, r := range map[string]io.Reader{
-		"no CustomResourceDefinition found": strings.NewReader("---\n# Nothing.\n"),
-		"kind Secret); point at":            strings.NewReader("kind: Secret"),
-		"line 2 is not UTF-8":               strings.NewReader("a: b\nc: f\xfcr"),
-		"UTF-16 text is cut short":          strings.NewReader("\xff\xfea"),
-		"larger than 64 MiB":                endless{},
+		"no CustomResourceDefinition found":     strings.NewReader("---\n# Nothing.\n"),
+		"kind Secret); point at":                strings.NewReader("kind: Secret"),
+		"line 2 is not UTF-8":                   strings.NewReader("a: b\nc: f\xfcr"),
+		"text follows a --- in or after line 3": strings.NewReader("a: b\n---\nc: d\n--- {e: f}"),
+		"larger than 64 MiB":                    endless{},
 	} {
 		_, err := LoadReader("in.yaml", r)
 		require.ErrorAs(t, err, new(*ManifestError))

@@ -1,7 +1,6 @@
 package document
 
 import (
-	"bytes"
 	"fmt"
 	"io"
 	"io/fs"
@@ -15,11 +14,8 @@ import (
 )
 
 const (
-	maxInput     = 64 << 20  // bytes in one load
-	maxAliasCost = 16 << 20  // bytes that YAML aliases may add to one load
-	maxDocuments = 250_000   // in one load
-	maxValues    = 2_000_000 // in one document
-	maxDepth     = 256       // nested maps and lists
+	maxInput    = 64 << 20 // bytes in one load
+	maxDocument = 16 << 20 // bytes in one document, and that aliases may add to one load
 )
 
 // Input is the text of one load. It takes no more after a file that cannot be
@@ -31,11 +27,10 @@ type Input struct {
 	// Skipped describes the files that were left out, or are empty.
 	Skipped []string
 
-	size   int
-	chunks []chunk
-	fault  *Document
-	// Parse counts these against their limits.
-	aliasCost, jsonDocuments atomic.Int64
+	size    int
+	chunks  []chunk
+	fault   *Document
+	aliased atomic.Int64 // bytes that YAML aliases have added
 }
 
 // AddPath adds a folder, or a file with any extension.
@@ -52,7 +47,7 @@ func (in *Input) AddPath(path string) {
 	if in.ok(path, f.Close()) && !HasExtension(path) {
 		// A shell's * names a README too.
 		text, _ := decodeText(data)
-		if strings.EqualFold(filepath.Ext(path), ".md") || !bytes.Contains(text, []byte(in.Only.Kind)) {
+		if strings.EqualFold(filepath.Ext(path), ".md") || !strings.Contains(text, in.Only.Kind) {
 			in.Skipped = append(in.Skipped, path+": not a manifest")
 			return
 		}
@@ -113,11 +108,9 @@ func (in *Input) add(name string, data []byte) {
 	if !in.ok(name, err) {
 		return
 	}
-	chunks := split(name, text)
-	if in.chunks = append(in.chunks, chunks...); len(in.chunks) > maxDocuments {
-		in.ok(name, errTooManyDocuments)
-	}
-	if len(chunks) == 0 {
+	chunks, err := split(name, text)
+	in.chunks = append(in.chunks, chunks...)
+	if in.ok(name, err) && len(chunks) == 0 {
 		in.Skipped = append(in.Skipped, name+": empty")
 	}
 }

@@ -1,29 +1,35 @@
 package document
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
+	"io"
+	"regexp"
+	"strings"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+	"k8s.io/apimachinery/pkg/util/yaml"
+)
+
+var (
+	newline = []byte("\n")
+	// Joining files with cat leaves their byte order marks at the start of a line.
+	lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
+	// preamble is the markers, directives, comments and blank lines before a document.
+	preamble = regexp.MustCompile(`^((---.*|\.\.\.|%YAML.*|[ \t]*(#.*)?)\n)*`)
 )
 
 // decodeText returns data as UTF-8 with no byte order mark.
-func decodeText(data []byte) ([]byte, error) {
+func decodeText(data []byte) (string, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
-	switch {
-	case err != nil:
-		return nil, fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", bytes.Count(text, []byte("\n"))+1)
-	case bytes.HasSuffix(text, []byte("\ufffd")):
-		return nil, errors.New("the UTF-16 text is cut short; save the file again, as UTF-8")
+	if err != nil {
+		return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", bytes.Count(text, newline)+1)
 	}
-	// Joining files with cat leaves their marks at the start of a line.
-	for _, end := range []string{"\r\n", "\r", "\n\ufeff"} {
-		text = bytes.ReplaceAll(text, []byte(end), []byte("\n"))
-	}
-	return text, nil
+	return lineEnds.Replace(string(text)), nil
 }
 
 // chunk is the text between two document markers, from its first content on.
@@ -32,33 +38,30 @@ type chunk struct {
 	first bool // in its file
 	line  int
 	text  []byte
+	err   error
 }
 
-// split cuts text at YAML's document markers, which no scalar may hold. A YAML
-// decoder cannot go on after a flaw in one document. Apimachinery's YAMLReader
-// can, but gives no line, and refuses a document that starts on its marker's line.
-func split(file string, text []byte) []chunk {
-	var chunks []chunk
-	number, open := 0, false
-	for rest := text; len(rest) > 0 && len(chunks) <= maxDocuments; {
-		line, next, _ := bytes.Cut(rest, []byte("\n"))
-		number++
-		if isMarker(line) {
-			open, line, rest = false, line[3:], rest[3:]
+// split cuts text into documents as kubectl does.
+func split(file, text string) (chunks []chunk, err error) {
+	// The reader drops a last line that fills its buffer and has no line end.
+	reader := yaml.NewYAMLReader(bufio.NewReaderSize(strings.NewReader(text), len(text)+1))
+	for line := 1; ; {
+		whole, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return chunks, nil
 		}
-		if trimmed := bytes.TrimSpace(line); !open && len(trimmed) > 0 && trimmed[0] != '#' && !bytes.HasPrefix(line, []byte("%YAML")) {
-			open, chunks = true, append(chunks, chunk{file, len(chunks) == 0, number, rest[:0]})
+		if err != nil {
+			// The reader's error quotes the line, which may hold a Secret.
+			return nil, fmt.Errorf("text follows a --- in or after line %d; move it to a line of its own", line)
 		}
-		if open {
-			last := &chunks[len(chunks)-1]
-			last.text = last.text[:len(last.text)+len(rest)-len(next)]
+		head := preamble.Find(whole)
+		c := chunk{file: file, first: len(chunks) == 0, line: line + bytes.Count(head, newline), text: whole[len(head):]}
+		if len(c.text) > maxDocument {
+			c.err = fmt.Errorf("the document is larger than %d MiB; split it", maxDocument>>20)
 		}
-		rest = next
+		if len(c.text) > 0 {
+			chunks = append(chunks, c)
+		}
+		line += bytes.Count(whole, newline) + 1 // the marker that ended it
 	}
-	return chunks
-}
-
-func isMarker(line []byte) bool {
-	return (bytes.HasPrefix(line, []byte("---")) || bytes.HasPrefix(line, []byte("..."))) &&
-		(len(line) == 3 || line[3] == ' ' || line[3] == '\t')
 }

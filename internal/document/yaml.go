@@ -2,104 +2,84 @@ package document
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"math"
-	"strings"
 	"sync/atomic"
 
 	"go.yaml.in/yaml/v3"
 )
 
-// SyntaxError is the YAML parser's error, whose lines count from the start of Text.
-type SyntaxError struct {
-	error
-	Text []byte
-}
+var errAliases = fmt.Errorf("YAML aliases expand to more than %d MiB; remove them", maxDocument>>20)
 
-func parseYAML(c chunk, aliasCost *atomic.Int64) (any, error) {
+// parseYAML returns one document as a JSON value, and adds to aliased the size
+// of what its aliases repeat.
+//
+// sigs.k8s.io/yaml would break four things, as this package's tests show. It
+// drops any text after the first value, renames the key y to true, expands
+// aliases far past any limit on the text, and either lets a duplicate key through
+// or refuses the override of a merged key. Node.Decode takes quadratic time in
+// the size of a map.
+func parseYAML(text []byte, aliased *atomic.Int64) (any, error) {
 	var root, rest yaml.Node
-	decoder := yaml.NewDecoder(bytes.NewReader(c.text))
-	err := decoder.Decode(&root)
-	if err == nil {
-		// The decoder stops silently at the end of the first value.
-		err = decoder.Decode(&rest)
-	}
-	switch {
-	case err == nil:
-		return nil, SyntaxError{errors.New("text follows the end of the document"), c.text}
-	case strings.Contains(err.Error(), "exceeded max depth"):
-		return nil, errTooDeep
-	case !errors.Is(err, io.EOF):
-		return nil, SyntaxError{err, c.text}
-	case len(root.Content) == 0:
-		return nil, nil
-	}
-	return converter{c.line - 1, aliasCost}.value(root.Content[0], 0, false)
-}
-
-// converter turns YAML nodes into JSON values, which no library call does safely.
-// Node.Decode takes quadratic time in the size of a map, and reads dates, yes and
-// no unlike kubectl. sigs.k8s.io/yaml either lets a duplicate key through or takes
-// an override of a merged key for one. Neither counts the text that aliases repeat.
-type converter struct {
-	lineOffset int
-	aliasCost  *atomic.Int64
-}
-
-func (c converter) value(n *yaml.Node, depth int, aliased bool) (any, error) {
-	if depth > maxDepth {
-		return nil, errTooDeep
-	}
-	if err := c.charge(n, aliased); err != nil {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	if err := decoder.Decode(&root); err != nil {
 		return nil, err
+	}
+	if err := decoder.Decode(&rest); !errors.Is(err, io.EOF) {
+		return nil, cmp.Or(err, errors.New("text follows the end of the document"))
+	}
+	return converter{aliased: aliased}.value(root.Content[0])
+}
+
+type converter struct {
+	aliased *atomic.Int64
+	inAlias bool
+}
+
+func (c converter) value(n *yaml.Node) (_ any, err error) {
+	const nodeSize = 16
+	if c.inAlias && c.aliased.Add(int64(nodeSize+len(n.Value))) > maxDocument {
+		return nil, errAliases
 	}
 	switch n.Kind {
 	case yaml.AliasNode:
-		return c.value(n.Alias, depth, true)
+		target := n.Alias
+		if target == nil {
+			return nil, fmt.Errorf("line %d: the alias refers to itself", n.Line)
+		}
+		n.Alias, c.inAlias = nil, true
+		defer func() { n.Alias = target }()
+		return c.value(target)
 	case yaml.MappingNode:
-		return c.mapping(n, depth, aliased)
+		return c.mapping(n)
 	case yaml.SequenceNode:
 		list := make([]any, len(n.Content))
-		for i, item := range n.Content {
-			var err error
-			if list[i], err = c.value(item, depth+1, aliased); err != nil {
-				return nil, err
-			}
+		for i := 0; i < len(list) && err == nil; i++ {
+			list[i], err = c.value(n.Content[i])
 		}
-		return list, nil
+		return list, err
 	default:
-		return c.scalar(n)
+		return scalar(n)
 	}
 }
 
-func (c converter) charge(n *yaml.Node, aliased bool) error {
-	const nodeCost = 16
-	if aliased && c.aliasCost.Add(int64(nodeCost+len(n.Value))) > maxAliasCost {
-		return errAliases
-	}
-	return nil
-}
-
-func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (map[string]any, error) {
+func (c converter) mapping(n *yaml.Node) (map[string]any, error) {
 	out := make(map[string]any, len(n.Content)/2)
 	var merged []any
 	for i := 0; i < len(n.Content); i += 2 {
-		key, line := n.Content[i], n.Content[i].Line+c.lineOffset
-		keyAliased := key.Kind == yaml.AliasNode
-		if keyAliased {
-			key = key.Alias
-		}
+		key, line := cmp.Or(n.Content[i].Alias, n.Content[i]), n.Content[i].Line
 		if key.Kind != yaml.ScalarNode {
-			// YAML reads {{ x }} as a map whose key is a map.
-			return nil, fmt.Errorf("line %d: %w", line, ErrTemplate)
+			return nil, fmt.Errorf("line %d: a key is not text", line)
 		}
-		if err := c.charge(key, aliased || keyAliased); err != nil {
-			return nil, err
+		if _, duplicate := out[key.Value]; duplicate {
+			return nil, fmt.Errorf("line %d: duplicate key %q already set above; remove one, or put --- between two documents", line, key.Value)
 		}
-		value, err := c.value(n.Content[i+1], depth+1, aliased)
-		if err != nil {
+		_, keyErr := c.value(n.Content[i]) // counts its size
+		value, err := c.value(n.Content[i+1])
+		if err = cmp.Or(keyErr, err); err != nil {
 			return nil, err
 		}
 		if key.Tag == "!!merge" {
@@ -110,15 +90,12 @@ func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (map[string]an
 			merged = append(merged, list...)
 			continue
 		}
-		if _, duplicate := out[key.Value]; duplicate {
-			return nil, fmt.Errorf("line %d: duplicate key %q already set above; remove one, or put --- between two documents", line, key.Value)
-		}
 		out[key.Value] = value
 	}
 	for _, source := range merged {
 		fields, ok := source.(map[string]any)
 		if !ok {
-			return nil, fmt.Errorf("line %d: << merges something that is not a map; correct the alias", n.Line+c.lineOffset)
+			return nil, fmt.Errorf("line %d: << merges something that is not a map; correct the alias", n.Line)
 		}
 		for key, value := range fields {
 			if _, set := out[key]; !set {
@@ -129,7 +106,7 @@ func (c converter) mapping(n *yaml.Node, depth int, aliased bool) (map[string]an
 	return out, nil
 }
 
-func (c converter) scalar(n *yaml.Node) (any, error) {
+func scalar(n *yaml.Node) (any, error) {
 	switch n.Tag {
 	case "!!null":
 		return nil, nil
@@ -147,7 +124,7 @@ func (c converter) scalar(n *yaml.Node) (any, error) {
 			}
 		}
 		if err != nil {
-			return nil, fmt.Errorf("line %d: %q: %w; put it in quotes", n.Line+c.lineOffset, n.Value, err)
+			return nil, fmt.Errorf("line %d: %q: %w; put it in quotes", n.Line, n.Value, err)
 		}
 		return value, nil
 	}
