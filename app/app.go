@@ -2,16 +2,20 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -19,9 +23,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 	"github.com/reconcilekit/reconcilekit/app/internal/refs"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
+	"github.com/reconcilekit/reconcilekit/app/internal/writer"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
 
@@ -33,42 +38,80 @@ type App[T client.Object] struct {
 	empty T
 	gvk   schema.GroupVersionKind
 
-	cache, live client.Reader
-	client      client.Client
+	cache cache.Cache
 
-	refs    *refs.Watcher
+	writes  writer.Config[T]
 	records records[T]
-	workers workers
-	metrics appMetrics
-	tracer  *tracer
+	queue   queue[T]
+	refs    *refs.Watcher
+	instruments
 }
 
 // New checks hooks and opts, and returns the reconciler. Nothing runs until its
 // [App.Builder] is completed.
 func New[T client.Object](mgr manager.Manager, hooks Hooks[T], opts Options) (*App[T], error) {
 	a := &App[T]{mgr: mgr, hooks: hooks, opts: opts}
-	if err := a.setUp(); err != nil {
+	err := a.setUp()
+	if err != nil {
 		return nil, fmt.Errorf("app for %s: %w", reflect.TypeFor[T](), err)
 	}
 	return a, nil
 }
 
-// Builder returns a builder that watches T and its references. Add Owns,
-// Watches and controller options to it, and pass the App to its Complete.
-//
-// An event filter on it applies only to the watches that you add. To leave some
-// objects of type T alone, use [Hooks.Manages].
-func (a *App[T]) Builder() *builder.Builder {
+// Builder returns a builder that watches T and its references. Add your own watches to it,
+// and pass the App to its Complete.
+func (a *App[T]) Builder() *Builder {
 	// For is there for Owns. The events come from our own handler.
 	never := predicate.NewPredicateFuncs(func(client.Object) bool { return false })
-	b := builder.ControllerManagedBy(a.mgr).Named(a.opts.Name).
+	inner := builder.ControllerManagedBy(a.mgr).Named(a.opts.Name).
 		For(a.newObject(), builder.WithPredicates(never)).
-		WatchesRawSource(source.Kind(a.mgr.GetCache(), a.newObject(), objectEvents[T]{a})).
-		WatchesRawSource(&a.workers)
+		WatchesRawSource(source.Kind(a.cache, a.newObject(), objectEvents[T]{a}))
 	for _, src := range a.refs.Sources() {
-		b = b.WatchesRawSource(src)
+		inner.WatchesRawSource(src)
 	}
-	return b
+	return &Builder{inner: inner, newQueue: a.queue.start}
+}
+
+// Synced is a readiness check. It fails until every watch of the controller has
+// synced, those that you added to the builder too. A standby replica starts no
+// controller, and is ready once the manager's cache has synced.
+func (a *App[T]) Synced(r *http.Request) error {
+	if a.queue.working.Load() {
+		return nil
+	}
+	select {
+	case <-a.mgr.Elected():
+		return fmt.Errorf("the watches of controller %s have not synced", a.opts.Name)
+	default:
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
+	defer cancel()
+	if !a.mgr.GetCache().WaitForCacheSync(ctx) {
+		return errors.New("the manager's cache has not synced")
+	}
+	return nil
+}
+
+// saveAtShutdown makes a last effort for the statuses that wait for a retry.
+func (a *App[T]) saveAtShutdown(ctx context.Context) error {
+	<-ctx.Done()
+	var wg sync.WaitGroup
+	for _, r := range a.records.all() {
+		wg.Go(func() {
+			r.busy.Lock() // so the deadline starts when the object's reconcile has ended
+			defer r.busy.Unlock()
+			err := protect(func() error { return r.writer.SaveAtShutdown(ctx) })
+			if err != nil {
+				a.mgr.GetLogger().Error(a.redact.error(err), "Status is lost at shutdown", "controller", a.opts.Name, "object", r.key.NamespacedName)
+			}
+		})
+	}
+	wg.Wait()
+	return nil
+}
+
+func (a *App[T]) controlsOf(obj T) controls {
+	return readControls(&a.hooks, obj, a.opts.OnLeave, a.writes.HasFinalizer(obj))
 }
 
 func (a *App[T]) newObject() T { return clone(a.empty) }
@@ -80,36 +123,55 @@ func (a *App[T]) setUp() error {
 		return errors.New("the manager is nil")
 	}
 	var err error
-	if a.gvk, err = a.setUpKind(); err != nil {
+	a.gvk, err = a.setUpKind()
+	if err != nil {
 		return err
 	}
 	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(a.gvk.Kind))
 	if err := errors.Join(a.setUpHooks(), a.checkFinalizers(), a.setUpRefs()); err != nil {
 		return err
 	}
-	if a.opts.ProgressInterval < 0 {
-		return errors.New("Options.ProgressInterval is negative")
-	}
-	if a.opts.OnLeave != LeaveHandOver && a.opts.OnLeave != LeaveCleanup {
-		return errors.New("Options.OnLeave is neither LeaveHandOver nor LeaveCleanup")
-	}
-	a.opts.ProgressInterval = cmp.Or(a.opts.ProgressInterval, time.Second)
-	if a.opts.Clock == nil {
-		a.opts.Clock = clock.RealClock{}
-	}
-	if a.opts.Redact == nil {
-		a.opts.Redact = func(s string) string { return s }
-	}
-	// The manager's client would read an unstructured object live.
-	a.cache, a.live, a.client = a.mgr.GetCache(), a.mgr.GetAPIReader(), a.mgr.GetClient()
-	if a.opts.FieldManager != "" {
-		a.client = client.WithFieldOwner(a.client, a.opts.FieldManager)
-	}
-	a.records.policy, a.tracer = schedule.NewPolicy(a.opts.Clock, a.opts.Backoff), newTracer(a.opts)
-	if a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name); err != nil {
+	if err := a.setUpOptions(); err != nil {
 		return err
 	}
+	a.tracer, a.redact = newTracer(a.opts), a.opts.Redact
+	a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name)
+	if err != nil {
+		return err
+	}
+	// The manager's client would read an unstructured object live.
+	a.cache = a.mgr.GetCache()
+	a.writes = writer.Config[T]{
+		Client: a.mgr.GetClient(), Live: a.mgr.GetAPIReader(), Empty: a.empty,
+		Finalizer: a.opts.Finalizer, FormerFinalizers: a.opts.FormerFinalizers, Observe: a.observeWrite,
+	}
+	if a.opts.FieldManager != "" {
+		a.writes.Client = client.WithFieldOwner(a.writes.Client, a.opts.FieldManager)
+	}
+	a.records.writes, a.records.policy = &a.writes, &schedule.Policy{Clock: a.opts.Clock, Backoff: a.opts.Backoff}
+	a.queue.records, a.queue.logger = &a.records, a.mgr.GetLogger()
 	return a.mgr.Add(manager.RunnableFunc(a.saveAtShutdown))
+}
+
+func (a *App[T]) setUpOptions() error {
+	o := &a.opts
+	if o.ProgressInterval < 0 {
+		return errors.New("Options.ProgressInterval is negative")
+	}
+	if o.OnLeave != LeaveHandOver && o.OnLeave != LeaveCleanup {
+		return errors.New("Options.OnLeave is neither LeaveHandOver nor LeaveCleanup")
+	}
+	o.ProgressInterval = cmp.Or(o.ProgressInterval, time.Second)
+	if o.Backoff == nil {
+		o.Backoff = schedule.DefaultBackoff()
+	}
+	if o.Clock == nil {
+		o.Clock = clock.RealClock{}
+	}
+	if o.Redact == nil {
+		o.Redact = func(s string) string { return s }
+	}
+	return nil
 }
 
 func (a *App[T]) setUpKind() (gvk schema.GroupVersionKind, err error) {
@@ -170,12 +232,16 @@ func (a *App[T]) setUpRefs() error {
 	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
 		return errors.New("Hooks.Refs and Options.RefKinds need each other")
 	}
-	a.refs = refs.New(a.mgr, func(q queue, req reconcile.Request) { a.wake(q, req, wake.ReferenceChanged) })
+	a.refs = refs.New(a.mgr, func(req reconcile.Request) {
+		a.records.note(req, inbox.ReferenceChanged)
+		a.queue.enqueue(req, inbox.ReferenceChanged)
+	})
 	for i, kind := range a.opts.RefKinds {
 		if isNil(kind.Object) {
 			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)
 		}
-		if err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer); err != nil {
+		err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer)
+		if err != nil {
 			return fmt.Errorf("Options.RefKinds[%d]: %w", i, err)
 		}
 	}

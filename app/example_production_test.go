@@ -6,11 +6,9 @@ import (
 	"log"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app"
@@ -47,7 +45,6 @@ func ExampleMonitorWatches() {
 	}
 	err = errors.Join(
 		mgr.AddReadyzCheck("watches", watches),
-		mgr.AddReadyzCheck("synced", widgets.Synced),
 		widgets.Builder().Complete(widgets),
 	)
 	if err != nil {
@@ -69,17 +66,6 @@ func ExampleLeavePolicy() {
 		log.Fatal(err)
 	}
 	_ = widgets
-}
-
-func ExampleApp_UrgentQueue() {
-	var widgets *app.App[*Widget]
-	err := widgets.Builder().
-		Owns(&appsv1.Deployment{}).
-		WithOptions(controller.Options{NewQueue: widgets.UrgentQueue}).
-		Complete(widgets)
-	if err != nil {
-		log.Fatal(err)
-	}
 }
 
 func ExampleRetryAfter() {

@@ -36,7 +36,6 @@ func Example() {
 	}, app.Options{
 		Finalizer: "example.com/cleanup",
 		RefKinds:  []app.RefKind{{Object: &corev1.Secret{}, MetadataOnly: true}},
-		Recorder:  mgr.GetEventRecorder("widget"),
 	})
 	if err != nil {
 		log.Fatal(err)

@@ -1,7 +1,10 @@
 package app
 
 import (
+	"time"
+
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
@@ -12,4 +15,15 @@ func Records[T client.Object](a *App[T]) int { return len(a.records.all()) }
 // Events returns the handler of a's own informer.
 func Events[T client.Object](a *App[T]) handler.TypedEventHandler[T, reconcile.Request] {
 	return objectEvents[T]{a}
+}
+
+// NewQueue makes a's queue, as its controller would.
+func NewQueue[T client.Object](a *App[T]) priorityqueue.PriorityQueue[reconcile.Request] {
+	a.queue.start("", nil)
+	return &a.queue
+}
+
+// RetryDelay returns the delay that the queue is to give a request that has just failed.
+func RetryDelay[T client.Object](a *App[T], req reconcile.Request) time.Duration {
+	return time.Duration(a.records.get(req).retryDelay.Load())
 }

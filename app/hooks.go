@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/handler"
@@ -65,10 +64,9 @@ type Hooks[T client.Object] struct {
 	// Timeout bounds the context of Apply and Cleanup. Zero means no bound.
 	Timeout func(T) time.Duration
 	// Due returns the earliest time for a routine Apply, usually worked out from
-	// the status, so that a restart does not run every object. A change, a run
-	// request or a retry does not wait for it. An event from a watch that you add
-	// to the builder does, unless the controller has [App.UrgentQueue]. A time in
-	// the future must depend on the object alone.
+	// the status, so that a restart does not run every object. A change, an event from
+	// a watch, a run request or a retry does not wait for it. A time in the future must
+	// depend on the object alone.
 	//
 	// A spec that changed while the operator was down is noticed from the Ready
 	// condition or a GetObservedGeneration() int64 method. If T has neither, Due
@@ -110,38 +108,4 @@ func AnnotationDuration[T client.Object](key string, fallback time.Duration) fun
 		}
 		return fallback
 	}
-}
-
-// ask calls a control function, or gives the zero value if it is off.
-func ask[T client.Object, V bool | string | time.Duration | time.Time](f func(T) V, obj T) (v V) {
-	if f != nil {
-		v = f(obj)
-	}
-	return v
-}
-
-// askSafely is ask for a deleting object: a function that trips over an invalid
-// spec counts as off, and so does not block the deletion.
-func askSafely[T client.Object, V bool | time.Duration](f func(T) V, obj T) (v V) {
-	_ = isolate(func() { v = ask(f, obj) })
-	return v
-}
-
-func (h *Hooks[T]) manages(obj T) bool { return h.Manages == nil || h.Manages(obj) }
-
-// differ reports whether a control function tells a from b.
-func (h *Hooks[T]) differ(a, b T, clock clock.PassiveClock) bool {
-	if managed := h.manages(b); !managed || !h.manages(a) {
-		// The other functions were not written for another controller's objects.
-		return managed != h.manages(a) || askSafely(h.Orphan, a) != askSafely(h.Orphan, b)
-	}
-	request, dueA, dueB := ask(h.RunRequest, b), ask(h.Due, a), ask(h.Due, b)
-	return ask(h.Paused, a) != ask(h.Paused, b) ||
-		ask(h.Canceled, a) != ask(h.Canceled, b) ||
-		ask(h.Orphan, a) != ask(h.Orphan, b) ||
-		request != "" && request != ask(h.RunRequest, a) ||
-		ask(h.SyncPeriod, a) != ask(h.SyncPeriod, b) ||
-		ask(h.Timeout, a) != ask(h.Timeout, b) ||
-		// All times that have passed mean the same, and Due may have said time.Now().
-		!dueA.Equal(dueB) && (dueA.After(clock.Now()) || dueB.After(clock.Now()))
 }

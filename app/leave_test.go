@@ -151,7 +151,7 @@ func TestALateStatusFromTheOldShardIsCorrectedByTheNewOne(t *testing.T) {
 	f.Delete("w")
 	f.awaitGone()
 	require.EqualValues(t, 1, f.cleanups.Load())
-	require.NotContains(t, strings.Join(f.logs.all(), "\n"), "Reconciliation failed")
+	require.NotContains(t, strings.Join(f.logs.all(), "\n"), "Reconciler error")
 }
 
 func TestAMoveToAnotherShardIsNeverCleanedUp(t *testing.T) {

@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"os"
 	"sync"
@@ -160,9 +161,16 @@ func (f *fixture) pass() time.Duration {
 		require.NoError(t, client.IgnoreNotFound(f.mgr.GetCache().Get(f.T.Context(), key, &cached)))
 		require.Equal(t, live.ResourceVersion, cached.ResourceVersion)
 	})
-	result, err := f.app.Reconcile(logr.NewContext(f.T.Context(), f.mgr.GetLogger()), reconcile.Request{NamespacedName: key})
-	require.NoError(f.T, err)
-	return result.RequeueAfter
+	req := reconcile.Request{NamespacedName: key}
+	result, err := f.app.Reconcile(logr.NewContext(f.T.Context(), f.mgr.GetLogger()), req)
+	if err == nil {
+		return result.RequeueAfter
+	}
+	f.mgr.GetLogger().Error(err, "Reconciler error") // as the controller does
+	if errors.Is(err, reconcile.TerminalError(nil)) {
+		return 0
+	}
+	return app.RetryDelay(f.app, req)
 }
 
 func (f *fixture) eventually(check func(*assert.CollectT)) {
@@ -196,7 +204,7 @@ func (f *fixture) settle() {
 func (f *fixture) requireNoErrorLogged() {
 	f.T.Helper()
 	for _, line := range f.logs.all() {
-		require.NotRegexp(f.T, `"msg"="Reconcil(iation failed|er error)"`, line)
+		require.NotRegexp(f.T, `"msg"="Reconciler error"`, line)
 	}
 }
 

@@ -14,9 +14,11 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	ctrlrecorder "sigs.k8s.io/controller-runtime/pkg/recorder"
 
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
@@ -157,3 +159,7 @@ func (m simulatedManager) GetClient() client.Client    { return m.cluster }
 func (m simulatedManager) GetAPIReader() client.Reader { return m.cluster }
 func (simulatedManager) GetLogger() logr.Logger        { return logr.Discard() }
 func (simulatedManager) Add(manager.Runnable) error    { return nil }
+
+func (simulatedManager) GetEventRecorder(string) ctrlrecorder.EventRecorder {
+	return &events.FakeRecorder{}
+}

@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,7 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 )
@@ -173,7 +174,7 @@ func (m *model) disturb() {
 		m.logf("replaced: version %s", c.stored.ResourceVersion)
 	case 9:
 		// A backup is older than the cache. No event would tell of any other restore.
-		if backup := c.history[n%len(c.history)]; m.cached != nil && wake.Older(backup.ResourceVersion, m.cached.ResourceVersion) {
+		if backup := c.history[n%len(c.history)]; m.cached != nil && inbox.Older(backup.ResourceVersion, m.cached.ResourceVersion) {
 			m.logf("restored to version %s", backup.ResourceVersion)
 			c.restore(n % len(c.history))
 			m.lastWrite = nil
@@ -240,12 +241,12 @@ func (m *model) work() bool {
 	if synctest.Wait(); m.queue.Len() == 0 {
 		return false
 	}
-	req, _, _ := m.queue.GetWithPriority()
+	req, priority, _ := m.queue.GetWithPriority()
 	defer m.queue.Done(req)
 	result, err := m.app.Reconcile(context.Background(), req)
-	require.NoError(m.t, err)
-	if m.logf("pass ended, next in %s", result.RequeueAfter); result.RequeueAfter > 0 {
-		m.queue.AddWithOpts(priorityqueue.AddOpts{After: result.RequeueAfter, Priority: result.Priority}, req)
+	m.logf("reconcile ended with %v, next in %s", err, result.RequeueAfter)
+	if err != nil || result.RequeueAfter > 0 {
+		m.queue.AddWithOpts(priorityqueue.AddOpts{RateLimited: err != nil, After: result.RequeueAfter, Priority: cmp.Or(result.Priority, &priority)}, req)
 	}
 	return true
 }
@@ -292,14 +293,14 @@ func (m *model) restart() {
 	var err error
 	m.app, err = app.New(simulatedManager{cluster: m.cluster}, h, opts)
 	require.NoError(m.t, err)
-	m.queue = m.app.UrgentQueue("", nil).(priorityqueue.PriorityQueue[reconcile.Request])
+	m.queue = app.NewQueue(m.app)
 	app.Events(m.app).Create(context.Background(), event.TypedCreateEvent[*Widget]{Object: w, IsInInitialList: true}, m.queue)
 }
 
 func (m *model) apply(ctx context.Context, w *Widget) (app.Result, error) {
 	m.logf("Apply on version %s", w.ResourceVersion)
 	if last := m.lastWrite; last != nil && last.UID == w.UID {
-		assert.False(m.t, wake.Older(w.ResourceVersion, last.ResourceVersion), "the copy is older than our last write")
+		assert.False(m.t, inbox.Older(w.ResourceVersion, last.ResourceVersion), "the copy is older than our last write")
 	}
 	m.runs++
 	m.dueAtStart = false

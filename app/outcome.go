@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 
@@ -10,25 +11,15 @@ import (
 // State is how a reconcile ended. It is also the default reason.
 type State string
 
-// The states, each with the conditions that [ReportConditions] gives it.
+// The states. docs/app.md has the conditions and the next reconcile that follow from each.
 const (
-	// Succeeded is Ready=True. The next run comes after the sync period.
-	Succeeded State = "Succeeded"
-	// Waiting is Ready=False and Reconciling=True. The next run comes on an
-	// event, or after the hook's delay.
-	Waiting State = "Waiting"
-	// Failed, after an error or a panic, is Ready=False and Reconciling=True. It
-	// is retried after [Options.Backoff], or as [RetryAfter] says.
-	Failed State = "Failed"
-	// Stalled, after a terminal error or a failed Validate, is Ready=False and
-	// Stalled=True. The next run comes on a change or a run request.
-	Stalled State = "Stalled"
-	// Paused is Paused=True, and leaves Ready as it was.
-	Paused State = "Paused"
-	// Canceled is reported like Paused, with its own reason.
-	Canceled State = "Canceled"
-	// Running is Ready=Unknown and Reconciling=True; see [Options.ReportRunning].
-	Running State = "Running"
+	Succeeded State = "Succeeded" // a hook returned no error
+	Waiting   State = "Waiting"   // it set [Result.Waiting]
+	Failed    State = "Failed"    // it returned an error, or panicked
+	Stalled   State = "Stalled"   // Apply returned a terminal error, or Validate failed
+	Paused    State = "Paused"    // see [Hooks.Paused]
+	Canceled  State = "Canceled"  // see [Hooks.Canceled]
+	Running   State = "Running"   // see [Options.ReportRunning]
 
 	// interrupted is no failure and is not reported: another reconcile, or another
 	// process, takes over.
@@ -71,10 +62,15 @@ type Outcome struct {
 	RunRequest string
 }
 
+// redactor is [Options.Redact].
+type redactor func(string) string
+
 // classify turns the return values of a hook into an outcome.
-func classify(result Result, err error, redact func(string) string) Outcome {
+func (redact redactor) classify(result Result, err error) Outcome {
 	o := Outcome{State: Succeeded, Reason: result.Reason, Message: result.Message, Err: err}
 	switch {
+	case isPanic(err):
+		o.State, o.Reason = Failed, reasonPanicked
 	case err != nil && errors.Is(err, reconcile.TerminalError(nil)):
 		o.State = Stalled
 	case err != nil:
@@ -83,13 +79,13 @@ func classify(result Result, err error, redact func(string) string) Outcome {
 		o.State = Waiting
 	}
 	if err != nil {
-		if o.Message == "" {
-			o.Message = strings.Replace(err.Error(), "terminal error: ", "", 1)
-		}
-		o.Message = redact(o.Message)
+		o.Message = redact(cmp.Or(o.Message, errorText(err)))
 	}
-	if o.Reason == "" {
-		o.Reason = string(o.State)
-	}
+	o.Reason = cmp.Or(o.Reason, string(o.State))
 	return o
 }
+
+// error returns err for the log. The result wraps nothing, so it is not terminal.
+func (redact redactor) error(err error) error { return errors.New(redact(errorText(err))) }
+
+func errorText(err error) string { return strings.Replace(err.Error(), "terminal error: ", "", 1) }

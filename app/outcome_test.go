@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"path"
 	"strings"
 	"testing"
@@ -101,6 +102,18 @@ func (f *fixture) outcomeMetrics() map[string]float64 {
 		}
 	}
 	return out
+}
+
+func TestAnErrorWhoseTextPanicsLosesNoStatus(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "external"
+		return app.Result{}, (*fs.PathError)(nil)
+	}}, app.Options{})
+	f.Create("w")
+	require.Positive(t, f.pass())
+	w := f.Get("w")
+	require.True(t, w.Status.ID == "external" && hasReason("Panicked")(w), "%+v", w.Status)
 }
 
 func TestBackoffDoublesUpToTheSyncPeriod(t *testing.T) {

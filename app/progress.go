@@ -8,8 +8,10 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/writer"
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
 
@@ -40,7 +42,8 @@ func Checkpoint(ctx context.Context, obj client.Object) error {
 	if !ok {
 		return errors.New("checkpoint: the context is not that of a hook which an App runs")
 	}
-	if err := cmp.Or(saver.checkpoint(obj), context.Cause(ctx)); err != nil {
+	err := saver.checkpoint(obj)
+	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
 	return nil
@@ -55,21 +58,23 @@ type progressSaver interface {
 
 // progress coalesces the saves of one run of a hook.
 type progress[T client.Object] struct {
-	pass *pass[T]
-	ctx  context.Context
+	ctx      context.Context
+	writer   *writer.Writer[T]
+	uid      types.UID
+	interval time.Duration
 
-	writing sync.Mutex // held during a write, which owns the pass
+	writing sync.Mutex // held during a write, since the writer is not safe for concurrent use
 	timer   *time.Timer
 	closed  bool
 
-	mu      sync.Mutex
-	pending *T
-	cooling bool // from a write until an interval has passed without a call
+	mu         sync.Mutex
+	pending    *T
+	coalescing bool // from a write until an interval has passed without a call
 }
 
 func (p *progress[T]) snapshot(obj client.Object) (T, error) {
 	typed, ok := obj.(T)
-	if !ok || isNil(obj) || obj.GetUID() != p.pass.read.GetUID() {
+	if !ok || isNil(obj) || obj.GetUID() != p.uid {
 		return typed, fmt.Errorf("this %T is not the hook's object", obj)
 	}
 	return statusdiff.Snapshot(typed), nil
@@ -88,7 +93,7 @@ func (p *progress[T]) checkpoint(obj client.Object) error {
 	p.mu.Lock()
 	p.pending = nil // it is older
 	p.mu.Unlock()
-	return p.pass.saveEarly(p.ctx, snapshot)
+	return p.writer.Checkpoint(p.ctx, snapshot)
 }
 
 func (p *progress[T]) save(obj client.Object) error {
@@ -98,8 +103,8 @@ func (p *progress[T]) save(obj client.Object) error {
 	}
 	p.mu.Lock()
 	p.pending = &snapshot
-	coalesce := p.cooling
-	p.cooling = true
+	coalesce := p.coalescing
+	p.coalescing = true
 	p.mu.Unlock()
 	if coalesce {
 		return nil
@@ -113,13 +118,13 @@ func (p *progress[T]) flush() error {
 	defer p.writing.Unlock()
 	p.mu.Lock()
 	snapshot := p.pending
-	p.pending, p.cooling = nil, snapshot != nil
+	p.pending, p.coalescing = nil, snapshot != nil
 	p.mu.Unlock()
 	if snapshot == nil || p.closed {
 		return nil
 	}
-	err := p.pass.saveEarly(p.ctx, *snapshot)
-	p.timer = time.AfterFunc(p.pass.app.opts.ProgressInterval, func() { _ = p.flush() })
+	err := p.writer.Checkpoint(p.ctx, *snapshot)
+	p.timer = time.AfterFunc(p.interval, func() { _ = protect(p.flush) })
 	return err
 }
 

@@ -4,126 +4,247 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
-	"github.com/reconcilekit/reconcilekit/finalizer"
-	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 )
 
-// Reconcile reconciles an object once. The result says when the next is
-// due, also after a failure: the error is set only if the cache cannot be read.
-//
-// Returning failures would hand the back-off to the controller's queue, which
-// knows no sync period, and starts over after each reconcile that waits for the cache.
-func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-	if a.workers.running(); req == probe() {
-		return reconcile.Result{}, nil
-	}
+// Reconcile reconciles an object once, for the controller of [App.Builder]. It returns a
+// failure with its text redacted, for that controller to log and count. The controller's
+// queue learns the delay of the retry from the App.
+func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (next reconcile.Result, err error) {
 	r := a.records.get(req)
 	r.busy.Lock()
 	defer r.busy.Unlock()
+	defer r.writer.Done()
 
-	p := &pass[T]{app: a, record: r, key: req, why: r.wakes.Take()}
-	if p.why == 0 {
-		p.why = r.schedule.Cause()
-	}
+	why := r.takeReasons()
 	if logger := logr.FromContextOrDiscard(ctx).V(1); logger.Enabled() {
-		logger.Info("Starting a reconcile", "wake", p.why.String())
+		logger.Info("Starting a reconcile", "wake", why.String())
 	}
-	ctx, span := a.tracer.startPass(ctx, req, p.why)
-	defer func() { span.end(p.failure) }()
+	var failure error
+	ctx, span := a.tracer.startReconcile(ctx, req, why)
+	defer func() { span.end(failure) }()
+	next, failure = a.reconcile(ctx, r, why)
+	if failure == nil {
+		return next, nil
+	}
 
-	s, err := p.observe(ctx)
-	if err != nil {
-		r.wakes.Add(p.why)
-		p.failure = err
-		return reconcile.Result{}, err
+	if panicked, ok := errors.AsType[*panicError](failure); ok {
+		log.FromContext(ctx).Error(a.redact.error(panicked), "A function of the operator panicked", "stack", string(panicked.stack))
 	}
-	next := p.run(ctx, s)
-	r.schedule.Requeued(next)
-	return next, nil
+	if next.RequeueAfter == 0 {
+		return next, reconcile.TerminalError(a.redact.error(failure))
+	}
+	r.retryDelay.Store(int64(next.RequeueAfter))
+	return reconcile.Result{Priority: next.Priority}, a.redact.error(failure)
 }
 
-// observe reads the object into p.read, and returns what that shows of the situation.
-func (p *pass[T]) observe(ctx context.Context) (situation, error) {
-	a, r := p.app, p.record
-	p.read = a.newObject()
-	if err := a.cache.Get(ctx, p.key.NamespacedName, p.read, client.UnsafeDisableDeepCopy); apierrors.IsNotFound(err) {
-		return p.observeOutsideCache(ctx), nil
-	} else if err != nil {
-		return situation{}, fmt.Errorf("read from the cache: %w", err)
+// reconcile returns when to run next, also beside an error.
+func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) (reconcile.Result, error) {
+	// Read.
+	found, wait, err := a.read(ctx, r, why)
+	if err != nil || wait > 0 {
+		r.inbox.Add(why)
 	}
-	if kind := p.read.GetObjectKind(); kind.GroupVersionKind().Empty() {
+	if found == nowhere {
+		return a.finish(ctx, r, err)
+	}
+	if wait > 0 {
+		return reconcile.Result{RequeueAfter: wait}, nil
+	}
+	delay, first := r.schedule.Begin(why)
+	if first {
+		a.reportLoop(ctx, r, why)
+	}
+	if delay.RequeueAfter > 0 {
+		r.inbox.Add(why)
+		return delay, nil
+	}
+	obj, err := r.writer.Copy()
+	if err != nil {
+		log.FromContext(ctx).Error(a.redact.error(err), "The unsaved status cannot be encoded")
+	}
+
+	// Decide.
+	c := a.controlsOf(obj)
+	c.unmanaged = c.unmanaged || found == outsideCache
+
+	// Run.
+	done := a.run(ctx, r, obj, c)
+
+	// Report and save.
+	if done.release {
+		err = a.release(ctx, r, obj, c, done.outcome)
+	} else {
+		err = a.conclude(ctx, r, obj, c, done.outcome)
+	}
+
+	// Schedule.
+	next, err := a.schedule(r, obj, c, done, why, err)
+	if found == outsideCache && next.IsZero() {
+		return a.finish(ctx, r, nil)
+	}
+	return next, err
+}
+
+// place is where an object was found.
+type place int
+
+const (
+	nowhere place = iota
+	inCache
+	outsideCache // it has left the cache's selector, and needs its clean-up
+)
+
+// read gives the object to the writer. A positive wait says that the cache is behind.
+func (a *App[T]) read(ctx context.Context, r *record[T], why inbox.Reason) (found place, wait time.Duration, err error) {
+	cached := a.newObject()
+	err = a.cache.Get(ctx, r.key.NamespacedName, cached, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		found, err = a.readOutsideCache(ctx, r)
+		return found, 0, err
+	}
+	if err != nil {
+		return nowhere, 0, fmt.Errorf("read from the cache: %w", err)
+	}
+	if kind := cached.GetObjectKind(); kind.GroupVersionKind().Empty() {
 		kind.SetGroupVersionKind(a.gvk) // as the cache does on a deep copy
 	}
-	r.setUID(p.read.GetUID())
-
-	stale := r.freshness.stale(p.read.GetResourceVersion(), a.hasFinalizer(p.read))
-	if r.freshness.inDoubt() || stale && (p.why&wake.Restored != 0 || r.schedule.CacheOverdue()) {
-		// If this fails too the cached copy must do, or an outage would block Cleanup.
-		if found, err := p.refresh(ctx); err == nil {
-			stale = !found
-		}
-	}
-	return situation{stale: stale, looping: p.why.CanLoop() && r.schedule.Looping()}, nil
+	r.setUID(cached.GetUID())
+	return inCache, r.writer.Read(ctx, cached, why&inbox.Restored != 0), nil
 }
 
-// observeOutsideCache looks for an object that has left the cache's selector, if
-// that means a clean-up.
-func (p *pass[T]) observeOutsideCache(ctx context.Context) situation {
-	a, r := p.app, p.record
+func (a *App[T]) readOutsideCache(ctx context.Context, r *record[T]) (place, error) {
 	if a.opts.OnLeave != LeaveCleanup {
-		return situation{absent: true}
+		return nowhere, nil
 	}
-	uid, left := r.interrupts.allowCleanupOutsideCache()
-	if left {
-		r.setUID(uid)
+	uid, left := r.inbox.AllowCleanupOutsideCache()
+	if !left {
+		return nowhere, nil
 	}
-	if !left || r.freshness.finished() {
-		return situation{absent: true}
+	r.setUID(uid)
+	if r.writer.Finished() {
+		return nowhere, nil
 	}
-	found, err := p.refresh(ctx)
+	exists, err := r.writer.ReadLive(ctx)
 	if err != nil {
-		p.fail(ctx, fmt.Errorf("read an object that left the cache: %w", err), string(Failed))
+		return nowhere, fmt.Errorf("read an object that left the cache: %w", err)
 	}
-	p.outsideCache = found && a.hasFinalizer(p.read) && !inAnotherShard(a.mgr.GetCache(), a.gvk.GroupKind(), p.read)
-	return situation{absent: !p.outsideCache, unmanaged: true}
-}
-
-// refresh replaces p.read with the object as the server has it, if it exists.
-func (p *pass[T]) refresh(ctx context.Context) (found bool, err error) {
-	r := p.record
-	r.ahead.Begin()
-	live, found, err := p.app.readLive(ctx, p.key, r.uid)
-	if !found {
-		if r.ahead.End(); err == nil {
-			r.freshness.readLive("")
-		}
-		return false, err
+	if obj := r.writer.Object(); exists && a.writes.HasFinalizer(obj) && !inAnotherShard(a.cache, a.gvk.GroupKind(), obj) {
+		return outsideCache, nil
 	}
-	r.ahead.End(wake.Version{ResourceVersion: live.GetResourceVersion(), HasFinalizer: p.app.hasFinalizer(live), Status: live})
-	r.freshness.readLive(live.GetResourceVersion())
-	p.read = live
-	return true, nil
+	return nowhere, nil
 }
 
-func (a *App[T]) readLive(ctx context.Context, key reconcile.Request, uid types.UID) (live T, found bool, err error) {
-	live = a.newObject()
-	if err = a.live.Get(ctx, key.NamespacedName, live); apierror.Gone(err) {
-		return live, false, nil
+// finish forgets an object that is not in the cache, unless a failure needs a retry.
+func (a *App[T]) finish(ctx context.Context, r *record[T], failure error) (reconcile.Result, error) {
+	err := r.writer.SaveUnsaved(ctx)
+	if err != nil {
+		failure = errors.Join(failure, fmt.Errorf("save the status of an object that left the cache: %w", err))
 	}
-	return live, err == nil && live.GetUID() == uid, err
+	if failure != nil {
+		return r.schedule.Next(schedule.Run{Failed: true}), failure
+	}
+	r.schedule.Reset()
+	a.refs.Forget(ctx, r.key)
+	a.records.forget(r)
+	return reconcile.Result{}, nil
 }
 
-func (a *App[T]) hasFinalizer(obj T) bool {
-	return a.opts.Finalizer != "" && finalizer.Has(obj, a.opts.Finalizer, a.opts.FormerFinalizers...)
+// conclude reports an outcome, if there is one, saves the status, and records an Event.
+// It returns its own failures, and not that of the outcome.
+func (a *App[T]) conclude(ctx context.Context, r *record[T], obj T, c controls, o Outcome) error {
+	if o.State == "" || o.State == interrupted {
+		return a.save(ctx, r, obj, c)
+	}
+	reportErr := a.report(obj, c, o)
+	saveErr := a.save(ctx, r, obj, c)
+	if !c.unmanaged {
+		o = asReported(obj, o)
+	}
+	// After a restart, only a write shows that the outcome has changed.
+	now, known := transition{o.State, o.Reason}, r.announced != transition{} || r.writer.Contacted()
+	if now != r.announced && known && !r.writer.Finished() {
+		a.event(r, c, o)
+	}
+	r.announced = now
+	return errors.Join(reportErr, saveErr)
 }
 
-// redacted returns err for the log.
-func (a *App[T]) redacted(err error) error { return errors.New(a.opts.Redact(err.Error())) }
+// release removes our finalizer. It concludes first only if the object will outlive
+// the finalizer, and a failure to save the status does not hold the object up.
+func (a *App[T]) release(ctx context.Context, r *record[T], obj T, c controls, o Outcome) (concludeErr error) {
+	if r.writer.OutlivesFinalizer() {
+		concludeErr = a.conclude(ctx, r, obj, c, o)
+	}
+	err := r.writer.RemoveFinalizer(ctx)
+	if err == nil {
+		return concludeErr
+	}
+	// Cleanup will run again, so it needs what it has put in the status.
+	concludeErr = a.conclude(ctx, r, obj, c, a.redact.classify(Result{Reason: reasonFinalizerFailed}, err))
+	return errors.Join(err, concludeErr)
+}
+
+// report has the operator write an outcome into obj, unless that is another controller's.
+func (a *App[T]) report(obj T, c controls, o Outcome) error {
+	if c.unmanaged {
+		return nil
+	}
+	// The hook may have read or written the object again, and so moved it on to
+	// a generation that it has not worked on.
+	obj.SetGeneration(c.timing.Generation)
+	return protect(func() error {
+		a.hooks.Report(obj, o)
+		return nil
+	})
+}
+
+func (a *App[T]) save(ctx context.Context, r *record[T], obj T, c controls) error {
+	failedBefore := r.writer.HasUnsaved()
+	err := r.writer.Save(ctx, obj)
+	if err == nil {
+		return nil
+	}
+	if !failedBefore {
+		a.event(r, c, Outcome{Reason: reasonStatusNotSaved, Message: a.redact.error(err).Error(), Err: err})
+	}
+	return fmt.Errorf("%s: %w", reasonStatusNotSaved, err)
+}
+
+// schedule says when to run next. err is the failure of reporting and saving, and is
+// returned together with that of the step.
+func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why inbox.Reason, err error) (reconcile.Result, error) {
+	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter, MayLoop: why.CanLoop() && r.writer.WroteStatus()}
+	if run.End == schedule.Succeeded || run.End == schedule.Waiting {
+		run.Due = ask(a.hooks.Due, obj, &err) // Apply and Report have changed the status
+	}
+	if run.End > schedule.Unfinished && isPanic(err) {
+		run.End = schedule.Unfinished // so that Due does not put off the retry
+	}
+	run.Failed = err != nil || done.outcome.State == Failed
+	err = errors.Join(done.outcome.Err, err)
+	run.RetryAfter = retryAfter(err)
+	return r.schedule.Next(run), err
+}
+
+func (a *App[T]) reportLoop(ctx context.Context, r *record[T], why inbox.Reason) {
+	err := errors.New("each run changes the status and is followed by another wake-up, so runs are slowed down; " +
+		"look for a cycle of references, or for another writer of this status")
+	log.FromContext(ctx).Error(err, "The object does not come to rest", "wake", why.String())
+	a.event(r, a.controlsOf(r.writer.Object()), Outcome{Reason: "ReconcileLoop", Message: err.Error(), Err: err})
+}
+
+func (a *App[T]) event(r *record[T], c controls, o Outcome) {
+	if a.opts.Recorder != nil {
+		recordEvent(a.opts.Recorder, r.writer.Object(), c, o)
+	}
+}

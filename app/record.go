@@ -4,42 +4,54 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/app/internal/draft"
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
+	"github.com/reconcilekit/reconcilekit/app/internal/writer"
 )
 
 // record is what is kept for one name, from its first event to its last reconcile.
 type record[T client.Object] struct {
-	// The informers and the reconciles share these.
-	wakes      wake.Pending
-	ahead      wake.Ahead
-	interrupts interrupts
+	key        reconcile.Request
+	inbox      inbox.Inbox
+	retryDelay atomic.Int64 // a time.Duration, from a failed reconcile for the queue
 
 	// busy is held for a reconcile. It guards the rest, which is about one UID.
 	busy      sync.Mutex
-	uid       types.UID
+	writer    writer.Writer[T]
 	schedule  schedule.Schedule
-	freshness freshness
-	unsaved   *draft.Change[T]
 	announced transition
+}
+
+// takeReasons says why a reconcile starts.
+func (r *record[T]) takeReasons() inbox.Reason {
+	why := r.inbox.Take()
+	switch {
+	case why != 0:
+		return why
+	case r.schedule.Failing():
+		return inbox.Retry
+	}
+	return inbox.Timer
 }
 
 // setUID starts over if the name now belongs to another object.
 func (r *record[T]) setUID(uid types.UID) {
-	if uid != r.uid {
-		r.uid, r.freshness, r.unsaved, r.announced = uid, freshness{}, nil, transition{}
+	replaced := r.writer.SetUID(uid)
+	if replaced {
 		r.schedule.Reset()
+		r.announced = transition{}
 	}
 }
 
 // records holds a record for each name.
 type records[T client.Object] struct {
+	writes *writer.Config[T]
 	policy *schedule.Policy
 
 	mu     sync.Mutex
@@ -52,6 +64,11 @@ func (rs *records[T]) get(key reconcile.Request) (r *record[T]) {
 	return r
 }
 
+// note records a reason to reconcile key.
+func (rs *records[T]) note(key reconcile.Request, why inbox.Reason) {
+	rs.update(key, func(r *record[T]) { r.inbox.Add(why) })
+}
+
 // update calls f with the record of key, which is not forgotten meanwhile.
 func (rs *records[T]) update(key reconcile.Request, f func(*record[T])) {
 	rs.mu.Lock()
@@ -61,20 +78,21 @@ func (rs *records[T]) update(key reconcile.Request, f func(*record[T])) {
 		if rs.byName == nil {
 			rs.byName = map[reconcile.Request]*record[T]{}
 		}
-		r = &record[T]{schedule: rs.policy.For(key)}
+		r = &record[T]{key: key, schedule: rs.policy.For(key)}
+		r.writer = rs.writes.For(key.NamespacedName, &r.inbox)
 		rs.byName[key] = r
 	}
 	f(r)
 }
 
-// forget drops the record of key, unless an event has come for the next reconcile.
-func (rs *records[T]) forget(key reconcile.Request) {
+// forget drops a record, unless an event has come for the next reconcile.
+func (rs *records[T]) forget(r *record[T]) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
-	if r := rs.byName[key]; r == nil || r.wakes.Any() {
-		return
+	if r.inbox.Empty() {
+		delete(rs.byName, r.key)
 	}
-	if delete(rs.byName, key); len(rs.byName) == 0 {
+	if len(rs.byName) == 0 {
 		rs.byName = nil // a map never gives its memory back
 	}
 }

@@ -2,6 +2,8 @@ package app
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/client-go/tools/events"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/valid"
 )
@@ -12,30 +14,15 @@ type transition struct {
 	reason string
 }
 
-// announce records an Event if the outcome differs from the last one.
-func (p *pass[T]) announce(o Outcome) {
-	r, now := p.record, transition{o.State, o.Reason}
-	// After a restart, only a write shows that this is a transition.
-	known := r.announced != transition{} || r.freshness.contacted()
-	if now != r.announced && known && !r.freshness.finished() {
-		p.event(o.Err != nil, o.Reason, o.Message)
-	}
-	r.announced = now
-}
-
-// event records an Event, within the server's limits, if there is a recorder.
-func (p *pass[T]) event(warning bool, reason, note string) {
+// recordEvent records an Event within the server's limits. It is a warning if o has an error.
+func recordEvent(recorder events.EventRecorder, obj client.Object, c controls, o Outcome) {
 	const maxReason, maxNote = 128, 1024
-	recorder := p.app.opts.Recorder
-	if recorder == nil {
-		return
-	}
 	eventType, action := corev1.EventTypeNormal, hookApply
-	if warning {
+	if o.Err != nil {
 		eventType = corev1.EventTypeWarning
 	}
-	if p.read.GetDeletionTimestamp() != nil || p.foreign {
+	if c.deleting || c.unmanaged {
 		action = hookCleanup
 	}
-	recorder.Eventf(p.read, nil, eventType, valid.Reason(reason, maxReason), string(action), "%s", valid.Cut(note, maxNote))
+	recorder.Eventf(obj, nil, eventType, valid.Reason(o.Reason, maxReason), string(action), "%s", valid.Cut(o.Message, maxNote))
 }

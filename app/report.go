@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
+	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -17,8 +18,8 @@ type Reportable interface {
 	SetObservedGeneration(int64)
 }
 
-// ReportConditions reports an outcome in the kstatus conventions, as each
-// [State] describes. The observed generation advances on Succeeded and Stalled.
+// ReportConditions reports an outcome in the kstatus conventions.
+// The observed generation advances on Succeeded and Stalled.
 //
 // It is the default Report. Call it from your own to add fields, or to declare
 // dependents: success then makes the object Ready only if they are all healthy,
@@ -103,7 +104,10 @@ func asReported(obj client.Object, o Outcome) Outcome {
 }
 
 // history reads what an earlier process left in the status of obj.
-func history(obj client.Object) schedule.History {
+func history(obj, empty client.Object) schedule.History {
+	if statusdiff.Identical(obj, empty) {
+		return schedule.History{NewGeneration: true}
+	}
 	if r, ok := reportable(obj); ok {
 		conditions := r.GetConditions()
 		if len(conditions) == 0 {

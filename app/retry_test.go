@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -15,9 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/util/workqueue"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
@@ -45,19 +46,14 @@ func TestAThousandFailuresAreSpreadOutAndAFreshChangeGoesFirst(t *testing.T) {
 		}
 	}
 	passes := 0
-	require.NoError(t, f.app.Builder().WithOptions(controller.Options{
-		NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
-			q = f.app.UrgentQueue(name, limiter)
-			return q
-		},
-	}).Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-		if req.Name == "" {
-			return f.app.Reconcile(ctx, req)
-		}
+	require.NoError(t, f.app.Builder().WatchesRawSource(source.Func(func(_ context.Context, given workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		q = given
+		return nil
+	})).Complete(reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
 		wait(ctx, created)
 		result, err := f.app.Reconcile(ctx, req)
 		order.add(req.Name)
-		delays.add(result.RequeueAfter)
+		delays.add(app.RetryDelay(f.app, req))
 		if passes++; passes == objects {
 			wait(ctx, fresh)
 		}
@@ -138,36 +134,62 @@ func TestAWebhooksRefusalIsReportedInItsWordsAndRetried(t *testing.T) {
 	}
 }
 
-func TestAHookThatEndsItsGoroutineIsAFailedRun(t *testing.T) {
+func TestAFunctionThatPanicsIsAFailedRun(t *testing.T) {
 	for _, culprit := range []string{"Apply", "Validate", "Report", "Paused"} {
 		t.Run(culprit, func(t *testing.T) {
 			f := newFixture(t)
-			exit := func(hook string, w *Widget) {
+			trip := func(hook string, w *Widget) {
 				if hook == culprit && w.Spec.Size == 2 {
-					runtime.Goexit()
+					panic("oops")
 				}
 			}
 			f.start(hooks{
-				Validate: func(w *Widget) error { exit("Validate", w); return nil },
-				Paused:   func(w *Widget) bool { exit("Paused", w); return false },
-				Report:   func(w *Widget, o app.Outcome) { app.ReportConditions(w, o); exit("Report", w) },
+				Validate: func(w *Widget) error { trip("Validate", w); return nil },
+				Paused:   func(w *Widget) bool { trip("Paused", w); return false },
+				Report:   func(w *Widget, o app.Outcome) { app.ReportConditions(w, o); trip("Report", w) },
 				Apply: func(_ context.Context, w *Widget) (app.Result, error) {
 					w.Status.Count = w.Spec.Size
-					exit("Apply", w)
+					trip("Apply", w)
 					return app.Result{}, nil
 				},
 			}, app.Options{})
 			f.Create("w")
 			f.await(isReady)
 			f.Patch("w", `{"spec":{"size":2}}`)
-			w := f.await(hasReason("Panicked"))
-			require.Contains(t, message(w), "Goexit")
+			if culprit == "Report" { // which cannot report its own panic
+				f.eventually(func(t *assert.CollectT) { require.Greater(t, int(f.applies.Load()), 2, "it is retried") })
+			} else {
+				require.Contains(t, message(f.await(hasReason("Panicked"))), "oops")
+			}
+			f.eventually(func(t *assert.CollectT) { require.Regexp(t, `"stack"=.*retry_test.go`, fmt.Sprint(f.logs.all())) })
 			if culprit == "Apply" {
-				require.Equal(t, 2, w.Status.Count)
+				require.Equal(t, 2, f.Get("w").Status.Count)
 				require.Positive(t, f.outcomeMetrics()["failed"])
 			}
 			f.Patch("w", `{"spec":{"size":3}}`)
 			f.await(isReady) // the one worker and the informer are alive
 		})
 	}
+}
+
+func TestAFailureIsLoggedOnceAndCountsInControllerRuntimesMetric(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		return app.Result{}, app.RetryAfter(errors.New("boom"), time.Hour)
+	}}, app.Options{Name: f.Namespace})
+	f.Create("w")
+	f.requireApplies(1, "the controller's own rate limiter would have retried it")
+	require.Equal(t, 1, strings.Count(fmt.Sprint(f.logs.all()), `"error"="boom"`))
+
+	families, err := metrics.Registry.Gather()
+	require.NoError(t, err)
+	var failures float64
+	for _, family := range families {
+		for _, m := range family.Metric {
+			if family.GetName() == "controller_runtime_reconcile_errors_total" && m.Label[0].GetValue() == f.Namespace {
+				failures = m.GetCounter().GetValue()
+			}
+		}
+	}
+	require.EqualValues(t, 1, failures)
 }

@@ -7,7 +7,10 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/status"
@@ -41,6 +44,15 @@ func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
 	} {
 		require.ErrorContains(t, err, want)
 	}
+}
+
+func TestTheBuilderRefusesAnotherQueue(t *testing.T) {
+	f := newFixture(t)
+	f.build(hooks{Apply: succeed}, app.Options{})
+	another := func(string, workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+		return nil
+	}
+	require.ErrorContains(t, f.app.Builder().WithOptions(controller.Options{NewQueue: another}).Complete(f.app), "leave NewQueue unset")
 }
 
 func TestAnUnstructuredClusterScopedKindHasTheSameBudget(t *testing.T) {

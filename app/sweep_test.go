@@ -100,7 +100,7 @@ func (s *sweptStore) runOperator(operator context.Context, cfg *rest.Config, sch
 		Cleanup: func(_ context.Context, d *SweptDisk) (app.Result, error) {
 			return app.Result{}, s.call(operator, "delete-volume", func() { delete(s.volumes, d.UID) })
 		},
-	}, app.Options{Finalizer: "sweep.example.com/volume", Recorder: mgr.GetEventRecorder("disks")})
+	}, app.Options{Finalizer: "sweep.example.com/volume"})
 	if err != nil {
 		return err
 	}

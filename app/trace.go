@@ -9,7 +9,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 )
 
 // tracer starts spans. A nil one is off, and so are its nil spans.
@@ -26,7 +26,7 @@ func newTracer(opts Options) *tracer {
 	return &tracer{opts.TracerProvider.Tracer("github.com/reconcilekit/reconcilekit/app"), opts.Name, opts.Redact}
 }
 
-func (t *tracer) startPass(ctx context.Context, req reconcile.Request, why wake.Reason) (context.Context, *span) {
+func (t *tracer) startReconcile(ctx context.Context, req reconcile.Request, why inbox.Reason) (context.Context, *span) {
 	if t == nil {
 		return ctx, nil
 	}

@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"testing"
@@ -333,37 +334,61 @@ func TestAStatusThatAnotherWriterRemovesIsRestored(t *testing.T) {
 	}
 }
 
-func TestOnlyWithTheUrgentQueueDoesADeletedChildPassDue(t *testing.T) {
-	for _, urgent := range []bool{false, true} {
-		t.Run(fmt.Sprint(urgent), func(t *testing.T) {
-			f := newFixture(t)
-			h := hooks{Apply: succeed, Due: nextYear}
-			child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "child"}}
-			require.NoError(t, controllerutil.SetControllerReference(f.Create("w"), child, f.Other.Scheme()))
-			require.NoError(t, f.Other.Create(t.Context(), child))
-			f.start(h, app.Options{})
-			f.await(isReady)
-			f.stop()
+func TestADeletedChildPassesDueAndARestartDoesNot(t *testing.T) {
+	f := newFixture(t)
+	h := hooks{Apply: succeed, Due: nextYear}
+	child := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "child"}}
+	require.NoError(t, controllerutil.SetControllerReference(f.Create("w"), child, f.Other.Scheme()))
+	require.NoError(t, f.Other.Create(t.Context(), child))
+	f.start(h, app.Options{})
+	f.await(isReady)
+	f.stop()
+	f.Counter.Reset()
 
-			f.build(h, app.Options{})
-			var opts controller.Options
-			if urgent {
-				opts.NewQueue = f.app.UrgentQueue
+	f.build(h, app.Options{ReportRunning: true})
+	reconciles := make(chan bool, 10)
+	require.NoError(t, f.app.Builder().Owns(&corev1.ConfigMap{}).WithOptions(controller.Options{MaxConcurrentReconciles: 2}).Complete(
+		reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+			defer func() { reconciles <- true }()
+			return f.app.Reconcile(ctx, req)
+		})))
+	testenv.Run(t, f.mgr.Start)
+	receive(t, reconciles)
+	require.EqualValues(t, 1, f.applies.Load(), "a restart does not pass Due")
+	require.NoError(t, f.Other.Delete(t.Context(), child))
+	receive(t, reconciles)
+	require.EqualValues(t, 2, f.applies.Load())
+	f.RequireCost(0, 0) // the generation is not new, so Running is not reported
+}
+
+func TestAPauseBeatsAnInvalidSpecWhichBeatsDueAndAPanic(t *testing.T) {
+	f := newFixture(t)
+	invalid := false
+	f.startByHand(hooks{
+		Apply:  succeed,
+		Due:    nextYear,
+		Paused: app.AnnotationIsTrue[*Widget]("pause"),
+		Validate: func(*Widget) error {
+			if invalid {
+				return errors.New("invalid")
 			}
-			passes := make(chan bool, 10)
-			require.NoError(t, f.app.Builder().Owns(&corev1.ConfigMap{}).WithOptions(opts).Complete(
-				reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-					defer func() { passes <- true }()
-					return f.app.Reconcile(ctx, req)
-				})))
-			testenv.Run(t, f.mgr.Start)
-			receive(t, passes)
-			require.EqualValues(t, 1, f.applies.Load(), "a restart does not pass Due")
-			require.NoError(t, f.Other.Delete(t.Context(), child))
-			receive(t, passes)
-			require.Equal(t, urgent, f.applies.Load() == 2)
-		})
-	}
+			return nil
+		},
+		Timeout: func(*Widget) time.Duration {
+			if invalid {
+				panic("tripped")
+			}
+			return 0
+		},
+	}, app.Options{})
+	f.Create("w")
+	f.pass()
+	invalid = true
+	require.Zero(t, f.pass())
+	require.True(t, hasReason("InvalidSpec")(f.Get("w")))
+	f.Patch("w", `{"metadata":{"annotations":{"pause":"true"}}}`)
+	f.pass()
+	require.Equal(t, "True/Paused", conditions(f.Get("w"))["Paused"])
 }
 
 func TestTheManagersSyncPeriodAndAnEventFilterReachOnlyAddedWatches(t *testing.T) {
@@ -394,7 +419,7 @@ func TestTheWatchesOfPackageChildrenPassDue(t *testing.T) {
 	}}, app.Options{})
 	kids, err := children.New(f.mgr, &Widget{}, children.Options{Domain: "example.com", Kinds: []client.Object{child()}, Namespaces: []string{f.Namespace}})
 	require.NoError(t, err)
-	require.NoError(t, f.app.Builder().WatchesRawSource(kids.Source()).WithOptions(controller.Options{NewQueue: f.app.UrgentQueue}).Complete(f.app))
+	require.NoError(t, f.app.Builder().WatchesRawSource(kids.Source()).Complete(f.app))
 	testenv.Run(t, f.mgr.Start)
 	f.Create("w")
 	f.await(isReady)

@@ -40,7 +40,7 @@ func measureIdle(ctx context.Context, s settings) ([]line, error) {
 	}
 	return []line{
 		compare("requests", func(r idleResult) float64 { return float64(r.requests) }, exactly(0)),
-		compare("CPU, ns", idleResult.cpu, atMostTimes(1.5)),
+		compare("CPU, ns", idleResult.cpu, atMostTimes(1)),
 		compare("allocations", idleResult.allocs, target{}),
 	}, nil
 }

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utilerrors "k8s.io/apimachinery/pkg/util/errors"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -33,15 +34,21 @@ const (
 // contender is one way to write the same operator.
 type contender struct {
 	name  string
-	build func(manager.Manager, *world) (*builder.Builder, reconcile.Reconciler, error)
+	build func(manager.Manager, *world) (completer, reconcile.Reconciler, error)
 }
 
+// completer is the builder of a controller.
+type completer interface {
+	Complete(reconcile.Reconciler) error
+}
+
+// kit records no Events, since none of its peers does.
 func kit() contender {
-	return contender{"reconcilekit", func(mgr manager.Manager, w *world) (*builder.Builder, reconcile.Reconciler, error) {
+	return contender{"reconcilekit", func(mgr manager.Manager, w *world) (completer, reconcile.Reconciler, error) {
 		things, err := app.New(mgr, app.Hooks[*Thing]{
 			Apply:   func(ctx context.Context, t *Thing) (app.Result, error) { return app.Result{}, w.apply(ctx, t) },
 			Cleanup: func(_ context.Context, t *Thing) (app.Result, error) { w.cleanup(t); return app.Result{}, nil },
-		}, app.Options{Finalizer: finalizerName})
+		}, app.Options{Finalizer: finalizerName, Recorder: &events.FakeRecorder{}})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -55,7 +62,7 @@ func flux() contender    { return peer("Flux's patch helper", fluxPass) }
 
 // peer reads from the cache, and is not woken by its own writes.
 func peer(name string, pass func(context.Context, client.Client, *world, *Thing) error) contender {
-	return contender{name, func(mgr manager.Manager, w *world) (*builder.Builder, reconcile.Reconciler, error) {
+	return contender{name, func(mgr manager.Manager, w *world) (completer, reconcile.Reconciler, error) {
 		c := mgr.GetClient()
 		b := builder.ControllerManagedBy(mgr).For(&Thing{}, builder.WithPredicates(predicate.GenerationChangedPredicate{}))
 		return b, reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {

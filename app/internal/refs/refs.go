@@ -37,7 +37,7 @@ type Kind struct {
 // the controller starts. After that it is safe for concurrent use.
 type Watcher struct {
 	mgr      manager.Manager
-	wake     func(Queue, reconcile.Request)
+	wake     func(reconcile.Request)
 	kinds    map[schema.GroupKind]watchedKind
 	tracker  handler.Tracker
 	uncached uncached
@@ -51,7 +51,7 @@ type watchedKind struct {
 }
 
 // New returns a Watcher that calls wake for each referrer of a changed object.
-func New(mgr manager.Manager, wake func(Queue, reconcile.Request)) *Watcher {
+func New(mgr manager.Manager, wake func(reconcile.Request)) *Watcher {
 	return &Watcher{mgr: mgr, wake: wake, kinds: map[schema.GroupKind]watchedKind{}, uncached: uncached{wake: wake}}
 }
 
@@ -134,19 +134,19 @@ func (w *Watcher) Forget(ctx context.Context, referrer reconcile.Request) {
 }
 
 func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
-	changed := func(obj client.Object, q Queue) {
+	changed := func(obj client.Object) {
 		for _, req := range w.tracker.Referrers(handler.Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}) {
-			w.wake(q, req)
+			w.wake(req)
 		}
 	}
 	// The initial list needs no lower priority: it is over before the first
 	// reconcile, and so before anything refers to it.
 	return ctrlhandler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, q Queue) { changed(e.Object, q) },
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, q Queue) { changed(e.Object, q) },
-		UpdateFunc: func(_ context.Context, e event.UpdateEvent, q Queue) {
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ Queue) { changed(e.Object) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ Queue) { changed(e.Object) },
+		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ Queue) {
 			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() {
-				changed(e.ObjectNew, q)
+				changed(e.ObjectNew)
 			}
 		},
 	}

@@ -28,12 +28,11 @@ const syncTimeout = 10 * time.Second
 // some reference needs it. A Role in that namespace is enough for it.
 type uncached struct {
 	informers informers
-	wake      func(Queue, reconcile.Request)
+	wake      func(reconcile.Request)
 	tracker   handler.Tracker
 
 	mu        sync.Mutex
 	ctx       context.Context // the controller's, and nil until it starts
-	queue     Queue
 	watches   map[scope]*watch
 	referrers map[reconcile.Request][]scope
 }
@@ -58,11 +57,11 @@ type watch struct {
 func (*uncached) String() string { return "references that are not cached" }
 
 // Start makes uncached a source.
-func (u *uncached) Start(ctx context.Context, queue Queue) error {
+func (u *uncached) Start(ctx context.Context, _ Queue) error {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	// A user's reference to a forbidden namespace must not make the operator unready.
-	u.ctx, u.queue = watchhealth.Ignore(ctx), queue
+	u.ctx = watchhealth.Ignore(ctx)
 	u.watches, u.referrers = map[scope]*watch{}, map[reconcile.Request][]scope{}
 	return nil
 }
@@ -99,7 +98,8 @@ func (u *uncached) use(referrer reconcile.Request, scopes []scope) (watches []*w
 	for i, s := range scopes {
 		w := u.watches[s]
 		if w == nil {
-			if w, err = u.start(s); err != nil {
+			w, err = u.start(s)
+			if err != nil {
 				scopes, err = scopes[:i], fmt.Errorf("watch the references to %s: %w", s.kind.Kind, err)
 				break
 			}
@@ -110,12 +110,14 @@ func (u *uncached) use(referrer reconcile.Request, scopes []scope) (watches []*w
 	}
 	for _, s := range u.referrers[referrer] {
 		w := u.watches[s]
-		if w.referrers--; w.referrers == 0 {
+		w.referrers--
+		if w.referrers == 0 {
 			w.stop()
 			delete(u.watches, s)
 		}
 	}
-	if delete(u.referrers, referrer); len(scopes) > 0 {
+	delete(u.referrers, referrer)
+	if len(scopes) > 0 {
 		u.referrers[referrer] = scopes
 	}
 	return watches, err
@@ -142,14 +144,15 @@ func (u *uncached) start(s scope) (*watch, error) {
 	informer := u.informers.informer(s.kind, s.namespace)
 	// This fails only on an informer that has started.
 	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
-		if started(); ctx.Err() == nil {
+		started()
+		if ctx.Err() == nil {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		}
 	})
 	changed := func(obj any) {
 		if name, err := toolscache.DeletionHandlingObjectToName(obj); err == nil {
 			for _, req := range u.tracker.Referrers(handler.Ref{Kind: s.kind.GroupKind(), Namespace: name.Namespace, Name: name.Name}) {
-				u.wake(u.queue, req)
+				u.wake(req)
 			}
 		}
 	}

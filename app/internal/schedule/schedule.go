@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"cmp"
 	"sync/atomic"
 	"time"
 
@@ -13,10 +14,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/app/internal/wake"
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 )
 
-// The priorities in the controller's queue. Events have normalPriority.
+// The priorities in the controller's queue. Events have normalPriority. A result always
+// names one, or it would keep that of the current reconcile, which is low after a restart.
 const (
 	normalPriority  = 0
 	retryPriority   = handler.LowPriority / 2
@@ -24,181 +26,193 @@ const (
 )
 
 const (
-	periodJitter  = 0.1
-	backoffJitter = 0.5
-	overdueDelay  = time.Second // keeps an object that is always due from spinning
+	periodJitter   = 0.1
+	backoffJitter  = 0.5
+	overdueDelay   = time.Second      // keeps an object that is always due from spinning
+	cleanupRecheck = 30 * time.Second // for a Cleanup that waits and names no delay
 
 	// Later retries take turns with routine runs, which a long outage must not starve.
 	promptRetries = 3
-
-	// maxCacheWaits is about half a minute's worth.
-	maxCacheWaits = 36
 
 	// An object in a loop gets loopBurst runs at once, then one for each loopInterval.
 	loopBurst    = 10
 	loopInterval = time.Second
 )
 
-// RateLimiter gives the delay after each failure in a row.
-type RateLimiter = workqueue.TypedRateLimiter[reconcile.Request]
-
 // Policy is what the schedules of one controller share.
 type Policy struct {
-	clock      clock.PassiveClock
-	backoff    RateLimiter
-	cacheWaits RateLimiter
-	failing    atomic.Int64 // objects
+	Clock   clock.PassiveClock
+	Backoff workqueue.TypedRateLimiter[reconcile.Request]
+	failing atomic.Int64 // objects
 }
 
-// NewPolicy returns a policy that tells due times by clock. A nil backoff starts
-// at 50 ms and doubles up to 10 minutes.
-func NewPolicy(clock clock.PassiveClock, backoff RateLimiter) *Policy {
-	if backoff == nil {
-		backoff = workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Minute)
-	}
-	return &Policy{
-		clock:      clock,
-		backoff:    backoff,
-		cacheWaits: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](5*time.Millisecond, time.Second),
-	}
+// DefaultBackoff starts at 50 ms and doubles up to 10 minutes.
+func DefaultBackoff() workqueue.TypedRateLimiter[reconcile.Request] {
+	return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](50*time.Millisecond, 10*time.Minute)
 }
 
 // For returns the schedule of an object that has had no reconcile.
 func (p *Policy) For(key reconcile.Request) Schedule { return Schedule{policy: p, key: key} }
+
+// Object is what a schedule needs to know of an object.
+type Object struct {
+	Generation int64
+	RunRequest string
+	Period     time.Duration // zero means none
+	Due        time.Time
+}
+
+// History is what an earlier process left in the status.
+type History struct {
+	NewGeneration bool // it had yet to work on the object's generation
+	Unfinished    bool // it had more to do
+}
+
+// End is how far a reconcile got.
+type End int
+
+// The ends. From Unfinished on, Apply has run.
+const (
+	NotApplied     End = iota // as for a paused or invalid object
+	Postponed                 // Apply was not due
+	CleanupWaiting            // Cleanup has more to do
+	Unfinished                // Apply failed or was interrupted
+	Waiting
+	Stalled
+	Succeeded
+)
+
+// Run is a reconcile that has ended.
+type Run struct {
+	Object
+	End          End
+	RequeueAfter time.Duration // as the hook asked
+	Failed       bool          // so it needs a retry
+	RetryAfter   time.Duration // the least delay of that retry, in place of the back-off
+	MayLoop      bool          // a reaction to our status woke it, and it changed the status again
+}
 
 // Schedule says when one object runs next. It is not safe for concurrent use.
 type Schedule struct {
 	policy *Policy
 	key    reconcile.Request
 
-	changed    bool      // since the last hook started
-	unfinished bool      // the last reconcile left work
+	pending    bool      // a change or unfinished work awaits Apply
+	edited     bool      // the object or a reference has changed in this process
 	applied    bool      // Apply has run in this process
 	generation int64     // of the last Apply
-	request    string    // the last run request that was handled
-	askedFor   time.Time // when the last Apply asked to run again
-
-	failures        int // in a row
-	waitingForCache bool
-	timer           time.Time // when the queue is to bring the object back
+	runRequest string    // the last one that Apply has handled
+	requeueAt  time.Time // when the last Apply asked to run again
+	failures   int       // in a row
 
 	loop   *rate.Limiter // nil until a reconcile may have been part of a loop
 	slowed bool
 }
 
+// Begin starts a reconcile. One that is part of a loop gets a result, and must end
+// with it at once. first is set once for each loop.
+func (s *Schedule) Begin(why inbox.Reason) (delay reconcile.Result, first bool) {
+	s.pending = s.pending || why.IsChange()
+	s.edited = s.edited || (why &^ inbox.Watch).IsChange()
+	if s.loop == nil || !why.CanLoop() || s.loop.Tokens() >= 1 {
+		return reconcile.Result{}, false
+	}
+	first = !s.slowed
+	s.slowed = true
+	remaining := time.Duration((1 - s.loop.Tokens()) * float64(loopInterval))
+	return after(max(remaining, time.Millisecond), routinePriority), first
+}
+
+// Check reports whether Apply is to run now, and whether it has yet to work on the
+// generation. It asks for the history only until Apply has run in this process.
+func (s *Schedule) Check(obj Object, history func() History) (due, isNew bool) {
+	unfinished := s.pending
+	isNew = s.generation != obj.Generation
+	if !s.applied {
+		h := history()
+		isNew, unfinished = s.edited || h.NewGeneration, s.pending || h.Unfinished
+	}
+	requested := obj.RunRequest != "" && obj.RunRequest != s.runRequest
+	return obj.Due.IsZero() || isNew || unfinished || requested || s.until(obj.Due).RequeueAfter == 0, isNew
+}
+
+// Next ends a reconcile, and says when the next one follows.
+func (s *Schedule) Next(r Run) reconcile.Result {
+	if r.End != Postponed {
+		s.pending = r.End != Succeeded && r.End != Stalled
+	}
+	if r.End >= Unfinished {
+		s.applied, s.generation, s.requeueAt = true, r.Generation, time.Time{}
+		s.runRequest = cmp.Or(r.RunRequest, s.runRequest)
+	}
+	if r.MayLoop {
+		s.countLoop()
+	}
+
+	var next reconcile.Result
+	switch r.End {
+	case Postponed: // the time may have come since Check
+		next = cmp.Or(s.until(r.Due), after(time.Millisecond, routinePriority))
+	case CleanupWaiting:
+		next = after(soonest(cmp.Or(max(r.RequeueAfter, 0), cleanupRecheck), r.Period), normalPriority)
+	case Waiting, Succeeded:
+		next = s.afterApply(r)
+	}
+	if r.Failed {
+		return sooner(s.retry(r), next)
+	}
+	s.resetBackoff()
+	return next
+}
+
+// Failing reports whether the last reconcile failed.
+func (s *Schedule) Failing() bool { return s.failures > 0 }
+
 // Reset starts over, for a new object of the same name or for none.
 func (s *Schedule) Reset() {
-	s.Recovered()
-	s.CacheCaughtUp()
+	s.resetBackoff()
 	*s = s.policy.For(s.key)
 }
 
-// Requeued notes the result that a reconcile has given the queue.
-func (s *Schedule) Requeued(next reconcile.Result) {
-	if s.timer = (time.Time{}); next.RequeueAfter > 0 {
-		s.timer = time.Now().Add(next.RequeueAfter)
+// until schedules a run at due, or sooner if the last Apply asked for that. The result
+// is zero if the time has come.
+func (s *Schedule) until(due time.Time) reconcile.Result {
+	if !s.requeueAt.IsZero() && s.requeueAt.Before(due) {
+		return after(s.requeueAt.Sub(s.policy.Clock.Now()), normalPriority)
 	}
+	return after(due.Sub(s.policy.Clock.Now()), routinePriority)
 }
 
-// Cause explains a reconcile that no event of ours has asked for.
-func (s *Schedule) Cause() wake.Reason {
-	switch {
-	case s.timer.IsZero() || time.Now().Before(s.timer):
-		return wake.Watch
-	case s.Failing():
-		return wake.Retry
-	}
-	return wake.Timer
-}
-
-// Changed notes a change, which the next hook must see whether or not it is due.
-func (s *Schedule) Changed() { s.changed = true }
-
-// Applying notes that Apply starts on a generation.
-func (s *Schedule) Applying(generation int64) {
-	s.changed, s.applied, s.generation, s.askedFor = false, true, generation, time.Time{}
-}
-
-// Concluded notes how a reconcile ended, and the run request that it handled, if any.
-func (s *Schedule) Concluded(finished bool, request string) {
-	s.unfinished = !finished
-	if request != "" {
-		s.request = request
-	}
-}
-
-// History is what an earlier process left in the status. It counts only until
-// Apply has run in this one.
-type History struct {
-	NewGeneration bool // it had yet to work on the object's generation
-	Unfinished    bool // it had more to do
-}
-
-// IsNew reports whether Apply has yet to work on a generation.
-func (s *Schedule) IsNew(generation int64, h History) bool {
-	if s.applied {
-		return s.generation != generation
-	}
-	return h.NewGeneration || s.changed
-}
-
-// MustRun reports whether Apply has to run even if it is not due.
-func (s *Schedule) MustRun(generation int64, request string, h History) bool {
-	return s.changed || s.unfinished || !s.applied && h.Unfinished || s.IsNew(generation, h) ||
-		request != "" && request != s.request
-}
-
-// Until schedules a run at due, or sooner if the last Apply asked for that. It
-// returns false if the time has come.
-func (s *Schedule) Until(due time.Time) (reconcile.Result, bool) {
-	priority := routinePriority
-	if !s.askedFor.IsZero() && s.askedFor.Before(due) {
-		due, priority = s.askedFor, normalPriority
-	}
-	remaining := due.Sub(s.policy.clock.Now())
-	return after(remaining, priority), remaining > 0
-}
-
-// Run is how an Apply ended that did not fail. Each zero value means "none".
-type Run struct {
-	Waiting       bool
-	Asked, Period time.Duration
-	Due           time.Time
-}
-
-// AfterApply schedules the run that follows r.
-func (s *Schedule) AfterApply(r Run) reconcile.Result {
-	now := s.policy.clock.Now()
+func (s *Schedule) afterApply(r Run) reconcile.Result {
 	var untilDue time.Duration
 	if !r.Due.IsZero() {
-		if untilDue = r.Due.Sub(now); untilDue <= 0 && !r.Waiting {
+		untilDue = r.Due.Sub(s.policy.Clock.Now())
+		if untilDue <= 0 && r.End != Waiting {
 			untilDue = overdueDelay
 		}
 	}
-	if r.Asked > 0 {
-		s.askedFor = now.Add(r.Asked)
+	if r.RequeueAfter > 0 {
+		s.requeueAt = s.policy.Clock.Now().Add(r.RequeueAfter)
 	}
-	return Sooner(Asked(r.Asked), after(soonest(wait.Jitter(r.Period, periodJitter), untilDue), routinePriority))
+	routine := soonest(wait.Jitter(r.Period, periodJitter), untilDue)
+	return sooner(after(r.RequeueAfter, normalPriority), after(routine, routinePriority))
 }
 
-// Asked schedules a run that a hook asked for. It names its priority, or it
-// would keep that of the current reconcile, which is low after a restart.
-func Asked(delay time.Duration) reconcile.Result { return after(delay, normalPriority) }
-
-// Failed schedules a retry, behind fresh changes. A positive retryAfter is the
-// least delay. Otherwise it is the back-off, which a positive period caps.
-func (s *Schedule) Failed(retryAfter, period time.Duration) reconcile.Result {
-	if s.failures++; s.failures == 1 {
+// retry schedules a retry, behind fresh changes. The period caps the back-off.
+func (s *Schedule) retry(r Run) reconcile.Result {
+	if !s.Failing() {
 		s.policy.failing.Add(1)
 	}
-	delay := max(s.policy.backoff.When(s.key), time.Millisecond)
-	switch alone := s.policy.failing.Load() == 1; {
-	case retryAfter > 0:
-		delay = max(retryAfter, wait.Jitter(retryAfter, backoffJitter)) // a huge one overflows
-	case alone: // there is no other retry to keep apart from
-		delay = soonest(delay, period)
+	s.failures++
+	delay := max(s.policy.Backoff.When(s.key), time.Millisecond)
+	switch {
+	case r.RetryAfter > 0:
+		delay = max(r.RetryAfter, wait.Jitter(r.RetryAfter, backoffJitter)) // a huge one overflows
+	case s.policy.failing.Load() == 1: // there is no other retry to keep apart from
+		delay = soonest(delay, r.Period)
 	default:
-		delay = wait.Jitter(soonest(delay, time.Duration(float64(period)/(1+backoffJitter))), backoffJitter)
+		delay = soonest(delay, time.Duration(float64(r.Period)/(1+backoffJitter)))
+		delay = max(delay, wait.Jitter(delay, backoffJitter))
 	}
 	if s.failures > promptRetries {
 		return after(delay, routinePriority)
@@ -206,41 +220,15 @@ func (s *Schedule) Failed(retryAfter, period time.Duration) reconcile.Result {
 	return after(delay, retryPriority)
 }
 
-// Failing reports whether the last reconcile failed.
-func (s *Schedule) Failing() bool { return s.failures > 0 }
-
-// Recovered resets the back-off.
-func (s *Schedule) Recovered() {
+func (s *Schedule) resetBackoff() {
 	if s.Failing() {
 		s.failures = 0
 		s.policy.failing.Add(-1)
-		s.policy.backoff.Forget(s.key)
+		s.policy.Backoff.Forget(s.key)
 	}
 }
 
-// WaitForCache schedules another look at a cache that is behind.
-func (s *Schedule) WaitForCache() reconcile.Result {
-	s.waitingForCache = true
-	return reconcile.Result{RequeueAfter: s.policy.cacheWaits.When(s.key)}
-}
-
-// CacheOverdue reports whether the cache has been behind for so long that the
-// server itself may have gone back. It says so once in each such period.
-func (s *Schedule) CacheOverdue() bool {
-	return s.waitingForCache && s.policy.cacheWaits.NumRequeues(s.key)%maxCacheWaits == 0
-}
-
-// CacheCaughtUp ends a wait for the cache.
-func (s *Schedule) CacheCaughtUp() {
-	if s.waitingForCache {
-		s.waitingForCache = false
-		s.policy.cacheWaits.Forget(s.key)
-	}
-}
-
-// CountLoop notes a reconcile that may be part of a loop: a reaction to our status
-// woke it, and it changed the status again.
-func (s *Schedule) CountLoop() {
+func (s *Schedule) countLoop() {
 	if s.loop == nil {
 		s.loop = rate.NewLimiter(rate.Every(loopInterval), loopBurst)
 	}
@@ -250,18 +238,8 @@ func (s *Schedule) CountLoop() {
 	s.loop.Allow()
 }
 
-// Looping reports whether another such reconcile has to wait.
-func (s *Schedule) Looping() bool { return s.loop != nil && s.loop.Tokens() < 1 }
-
-// SlowDown schedules the reconcile that had to wait. first is set once for each loop.
-func (s *Schedule) SlowDown() (next reconcile.Result, first bool) {
-	first, s.slowed = !s.slowed, true
-	remaining := time.Duration((1 - s.loop.Tokens()) * float64(loopInterval))
-	return after(max(remaining, time.Millisecond), routinePriority), first
-}
-
-// Sooner returns the result that runs the object first, and a on a tie.
-func Sooner(a, b reconcile.Result) reconcile.Result {
+// sooner returns the result that runs the object first, and a on a tie.
+func sooner(a, b reconcile.Result) reconcile.Result {
 	if soonest(a.RequeueAfter, b.RequeueAfter) == a.RequeueAfter {
 		return a
 	}

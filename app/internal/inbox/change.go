@@ -1,4 +1,4 @@
-package wake
+package inbox
 
 import (
 	"reflect"
@@ -56,10 +56,10 @@ func objectMeta(obj metav1.ObjectMetaAccessor) *metav1.ObjectMeta {
 	return obj.GetObjectMeta().(*metav1.ObjectMeta)
 }
 
-// StatusUndone reports whether obj lacks a status field or a condition that
+// statusUndone reports whether obj lacks a status field or a condition that
 // expected has, or differs in a condition that reports the outcome of a reconcile.
 // Another writer's additions, and its edits to other values, do not count.
-func StatusUndone(expected, obj client.Object) bool {
+func statusUndone(expected, obj client.Object) bool {
 	if statusdiff.Identical(expected, obj) {
 		return false
 	}

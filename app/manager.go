@@ -12,6 +12,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/app/internal/watchhealth"
 )
 
 // Flags are the settings that most operators take on their command line. The zero
@@ -77,11 +79,22 @@ func (f *Flags) Config() (*rest.Config, error) {
 	return cfg, nil
 }
 
+// MonitorWatches returns a copy of cfg to make the manager from, and a readiness
+// check. The check fails while a watch that was made through that config keeps
+// failing, as when its RBAC rule or its CRD has been removed, or the server cannot
+// be reached. It makes no request of its own.
+func MonitorWatches(cfg *rest.Config) (*rest.Config, healthz.Checker) {
+	monitor := &watchhealth.Monitor{}
+	cfg = rest.CopyConfig(cfg)
+	cfg.Wrap(monitor.Wrap)
+	return cfg, monitor.Check
+}
+
 // NewManager is manager.New with the settings of flags, which opts must leave unset.
 // The selector divides the objects of the given kinds, which must be installed.
 //
 // The manager has a liveness check, and the readiness check of [MonitorWatches]
-// under the name "watches". Add each App's [App.Synced] beside it.
+// under the name "watches".
 func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...client.Object) (manager.Manager, error) {
 	if cfg == nil {
 		return nil, errors.New("create the manager: the config is nil")

@@ -1,0 +1,147 @@
+package app
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
+)
+
+// stepResult is what a step leaves to the rest of the reconcile.
+type stepResult struct {
+	outcome      Outcome // the zero value if there is nothing to report
+	release      bool    // our finalizer is to go
+	end          schedule.End
+	requeueAfter time.Duration
+}
+
+// run takes the step that the controls call for.
+func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls) stepResult {
+	step := c.step()
+	refsErr := a.trackRefs(ctx, r.key, obj, c.unmanaged && step != stepCleanup)
+	switch step {
+	case stepFail:
+		return stepResult{outcome: a.redact.classify(Result{}, c.panicked)}
+	case stepRelease:
+		if c.orphan && c.cleanup {
+			log.FromContext(ctx).Info("Orphaning: the object goes without its clean-up")
+			a.event(r, c, Outcome{Reason: "Orphaned", Message: "released without clean-up"})
+		}
+		return stepResult{release: true}
+	case stepCleanup:
+		if refsErr != nil {
+			log.FromContext(ctx).Error(a.redact.error(refsErr), "Could not track references")
+		}
+		return a.cleanup(ctx, r, obj, c)
+	case stepCanceled:
+		return stepResult{outcome: Outcome{State: Canceled, Reason: string(Canceled), Message: "reconciliation is canceled"}}
+	case stepPaused:
+		return stepResult{outcome: Outcome{State: Paused, Reason: string(Paused), Message: "reconciliation is paused"}}
+	case stepApply:
+		done := a.apply(ctx, r, obj, c, refsErr)
+		done.outcome.RunRequest = c.timing.RunRequest
+		return done
+	}
+	return stepResult{}
+}
+
+func (a *App[T]) trackRefs(ctx context.Context, key reconcile.Request, obj T, none bool) error {
+	if a.hooks.Refs == nil {
+		return nil
+	}
+	if none {
+		a.refs.Forget(ctx, key)
+		return nil
+	}
+	return protect(func() error { return a.refs.Track(ctx, key, a.hooks.Refs(obj)) })
+}
+
+func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
+	// Validate comes first, since an invalid spec explains why another function tripped.
+	if o := a.validate(ctx, obj); o.State != Succeeded {
+		return stepResult{outcome: o}
+	}
+	if err := cmp.Or(c.panicked, refsErr); err != nil {
+		return stepResult{outcome: a.redact.classify(Result{}, err)}
+	}
+	due, isNew := r.schedule.Check(c.timing, func() schedule.History { return history(r.writer.Object(), a.empty) })
+	if !due && (c.finalizer || !c.cleanup) {
+		return stepResult{end: schedule.Postponed}
+	}
+
+	if c.cleanup {
+		added, err := r.writer.AddFinalizer(ctx, obj)
+		if err != nil && !errors.Is(ctx.Err(), context.Canceled) {
+			return stepResult{outcome: a.redact.classify(Result{Reason: reasonFinalizerFailed}, err)}
+		}
+		if !added {
+			return stepResult{}
+		}
+	}
+	if a.opts.ReportRunning && isNew {
+		// The report and the save after Apply show whatever fails here.
+		_ = a.report(obj, c, Outcome{State: Running, Reason: string(Running), Message: fmt.Sprintf("working on generation %d", c.timing.Generation)})
+		_ = r.writer.Checkpoint(ctx, clone(obj))
+	}
+
+	result, o := a.call(ctx, r, obj, hookApply, a.hooks.Apply, c.timeout)
+	done := stepResult{outcome: o, end: schedule.Unfinished, requeueAfter: result.RequeueAfter}
+	switch o.State {
+	case Succeeded:
+		done.end = schedule.Succeeded
+	case Waiting:
+		done.end = schedule.Waiting
+	case Stalled:
+		done.end = schedule.Stalled
+	}
+	return done
+}
+
+func (a *App[T]) validate(ctx context.Context, obj T) Outcome {
+	if a.hooks.Validate == nil {
+		return Outcome{State: Succeeded}
+	}
+	_, o := runHook(ctx, &a.instruments, hookValidate, 0, func(context.Context) (Result, error) {
+		if err := a.hooks.Validate(obj); err != nil {
+			return Result{Reason: ReasonInvalidSpec}, reconcile.TerminalError(err)
+		}
+		return Result{}, nil
+	})
+	return o
+}
+
+func (a *App[T]) cleanup(ctx context.Context, r *record[T], obj T, c controls) stepResult {
+	result, o := a.call(ctx, r, obj, hookCleanup, a.hooks.Cleanup, c.timeout)
+	switch o.State {
+	case Waiting:
+		return stepResult{outcome: o, end: schedule.CleanupWaiting, requeueAfter: result.RequeueAfter}
+	case Stalled: // no error of Cleanup is terminal
+		o.State, o.Reason = Failed, cmp.Or(result.Reason, string(Failed))
+	}
+	return stepResult{outcome: o, release: o.State == Succeeded}
+}
+
+// call runs Apply or Cleanup under a context that events can cancel, and through which
+// the hook can save its progress.
+func (a *App[T]) call(ctx context.Context, r *record[T], obj T, name hookName, hook func(context.Context, T) (Result, error), timeout time.Duration) (Result, Outcome) {
+	uid := r.writer.Object().GetUID()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	if !r.inbox.BeginHook(inbox.Hook{UID: uid, IsCleanup: name == hookCleanup, Cancel: cancel}) {
+		return Result{}, Outcome{State: interrupted}
+	}
+	defer r.inbox.EndHook()
+
+	return runHook(ctx, &a.instruments, name, timeout, func(ctx context.Context) (Result, error) {
+		progress := &progress[T]{ctx: ctx, writer: &r.writer, uid: uid, interval: a.opts.ProgressInterval}
+		defer progress.close()
+		return hook(context.WithValue(ctx, progressKey{}, progress), obj)
+	})
+}
