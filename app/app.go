@@ -168,6 +168,9 @@ func (a *App[T]) setUpOptions() error {
 	if o.Clock == nil {
 		o.Clock = clock.RealClock{}
 	}
+	if o.Recorder == nil {
+		o.Recorder = a.mgr.GetEventRecorder(o.Name)
+	}
 	if o.Redact == nil {
 		o.Redact = func(s string) string { return s }
 	}

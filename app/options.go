@@ -15,8 +15,8 @@ import (
 
 // Options configures an [App].
 type Options struct {
-	// Name names the controller in logs and metrics. The default is the kind, in
-	// lower case.
+	// Name names the controller in logs, metrics and Events. The default is the kind,
+	// in lower case.
 	Name string
 	// For is an empty object of the reconciled kind. It is needed only for an
 	// unstructured T, and then carries the group, version and kind.
@@ -51,8 +51,8 @@ type Options struct {
 	// The default is 1 second.
 	ProgressInterval time.Duration
 
-	// Recorder gets an Event when the state or reason of an object changes. By
-	// default there are no Events.
+	// Recorder gets an Event when the state or reason of an object changes. The default
+	// is the manager's. An empty events.FakeRecorder discards them, which saves their requests.
 	Recorder events.EventRecorder
 	// FieldManager names the writer in managedFields. The default is the client's.
 	FieldManager string

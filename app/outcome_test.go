@@ -11,7 +11,9 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/testutil"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	eventsv1 "k8s.io/api/events/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -237,4 +239,17 @@ func TestHooksGetACopyOfTheCachedObjectWithItsKind(t *testing.T) {
 	f.pass()
 	require.Equal(t, f.Unstructured("Widget", "w").GetAPIVersion()+"/Widget", seen)
 	require.Equal(t, "user", cached.Labels["by"])
+}
+
+func TestEventsGoThroughTheManagersRecorderByDefault(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: succeed}, app.Options{Name: "widgets"})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) {
+		var all eventsv1.EventList
+		require.NoError(t, f.Other.List(f.T.Context(), &all, client.InNamespace(f.Namespace)))
+		require.Len(t, all.Items, 1)
+		e := all.Items[0]
+		require.Equal(t, []string{"w", "Succeeded", "widgets"}, []string{e.Regarding.Name, e.Reason, e.ReportingController})
+	})
 }

@@ -244,7 +244,5 @@ func (a *App[T]) reportLoop(ctx context.Context, r *record[T], why inbox.Reason)
 }
 
 func (a *App[T]) event(r *record[T], c controls, o Outcome) {
-	if a.opts.Recorder != nil {
-		recordEvent(a.opts.Recorder, r.writer.Object(), c, o)
-	}
+	recordEvent(a.opts.Recorder, r.writer.Object(), c, o)
 }
