@@ -69,12 +69,15 @@ func (a *App[T]) Builder() *Builder {
 	for _, src := range a.refs.Sources() {
 		inner.WatchesRawSource(src)
 	}
-	return &Builder{inner: inner, newQueue: a.queue.start}
+	return &Builder{inner: inner, newQueue: a.queue.start, addReadyCheck: a.addReadyCheck}
 }
 
 // Synced is a readiness check. It fails until every watch of the controller has
 // synced, those that you added to the builder too. A standby replica starts no
 // controller, and is ready once the manager's cache has synced.
+//
+// The [Builder] adds it to the manager as "<Options.Name>-synced", unless the manager has
+// started or its scheme has several versions of the kind.
 func (a *App[T]) Synced(r *http.Request) error {
 	if a.queue.working.Load() {
 		return nil
@@ -90,6 +93,15 @@ func (a *App[T]) Synced(r *http.Request) error {
 		return errors.New("the manager's cache has not synced")
 	}
 	return nil
+}
+
+func (a *App[T]) addReadyCheck() {
+	// The Pod may serve the kind's conversion webhook. The cache cannot sync without that,
+	// and a Service sends no request to an unready Pod.
+	if len(a.mgr.GetScheme().VersionsForGroupKind(a.gvk.GroupKind())) > 1 {
+		return
+	}
+	_ = a.mgr.AddReadyzCheck(a.opts.Name+"-synced", a.Synced) // it fails only if the manager has started
 }
 
 // saveAtShutdown makes a last effort for the statuses that wait for a retry.

@@ -15,9 +15,10 @@ import (
 // Builder makes the controller of an App. Its methods are those of controller-runtime's
 // builder, but the controller always gets the App's queue.
 type Builder struct {
-	inner    *builder.Builder
-	opts     controller.Options
-	newQueue func(string, rateLimiter) workQueue
+	inner         *builder.Builder
+	opts          controller.Options
+	newQueue      func(string, rateLimiter) workQueue
+	addReadyCheck func()
 }
 
 // Owns reconciles an object when one that it owns changes.
@@ -69,5 +70,6 @@ func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
 	if err != nil {
 		return nil, err
 	}
+	b.addReadyCheck()
 	return c, nil
 }

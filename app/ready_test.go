@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -63,4 +64,39 @@ func TestAStandbyReplicaIsReady(t *testing.T) {
 		t.Fatal("it is no standby")
 	default:
 	}
+}
+
+// checkedManager notes the readiness checks that it gets.
+type checkedManager struct {
+	manager.Manager
+	checks map[string]healthz.Checker
+}
+
+func (m checkedManager) AddReadyzCheck(name string, c healthz.Checker) error {
+	m.checks[name] = c
+	return m.Manager.AddReadyzCheck(name, c)
+}
+
+func TestAnAppAddsItsReadinessCheckWhereItCan(t *testing.T) {
+	f := newFixture(t)
+	complete := func(mgr manager.Manager) map[string]healthz.Checker {
+		checked := checkedManager{mgr, map[string]healthz.Checker{}}
+		a, err := app.New(checked, hooks{Apply: succeed}, app.Options{})
+		require.NoError(t, err)
+		require.NoError(t, a.Builder().Complete(a))
+		return checked.checks
+	}
+	mgr := f.newManager()
+	synced := complete(mgr)["widget-synced"]
+	require.Error(t, check(synced))
+	require.NoError(t, mgr.AddReadyzCheck("synced", synced), "a program may add it too")
+	testenv.Run(t, mgr.Start)
+	<-mgr.Elected()
+	f.eventually(func(t *assert.CollectT) { require.NoError(t, check(synced)) })
+	complete(mgr) // a manager that runs takes no check, and that is no error
+
+	f.tune = func(o *manager.Options) {
+		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: testfixture.GroupVersion().Group, Version: "v2", Kind: "Widget"}, &SweptDisk{})
+	}
+	require.Empty(t, complete(f.newManager()), "an unready Pod could not serve the kind's conversion webhook")
 }
