@@ -3,6 +3,7 @@ package app_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -52,19 +53,20 @@ func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
 			for i := range tc.objects {
 				f.Create(fmt.Sprint("w", i))
 			}
-			awaitAll := func(n int) {
+			awaitAll := func(n int, runs *atomic.Int32) {
 				require.EventuallyWithT(t, func(t *assert.CollectT) {
+					require.GreaterOrEqual(t, int(runs.Load()), tc.objects) // before the costly list
 					var all testfixture.WidgetList
 					require.NoError(t, f.Other.List(ctx, &all, client.InNamespace(f.Namespace)))
 					require.Equal(t, n, len(all.Items))
 					for _, w := range all.Items {
 						require.True(t, isReady(&w) && w.Status.ID == "id-"+w.Name)
 					}
-				}, 5*patience, 50*tick)
+				}, 5*patience, 10*tick)
 			}
-			awaitAll(tc.objects)
+			awaitAll(tc.objects, &f.applies)
 			require.NoError(t, f.Other.DeleteAllOf(ctx, &Widget{}, client.InNamespace(f.Namespace)))
-			awaitAll(0)
+			awaitAll(0, &f.cleanups)
 			f.stop()
 
 			f.RequireCost(3*tc.objects, 0)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"flag"
 	"os"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -49,6 +51,7 @@ func TestMain(m *testing.M) {
 	}
 	// These tests mostly wait, so the default of one for each core leaves it idle.
 	_ = flag.Set("test.parallel", "8")
+	debug.SetGCPercent(300) // the server in this process makes much garbage
 	testfixture.Main(m, &srv)
 }
 
@@ -131,6 +134,9 @@ func (f *fixture) build(h hooks, opts app.Options) {
 		}
 	}
 	opts.Registerer = f.registry
+	if opts.Recorder == nil {
+		opts.Recorder = &events.FakeRecorder{} // which spares the server
+	}
 	var err error
 	f.mgr = f.newManager()
 	f.app, err = app.New(f.mgr, h, opts)

@@ -22,6 +22,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/handler"
 	"github.com/reconcilekit/reconcilekit/status"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // recorder keeps Events as "type reason action: note".
@@ -243,7 +244,11 @@ func TestHooksGetACopyOfTheCachedObjectWithItsKind(t *testing.T) {
 
 func TestEventsGoThroughTheManagersRecorderByDefault(t *testing.T) {
 	f := newFixture(t)
-	f.start(hooks{Apply: succeed}, app.Options{Name: "widgets"})
+	mgr := f.newManager()
+	a, err := app.New(mgr, hooks{Apply: succeed}, app.Options{Name: "widgets"})
+	require.NoError(t, err)
+	require.NoError(t, a.Builder().Complete(a))
+	testenv.Run(t, mgr.Start)
 	f.Create("w")
 	f.eventually(func(t *assert.CollectT) {
 		var all eventsv1.EventList

@@ -11,6 +11,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -94,7 +95,8 @@ func TestAReferenceThatMayNotBeWatchedDoesNotBlockApply(t *testing.T) {
 }
 
 func TestAnOptionalKindMayBeInstalledAfterTheStart(t *testing.T) {
-	f := newFixture(t)
+	// This starts before the parallel tests, which then run during its 10 seconds of waiting.
+	f := &fixture{registry: prometheus.NewRegistry(), Env: &testfixture.Env{T: t, Namespace: srv.Namespace(t), Other: srv.Client(), Config: srv.Config()}}
 	issuer := &unstructured.Unstructured{}
 	issuer.SetGroupVersionKind(schema.GroupVersionKind{Group: f.Namespace + ".example.com", Version: "v1", Kind: "Issuer"})
 	f.Create("w")
@@ -116,6 +118,7 @@ spec:
 	issuer.SetNamespace(f.Namespace)
 	issuer.SetName("i")
 	require.NoError(t, f.Other.Create(t.Context(), issuer))
+	t.Parallel()
 	f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 2, f.applies.Load()) })
 }
 

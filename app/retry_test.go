@@ -7,14 +7,16 @@ import (
 	"net/http"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -25,10 +27,28 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
+// oldWidgets is a cache that also has a Widget of each name that starts with "old".
+type oldWidgets struct{ cache.Cache }
+
+func (c oldWidgets) Get(ctx context.Context, key client.ObjectKey, into client.Object, opts ...client.GetOption) error {
+	if !strings.HasPrefix(key.Name, "old") {
+		return c.Cache.Get(ctx, key, into, opts...)
+	}
+	into.SetNamespace(key.Namespace)
+	into.SetName(key.Name)
+	return nil
+}
+
 func TestAThousandFailuresAreSpreadOutAndAFreshChangeGoesFirst(t *testing.T) {
 	const objects = 1000
 	f := newFixture(t)
-	f.tune = func(o *manager.Options) { o.Logger = logr.Discard().WithName("quiet") }
+	f.tune = func(o *manager.Options) {
+		o.Logger = logr.Discard().WithName("quiet")
+		o.NewCache = func(cfg *rest.Config, opts cache.Options) (cache.Cache, error) {
+			c, err := cache.New(cfg, opts)
+			return oldWidgets{c}, err
+		}
+	}
 	f.build(hooks{
 		Report: func(*Widget, app.Outcome) {},
 		Apply:  func(context.Context, *Widget) (app.Result, error) { return app.Result{}, errors.New("down") },
@@ -61,15 +81,9 @@ func TestAThousandFailuresAreSpreadOutAndAFreshChangeGoesFirst(t *testing.T) {
 	})))
 	testenv.Run(t, f.mgr.Start)
 	f.awaitWorkers()
-	var wg sync.WaitGroup
-	for first := range 10 {
-		wg.Go(func() {
-			for i := first; i < objects; i += 10 {
-				assert.NoError(t, f.Other.Create(t.Context(), f.Unstructured("Widget", fmt.Sprint("old", i))))
-			}
-		})
+	for i := range objects {
+		q.Add(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: f.Namespace, Name: fmt.Sprint("old", i)}})
 	}
-	wg.Wait()
 	awaitQueue := func(n int) { f.eventually(func(t *assert.CollectT) { require.Equal(t, n, q.Len()) }) }
 	awaitQueue(objects - 1)
 	close(created)

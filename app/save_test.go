@@ -281,21 +281,28 @@ func TestAHookThatPatchesACopyKeepsItsStatus(t *testing.T) {
 
 func TestShutdownGivesAStatusItsFullDeadlineAfterASlowHook(t *testing.T) {
 	f := newFixture(t)
-	f.tune = func(o *manager.Options) { o.GracefulShutdownTimeout = new(patience) }
-	started := make(chan bool, 1)
+	started, returned, deadlines := make(chan bool, 1), make(chan time.Time, 1), make(chan time.Time, 1)
 	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
 		w.Status.ID = "external"
 		started <- true
 		<-ctx.Done()
-		time.Sleep(10 * time.Second) // the whole deadline of a save
+		time.Sleep(200 * time.Millisecond) // it is slow to stop
+		returned <- time.Now()
 		return app.Result{}, ctx.Err()
 	}}, app.Options{})
 	f.Create("w")
 	receive(t, started)
 	f.denial.Store(new(testfixture.Transport(func(r *http.Request, _ http.RoundTripper) (*http.Response, error) {
-		f.denial.Store(nil) // only the reconcile's own save fails
+		// Only the reconcile's own save fails.
+		f.denial.Store(new(testfixture.Transport(func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			f.denial.Store(nil)
+			deadline, _ := r.Context().Deadline()
+			deadlines <- deadline
+			return next.RoundTrip(r)
+		})))
 		return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 	})))
 	f.stop()
 	require.Equal(t, "external", f.Get("w").Status.ID)
+	require.GreaterOrEqual(t, receive(t, deadlines).Sub(receive(t, returned)), 10*time.Second)
 }
