@@ -37,7 +37,6 @@ type App[T client.Object] struct {
 	opts  Options
 	empty T
 	gvk   schema.GroupVersionKind
-
 	cache cache.Cache
 
 	writes  writer.Config[T]
@@ -89,7 +88,7 @@ func (a *App[T]) Synced(r *http.Request) error {
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), 100*time.Millisecond)
 	defer cancel()
-	if !a.mgr.GetCache().WaitForCacheSync(ctx) {
+	if !a.cache.WaitForCacheSync(ctx) {
 		return errors.New("the manager's cache has not synced")
 	}
 	return nil
@@ -140,10 +139,8 @@ func (a *App[T]) setUp() error {
 		return err
 	}
 	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(a.gvk.Kind))
-	if err := errors.Join(a.setUpHooks(), a.checkFinalizers(), a.setUpRefs()); err != nil {
-		return err
-	}
-	if err := a.setUpOptions(); err != nil {
+	err = errors.Join(a.setUpHooks(), a.setUpOptions(), a.checkFinalizers(), a.setUpRefs())
+	if err != nil {
 		return err
 	}
 	a.tracer, a.redact = newTracer(a.opts), a.opts.Redact

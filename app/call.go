@@ -19,7 +19,7 @@ const (
 	hookCleanup  hookName = "Cleanup"
 )
 
-// instruments are what an App shows its work through.
+// instruments are the metrics and the tracer of an App, and the redaction of its errors.
 type instruments struct {
 	metrics appMetrics
 	tracer  *tracer

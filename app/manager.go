@@ -105,7 +105,8 @@ func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...cl
 	opts.LeaderElection, opts.LeaderElectionNamespace = flags.LeaderElect, flags.LeaderElectionNamespace
 	opts.Metrics.BindAddress, opts.HealthProbeBindAddress = cmp.Or(flags.MetricsBindAddress, "0"), flags.HealthProbeBindAddress
 	if flags.WatchLabelSelector != "" {
-		if err := Shard(&opts, flags.WatchLabelSelector, kinds...); err != nil {
+		err := Shard(&opts, flags.WatchLabelSelector, kinds...)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -43,7 +43,8 @@ func Checkpoint(ctx context.Context, obj client.Object) error {
 		return errors.New("checkpoint: the context is not that of a hook which an App runs")
 	}
 	err := saver.checkpoint(obj)
-	if err = cmp.Or(err, context.Cause(ctx)); err != nil {
+	err = cmp.Or(err, context.Cause(ctx))
+	if err != nil {
 		return fmt.Errorf("checkpoint: %w", err)
 	}
 	return nil

@@ -65,8 +65,9 @@ func (a *App[T]) trackRefs(ctx context.Context, key reconcile.Request, obj T, no
 
 func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
 	// Validate comes first, since an invalid spec explains why another function tripped.
-	if o := a.validate(ctx, obj); o.State != Succeeded {
-		return stepResult{outcome: o}
+	validated := a.validate(ctx, obj)
+	if validated.State != Succeeded {
+		return stepResult{outcome: validated}
 	}
 	if err := cmp.Or(c.panicked, refsErr); err != nil {
 		return stepResult{outcome: a.redact.classify(Result{}, err)}
@@ -134,7 +135,8 @@ func (a *App[T]) call(ctx context.Context, r *record[T], obj T, name hookName, h
 	uid := r.writer.Object().GetUID()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	if !r.inbox.BeginHook(inbox.Hook{UID: uid, IsCleanup: name == hookCleanup, Cancel: cancel}) {
+	allowed := r.inbox.BeginHook(inbox.Hook{UID: uid, IsCleanup: name == hookCleanup, Cancel: cancel})
+	if !allowed {
 		return Result{}, Outcome{State: interrupted}
 	}
 	defer r.inbox.EndHook()

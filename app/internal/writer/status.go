@@ -38,7 +38,8 @@ func (c change[T]) save(write func(before, after T) error) (refused error) {
 // replay makes the change to the status of obj, in memory.
 func (c change[T]) replay(obj T) error {
 	for _, before := range c.before {
-		if err := statusdiff.Replay(before, c.after, obj); err != nil {
+		err := statusdiff.Replay(before, c.after, obj)
+		if err != nil {
 			return err
 		}
 	}
@@ -49,7 +50,8 @@ func (c change[T]) replay(obj T) error {
 // undo what others write to the rest later.
 func (c change[T]) remainder(live T) change[T] {
 	wanted := clone(live)
-	if c.replay(wanted) != nil {
+	err := c.replay(wanted)
+	if err != nil {
 		return c
 	}
 	return change[T]{[]T{live}, wanted}
