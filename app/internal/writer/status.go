@@ -9,9 +9,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
-// partlySaved reports a save of which the CRD took what it could.
+// partlySaved reports a save of which the server took what it could.
 func partlySaved(err error) bool {
-	return errors.Is(err, status.ErrPruned) || errors.Is(err, status.ErrRejected)
+	return errors.Is(err, status.ErrPruned) || errors.Is(err, status.ErrRejected) || errors.Is(err, status.ErrListChanged)
 }
 
 // change is a change of status that the server does not have.

@@ -341,7 +341,7 @@ func failure(err error) error {
 	return err
 }
 
-// worthRetrying reports a failed save that may succeed without a change to the CRD.
+// worthRetrying reports a failed save that may succeed if it is repeated as it is.
 func worthRetrying(err error) bool {
 	return failure(err) != nil && !partlySaved(err) && !errors.Is(err, status.ErrNoSubresource)
 }

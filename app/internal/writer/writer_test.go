@@ -127,3 +127,10 @@ func TestACacheThatStaysBehindIsCheckedEachHalfMinute(t *testing.T) {
 	require.Equal(t, 5*time.Millisecond, f.wait("9"))
 	require.Equal(t, 2, f.server.reads)
 }
+
+func TestASaveThatNoRetryCanCompleteIsNotRetried(t *testing.T) {
+	for _, err := range []error{status.ErrPruned, status.ErrRejected, status.ErrListChanged, status.ErrNoSubresource, status.ErrGone} {
+		require.False(t, worthRetrying(err), err)
+	}
+	require.True(t, worthRetrying(errors.New("lost reply")))
+}
