@@ -56,12 +56,12 @@ func setUp(mgr ctrl.Manager) error {
 		Paused:     func(bus *v1alpha1.EventBus) bool { return bus.Spec.Paused },
 		SyncPeriod: func(bus *v1alpha1.EventBus) time.Duration { return bus.Spec.SyncPeriod.Duration },
 		Timeout:    func(*v1alpha1.EventBus) time.Duration { return time.Minute },
-	}, app.Options{Finalizer: v1alpha1.Finalizer, FieldManager: name, Recorder: mgr.GetEventRecorder(name)})
+	}, app.Options{Finalizer: v1alpha1.Finalizer, FieldManager: name})
 	if err != nil {
 		return err
 	}
 	b := buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, handler.EnqueueRequestsFromMapFunc(busOf))
-	return errors.Join(mgr.AddReadyzCheck("synced", buses.Synced), b.Complete(buses))
+	return b.Complete(buses)
 }
 
 func busOf(_ context.Context, obj client.Object) []ctrl.Request {

@@ -50,17 +50,14 @@ func setUp(mgr ctrl.Manager) error {
 		RunRequest: app.AnnotationValue[*v1alpha1.Mirror](v1alpha1.ReconcileAnnotation),
 		SyncPeriod: func(*v1alpha1.Mirror) time.Duration { return time.Hour },
 	}, app.Options{
-		Finalizer: v1alpha1.Finalizer,
-		// Optional gives Secrets one watch that keeps neither their data nor their
-		// annotations, in one of which kubectl apply stores the whole Secret.
-		RefKinds:     []app.RefKind{{Object: &corev1.Secret{}, Optional: true}, {Object: &corev1.Namespace{}}},
-		Recorder:     mgr.GetEventRecorder(name),
+		Finalizer:    v1alpha1.Finalizer,
+		RefKinds:     []app.RefKind{{Object: &corev1.Secret{}, MetadataOnly: true}, {Object: &corev1.Namespace{}}},
 		FieldManager: name,
 	})
 	if err != nil {
 		return err
 	}
-	return errors.Join(mgr.AddReadyzCheck("synced", operator.Synced), operator.Builder().WatchesRawSource(copies.Source()).Complete(operator))
+	return operator.Builder().WatchesRawSource(copies.Source()).Complete(operator)
 }
 
 // refs names the source, each target with the Secret that may be in the way there,
