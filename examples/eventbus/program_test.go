@@ -4,6 +4,7 @@ import (
 	"context"
 	"os/exec"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -55,10 +56,13 @@ func TestTheProgramSurvivesTheSameFaultsAsItsController(t *testing.T) {
 		return swept
 	}
 	program := faults.Program(binary, "--health-probe-bind-address=0")
-	asProgram := sweep("program", program)
+	var asProgram []string
+	var wg sync.WaitGroup // Both sweeps mostly wait, so they run side by side.
+	wg.Go(func() { asProgram = sweep("program", program) })
 	inProcess := sweep("in-process", func(ctx context.Context, cfg *rest.Config) error {
 		return controller.Run(ctx, cfg, app.Flags{})
 	})
+	wg.Wait()
 	if asProgram != nil && inProcess != nil { // -run may leave one out
 		require.Equal(t, inProcess, asProgram)
 	}
