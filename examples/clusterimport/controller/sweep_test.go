@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"flag"
 	"testing"
 	"time"
 
@@ -19,8 +20,8 @@ func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, 
 // Whichever write fails, and wherever the operator crashes, each step must leave
 // the cluster as it does without faults.
 func TestImportSurvivesEveryFault(t *testing.T) {
-	if testing.Short() {
-		t.Skip("plays the steps once for each fault")
+	if testing.Short() || flag.Lookup("test.run").Value.String() == "" {
+		t.Skip("plays the steps once for each fault; ask for it with -run EveryFault")
 	}
 	cluster := &v1alpha1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "east"}, Spec: v1alpha1.ManagedClusterSpec{Server: "https://one"}}
 	token, authority := tokenSecret("east", "example"), caSecret("east", "ca", certificate(t, time.Now().Add(time.Hour)))

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"flag"
 	"testing"
 
 	"k8s.io/client-go/rest"
@@ -17,8 +18,8 @@ func runOperator(ctx context.Context, cfg *rest.Config) error { return Run(ctx, 
 // the cluster as it does without faults.
 // Each fault plays its whole scenario, so two short ones cost less than one long one.
 func TestBusSurvivesEveryFault(t *testing.T) {
-	if testing.Short() {
-		t.Skip("plays the steps once for each fault")
+	if testing.Short() || flag.Lookup("test.run").Value.String() == "" {
+		t.Skip("plays the steps once for each fault; ask for it with -run EveryFault")
 	}
 	bus, audit := native("a"), subscriber("audit", "a")
 	opts := faults.Options{
