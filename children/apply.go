@@ -52,7 +52,9 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 		return err
 	})
 	if err == nil && action != Waiting && (!a.child.plan || action == Unchanged) {
-		a.child.applier.store.Check(a.child.key, store.Checked{UID: a.child.live.GetUID(), Input: a.input, Digest: a.child.live.Digest, Restarts: a.doc.memos})
+		a.child.applier.store.Check(a.child.key, store.Checked{
+			UID: a.child.live.GetUID(), Input: a.input, Digest: a.child.live.Digest, Data: a.doc.data.sum(), Restarts: a.doc.memos,
+		})
 	}
 	if recreated {
 		action = Recreated
@@ -65,15 +67,18 @@ func (a *application) inputHash() (uint64, error) {
 	var h maphash.Hash
 	h.SetSeed(a.child.applier.seed)
 	input := struct {
-		Object   metav1.Object
-		Owner    string
-		Once     bool
-		Prune    PrunePolicy
-		HandOver []string
-		Restarts map[string]restart
-	}{a.item.Object, string(a.child.own.owner.GetUID()), a.item.Once, a.item.Prune, a.item.HandOver, a.restarts}
+		Object     metav1.Object
+		Owner      string
+		Generation int64
+		Once       bool
+		Prune      PrunePolicy
+		HandOver   []string
+		Restarts   map[string]restart
+	}{a.item.Object, string(a.child.own.owner.GetUID()), 0, a.item.Once, a.item.Prune, a.item.HandOver, a.restarts}
 	if a.item.Once { // its generated value differs each time
 		input.Object = nil
+	} else if a.child.kind.isSecret() { // for the mark Rewritten
+		input.Generation = a.child.own.owner.GetGeneration()
 	}
 	err := json.NewEncoder(&h).Encode(input)
 	return h.Sum64(), err
@@ -85,7 +90,7 @@ func (a *application) step(ctx context.Context) (Action, error) {
 		return Failed, err
 	}
 	a.doc = &document{child: a.child, item: a.item}
-	if err := a.doc.build(ctx, a.restarts, a.checked.Restarts); err != nil {
+	if err := a.doc.build(ctx, a.restarts, a.checked); err != nil {
 		return Failed, err
 	}
 	f, lost := a.inspect()
@@ -128,7 +133,7 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 	}
 	fingerprint := scheme.Get(live, marks.Fingerprint)
 	onlyMarksLost := fingerprint == "" && a.checked.Input == a.input && a.checked.UID == live.GetUID()
-	f.changed = fingerprint != wanted.Annotations[scheme.Key(marks.Fingerprint)] && !onlyMarksLost
+	f.changed = fingerprint != a.doc.mark(marks.Fingerprint) && !onlyMarksLost && !a.doc.onlyOwnerReplaced()
 	if f.changed {
 		return f, nil
 	}
@@ -141,19 +146,32 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 	}
 	lost = a.child.entries().Drift(a.child.applier.manager, a.doc.body.Object, stored)
 	f.drifted = lost != nil
-	f.changed = !f.drifted && a.doc.changesData()
+	f.changed = !f.drifted && a.doc.mark(marks.Rewritten) == "" && a.doc.changesData()
 	return f, lost
 }
 
 // allowed asks the server about the owners, where an action needs that.
 func (a *application) allowed(ctx context.Context, action Action, relation marks.Relation) error {
+	own, live := a.child.own, a.child.live
 	if action == Adopted && relation == marks.Claimed {
-		if err := a.child.own.requireGone(ctx, marks.Claimant(a.child.live, a.child.key.Kind)); err != nil {
+		if err := own.requireGone(ctx, marks.Claimant(live, a.child.key.Kind)); err != nil {
 			return err
 		}
 	}
-	if !a.child.plan && (action == Adopted || action == Created && a.doc.wanted.Reference == nil && a.item.Prune != PruneNever) {
-		return a.child.own.requireAlive(ctx)
+	switch {
+	case a.child.plan:
+	case action == Created:
+		if a.doc.wanted.Reference == nil && a.item.Prune != PruneNever && own.owner.GetDeletionTimestamp() == nil {
+			return own.requireAlive(ctx)
+		}
+	case own.policy(live).keeps() && !own.keptByHand(live) && a.item.Prune != PruneNever, own.generated(live) && !a.item.Once:
+		// It ends a protection, which is as good as a deletion.
+		if err := own.requireCurrent(ctx); err != nil || action != Adopted {
+			return err
+		}
+		fallthrough
+	case action == Adopted:
+		return own.requireAlive(ctx)
 	}
 	return nil
 }

@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -93,4 +94,23 @@ func TestAdoptTakesAnotherOwnersChildOnlyOnceThatOwnerIsGone(t *testing.T) {
 	e.Delete("shop")
 	e.apply(l, adopted)
 	e.requireRest(l)
+}
+
+func TestAUsersKeepSurvivesARestore(t *testing.T) {
+	e := newEnv(t, &corev1.PersistentVolumeClaim{})
+	l := list{{Object: claim("a", "1Gi"), Prune: children.PruneAlways}}
+	e.apply(l)
+	e.edit(claim("a", "1Gi"), fmt.Sprintf(`{"metadata":{"annotations":{"%s/prune":"never"}}}`, e.opts.Domain))
+	e.start()
+	e.apply(l)
+	second := server.Namespace(t)
+	restored := restore(e, claim("a", "1Gi"), second)
+	e.Namespace = second
+	e.owner = e.Create("shop")
+	for range 2 {
+		e.start()
+		e.apply(l)
+	}
+	assert.Equal(t, "never", stored(e, restored).Annotations[e.opts.Domain+"/prune"])
+	assert.Empty(t, stored(e, restored).OwnerReferences)
 }

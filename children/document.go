@@ -2,15 +2,20 @@ package children
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
 // document is what one child should be. It depends on the live version.
@@ -20,16 +25,17 @@ type document struct {
 	body    *unstructured.Unstructured // without marks, and the fields that are handed over
 	initial map[int]any                // their values, by index in item.handOver
 	wanted  marks.Marks
+	data    secretData        // nil unless it is a Secret
 	memos   map[string]string // for store.Checked
 }
 
-func (d *document) build(ctx context.Context, restarts map[string]restart, memos map[string]string) (err error) {
+func (d *document) build(ctx context.Context, restarts map[string]restart, checked store.Checked) (err error) {
 	if d.body, err = intent.Of(d.item.Object, d.child.kind.gvk); err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
 	d.body.SetNamespace(d.child.key.Namespace)
 	d.child.applier.marks.Strip(d.body, d.child.own.owner)
-	seen, err := d.annotatePods(ctx, restarts, memos)
+	seen, err := d.annotatePods(ctx, restarts, checked.Restarts)
 	if err != nil {
 		return err
 	}
@@ -40,7 +46,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, memos
 		}
 		intent.Remove(d.body.Object, path)
 	}
-	d.wanted = d.child.applier.marks.For(d.child.own.owner, string(d.item.Prune), d.item.Prune != PruneNever && marks.CanRefer(d.child.own.owner, d.child.key.Namespace))
+	d.wanted = d.marksFor(d.child.own.owner)
 	fingerprint := marks.Once
 	if !d.item.Once {
 		if fingerprint, err = intent.Fingerprint(marked(d.body, d.wanted)); err != nil {
@@ -50,26 +56,75 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, memos
 	d.setMark(marks.Fingerprint, fingerprint)
 	d.setMark(marks.Child, marks.Name(d.child.key).String())
 	d.setMark(marks.Secrets, seen)
-	if d.child.live == nil {
-		return nil
+	if d.child.kind.isSecret() {
+		d.markSecret(checked)
 	}
-	if revision := d.child.applier.marks.Get(d.child.live, marks.Revision); d.item.restarts {
-		d.setMark(marks.Revision, revision)
-	} else {
-		d.setMark(marks.Revision, "")
-	}
-	switch {
-	case d.child.own.keptByHand(d.child.live):
+	switch own, live := d.child.own, d.child.live; {
+	case live == nil, d.item.Prune == PruneNever:
+	case own.keptByHand(live):
 		d.wanted.Reference = nil
 		delete(d.wanted.Annotations, d.child.applier.marks.Key(marks.Prune))
-	case d.item.Prune == "" && d.child.own.wroteMark(d.child.live, marks.Prune):
+	case d.item.Prune == "" && own.wroteMark(live, marks.Prune):
 		d.setMark(marks.Prune, "")
 	}
 	return nil
 }
 
+func (d *document) marksFor(owner metav1.Object) marks.Marks {
+	return d.child.applier.marks.For(owner, string(d.item.Prune), d.item.Prune != PruneNever && marks.CanRefer(owner, d.child.key.Namespace))
+}
+
+func (d *document) mark(m marks.Mark) string {
+	return d.wanted.Annotations[d.child.applier.marks.Key(m)]
+}
+
 func (d *document) setMark(m marks.Mark, value string) {
 	d.wanted.Annotations[d.child.applier.marks.Key(m)] = value
+}
+
+// onlyOwnerReplaced reports whether the stored fingerprint is that of this document
+// for an earlier owner of the same name.
+func (d *document) onlyOwnerReplaced() bool {
+	scheme, owner, live := d.child.applier.marks, d.child.own.owner, d.child.live
+	earlier := &metav1.ObjectMeta{Namespace: owner.GetNamespace(), Name: owner.GetName(), UID: types.UID(live.GetLabels()[scheme.Key(marks.Owner)])}
+	if earlier.UID == "" || earlier.UID == owner.GetUID() {
+		return false
+	}
+	fingerprint, _ := intent.Fingerprint(marked(d.body, d.marksFor(earlier))) // build has hashed the same
+	return fingerprint == scheme.Get(live, marks.Fingerprint)
+}
+
+// markSecret sets the marks that stand in for a hash of a Secret's data.
+func (d *document) markSecret(checked store.Checked) {
+	scheme, live := d.child.applier.marks, d.child.live
+	d.data = hashData(d.child.applier.seed, d.body)
+	d.setMark(marks.Revision, "")
+	d.setMark(marks.Rewritten, "")
+	if live == nil {
+		d.newRevision()
+		return
+	}
+	if d.item.restarts {
+		d.setMark(marks.Revision, scheme.Get(live, marks.Revision))
+	}
+	sameData := scheme.Get(live, marks.Rewritten) == d.generation()
+	if checked.UID == live.GetUID() {
+		sameData = checked.Data == d.data.sum()
+	}
+	if sameData && !d.item.Once && scheme.Get(live, marks.Rewritten) != "" {
+		d.setMark(marks.Rewritten, d.generation())
+	}
+}
+
+func (d *document) generation() string {
+	return strconv.FormatInt(d.child.own.owner.GetGeneration(), 10)
+}
+
+func (d *document) newRevision() {
+	if d.item.restarts {
+		d.item.revision = rand.Text()
+		d.setMark(marks.Revision, d.item.revision)
+	}
 }
 
 // annotatePods puts the values of RestartOn into the document, and returns the mark Secrets.
@@ -79,8 +134,7 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 	}
 	var stored map[string]string
 	var seenBefore string
-	// Where the value is the hash, as for a ConfigMap, the stored one does not matter.
-	if d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), func(r restart) bool { return r.Hash != "" && r.Value != r.Hash }) {
+	if d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), func(r restart) bool { return r.Secret }) {
 		contents, err := d.child.contents(ctx)
 		if err != nil {
 			return "", err
@@ -95,7 +149,7 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 		if err := unstructured.SetNestedField(intent.PodTemplate(d.body.Object), value, "metadata", "annotations", annotation); err != nil {
 			return "", fmt.Errorf("%w: RestartOn: %w", ErrInvalid, err)
 		}
-		if r.Outside && value != r.Hash {
+		if r.Secret && value != r.Hash {
 			seen, d.memos[annotation] = append(seen, r.seen(annotation)), r.memo(value)
 		}
 	}
@@ -105,21 +159,26 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 
 // changesData reports whether the document is a Secret with other data than is stored.
 func (d *document) changesData() bool {
-	if d.child.live.Data == nil {
-		return false
-	}
-	ours := hashData(d.child.applier.seed, d.body)
-	for key, hash := range ours {
+	for key, hash := range d.data {
 		if stored, set := d.child.live.Data[key]; !set || stored != hash {
 			return true
 		}
 	}
 	for key := range d.child.live.Data {
-		if _, set := ours[key]; !set && d.child.entries().Owns(d.child.applier.manager, "data", key) && !d.item.handsOver("data", key) {
+		if _, set := d.data[key]; !set && d.owns(key) && !d.item.handsOver("data", key) {
 			return true
 		}
 	}
 	return false
+}
+
+// lostData reports whether another writer has set a value of a Secret, maybe to ours.
+func (d *document) lostData() bool {
+	return slices.ContainsFunc(slices.Collect(maps.Keys(d.data)), func(key string) bool { return !d.owns(key) })
+}
+
+func (d *document) owns(key string) bool {
+	return d.child.entries().Owns(d.child.applier.manager, "data", key)
 }
 
 // with returns the document with its marks, and sets fields that are handed over.

@@ -26,8 +26,8 @@ type item struct {
 	index    int        // in the list
 	handOver [][]string // HandOver, split
 	configs  map[string]config
-	// restarts says that this is a Secret whose data restarts a workload. In a plan,
-	// revision is set if that data would change.
+	// restarts says that this is a Secret whose data restarts a workload. Revision is
+	// set if this call gives it a new one.
 	restarts bool
 	revision string
 }
@@ -177,13 +177,13 @@ func (l listCheck) findConfig(workload *item, obj client.Object, all items) (con
 	data, _ := doc.Object["data"].(map[string]any)
 	switch {
 	case gvk.Kind == "Secret" && c.listed != nil:
-		c.listed.restarts = true
+		c.listed.restarts, c.Secret = true, true
 	case gvk.Kind != "Secret" || len(data) == 0:
 		c.Value = c.Hash
 	case obj.GetResourceVersion() == "":
 		err = errors.New("that Secret is not in the list and has no resourceVersion; pass it as you read it from the cluster")
 	default:
-		c.Value, c.Outside = versionOf(obj), true
+		c.Value, c.Secret = opaque(string(obj.GetUID()), obj.GetResourceVersion()), true
 	}
 	return c, err
 }

@@ -2,6 +2,7 @@ package children_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	goruntime "runtime"
@@ -38,7 +39,7 @@ func TestALargeSecretInManyNamespacesIsHeldOnlyOnce(t *testing.T) {
 		}
 		reply := httptest.NewRecorder()
 		reply.Header().Set("Content-Type", "application/json")
-		_, err := reply.WriteString(`{"apiVersion":"v1","kind":"Secret","metadata":{"uid":"a","resourceVersion":"2"}}`)
+		_, err := io.Copy(reply, r.Body)
 		return reply.Result(), err
 	})
 	mgr, err := newManager(cfg)

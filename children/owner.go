@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -24,7 +25,7 @@ import (
 
 var (
 	errOwnerDeleted = errors.New("its owner has been deleted")
-	errStaleOwner   = errors.New("it is not deleted yet, since its owner has changed after it was read")
+	errStaleOwner   = errors.New("it waits, since its owner has changed after it was read")
 )
 
 // staleDelay is how long a cache gets to catch up, if the change requeues nobody.
@@ -62,7 +63,7 @@ func (o *ownership) wroteMark(v *store.Version, m marks.Mark) bool {
 // gave such a child the fingerprint of its marks alone.
 func (o *ownership) generated(v *store.Version) bool {
 	fingerprint := o.applier.marks.Get(v, marks.Fingerprint)
-	if fingerprint == marks.Once {
+	if fingerprint == marks.Once || fingerprint == "" && o.applier.marks.Get(v, marks.Child) != "" { // or it may have been
 		return true
 	}
 	m := o.applier.marks.For(o.owner, "", false)
@@ -136,8 +137,8 @@ func readMetadata(ctx context.Context, c client.Client, kind schema.GroupVersion
 }
 
 // awaited has, for each owner that was too old for a deletion, the version that
-// the server had then. That one is new enough. Otherwise nothing would ever be
-// pruned of an owner that others write all the time.
+// the server had then. That one is new enough if only the status has changed
+// since. Otherwise nothing would be pruned of an owner whose status keeps changing.
 type awaited struct {
 	mu       sync.Mutex
 	versions map[types.UID]string
@@ -151,7 +152,8 @@ func (a *awaited) current(owner, stored metav1.Object) bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	order, err := resourceversion.CompareResourceVersion(owner.GetResourceVersion(), a.versions[owner.GetUID()])
-	caughtUp := err == nil && order >= 0 && owner.GetGeneration() == stored.GetGeneration() && stored.GetDeletionTimestamp() == nil
+	caughtUp := err == nil && order >= 0 && owner.GetGeneration() == stored.GetGeneration() && stored.GetDeletionTimestamp() == nil &&
+		maps.Equal(owner.GetLabels(), stored.GetLabels()) && maps.Equal(owner.GetAnnotations(), stored.GetAnnotations())
 	if caughtUp || owner.GetResourceVersion() == stored.GetResourceVersion() || owner.GetDeletionTimestamp() != nil {
 		return true
 	}

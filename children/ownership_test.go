@@ -87,7 +87,7 @@ func TestChildrenRestoredFromABackupAreAdopted(t *testing.T) {
 		create(e, obj)
 	}
 	e.start()
-	e.apply(l("k", "v", "old", "v"), adopted, adopted, updated)
+	e.apply(l("k", "v", "old", "v"), adopted, adopted, repaired)
 	assert.Equal(t, token.Data, stored(e, token).Data)
 	assert.True(t, metav1.IsControlledBy(stored(e, token), e.owner))
 	e.requireRest(l("k", "v", "old", "v"))

@@ -67,7 +67,10 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 				return p.wait(ctx, it, c.listed)
 			}
 			if c.Value == "" && config.Object != nil {
-				c.Value = cmp.Or(c.listed.revision, p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
+				c.Value = cmp.Or(p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
+			}
+			if p.plan && c.listed.revision != "" {
+				c.Value = c.listed.revision
 			}
 		}
 		a.restarts[annotation] = c.restart

@@ -8,9 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
+	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -58,7 +62,7 @@ func TestNothingIsDeletedOnTheWordOfAStaleOwner(t *testing.T) {
 	}
 }
 
-func TestAnOwnerThatOthersKeepChangingIsStillPruned(t *testing.T) {
+func TestAnOwnerWhoseStatusKeepsChangingIsStillPruned(t *testing.T) {
 	e := newEnv(t, &corev1.ConfigMap{})
 	e.apply(listOf(configMap("a")))
 	for i, want := range []children.Action{waiting, pruned} {
@@ -227,4 +231,123 @@ func TestTheManagersNamespacesHoldForChildren(t *testing.T) {
 	e.opts.Namespaces = []string{corev1.NamespaceAll}
 	e.start()
 	e.apply(far, created)
+}
+
+func TestACleanUpCanRunAJobInAnotherNamespace(t *testing.T) {
+	e := newEnv(t, &batchv1.Job{})
+	e.addFinalizer()
+	e.Delete("shop")
+	e.owner = e.Get("shop")
+	e.apply(listOf(in(server.Namespace(t), job("last-backup", "backup:1"))))
+}
+
+func TestAChildThatAUserKeepsIsNotRecreated(t *testing.T) {
+	e := newEnv(t, &appsv1.StatefulSet{})
+	set := statefulSet("a", "shop:1")
+	l := list{{Object: set, Recreate: true, KeepPods: true}}
+	e.apply(l)
+	e.edit(set, fmt.Sprintf(`{"metadata":{"annotations":{"%s/prune":"never"}}}`, e.opts.Domain))
+	e.catchUp()
+	e.apply(l)
+	set.Spec.ServiceName = "other"
+	_, err := e.try(l)
+	require.ErrorContains(t, err, "its prune annotation keeps it")
+	assert.Equal(t, "never", stored(e, set).Annotations[e.opts.Domain+"/prune"])
+	assert.Empty(t, stored(e, set).OwnerReferences)
+}
+
+func TestConfigurationStaysWithAReadinessOfOurOwn(t *testing.T) {
+	opts := serverOptions()
+	opts.Controllers = testenv.GarbageCollection
+	e := prepareOn(t, testenv.NewWith(t, opts), &corev1.ConfigMap{}, &appsv1.Deployment{})
+	e.opts.Readiness = map[client.Object]func(client.Object) children.Readiness{&appsv1.Deployment{}: func(o client.Object) children.Readiness {
+		return children.Readiness{Ready: o.(*appsv1.Deployment).Status.AvailableReplicas > 0}
+	}}
+	e.start()
+	e.apply(listOf(configMap("v1"), deployment("a", "shop:1")))
+	l := listOf(configMap("v2"), deployment("a", "shop:2"))
+	e.apply(l)
+	require.True(t, e.exists(configMap("v1")))
+	d := stored(e, deployment("a", ""))
+	patch := fmt.Sprintf(`{"status":{"observedGeneration":%d,"replicas":3,"updatedReplicas":1,"readyReplicas":2,"availableReplicas":2}}`, d.Generation)
+	require.NoError(t, e.Other.Status().Patch(t.Context(), d, client.RawPatch(types.MergePatchType, []byte(patch))))
+	e.start()
+	e.apply(l)
+	assert.True(t, e.exists(configMap("v1")))
+}
+
+func TestAChildThatWasAppliedBeforeTheLibraryIsPruned(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{})
+	e.opts.MatchLabels = map[string]string{"managed-by": e.Namespace}
+	ref := e.ownerReference()[0]
+	old := corev1ac.ConfigMap("old", e.Namespace).WithLabels(e.opts.MatchLabels).WithOwnerReferences(
+		metav1ac.OwnerReference().WithAPIVersion(ref.APIVersion).WithKind(ref.Kind).WithName(ref.Name).WithUID(ref.UID).WithController(true))
+	require.NoError(t, server.Client().Apply(t.Context(), old, client.FieldOwner("shop")))
+	e.start()
+	e.apply(nil)
+	assert.False(t, e.exists(configMap("old")))
+}
+
+func TestAStaleOwnerDeletesNothingOnItsSecondTry(t *testing.T) {
+	e := newEnv(t, &corev1.ConfigMap{})
+	e.apply(listOf(configMap("a")))
+	first := e.owner
+	e.Patch("shop", `{"metadata":{"labels":{"a":"off"}}}`)
+	second := e.Get("shop")
+	e.owner = first
+	e.apply(nil, waiting)
+	e.Patch("shop", `{"metadata":{"labels":{"a":"on"}}}`)
+	e.owner = second
+	e.apply(nil)
+	assert.True(t, e.exists(configMap("a")))
+}
+
+func TestAStaleOwnerGivesAKeptClaimNoReference(t *testing.T) {
+	e := newEnv(t, &corev1.PersistentVolumeClaim{})
+	e.apply(listOf(claim("a", "1Gi")))
+	stale := e.owner
+	e.Patch("shop", `{"spec":{"size":2}}`)
+	e.owner = e.Get("shop")
+	e.apply(list{{Object: claim("a", "1Gi"), Prune: children.PruneNever}})
+	e.owner = stale
+	_, _ = e.try(listOf(claim("a", "1Gi")))
+	e.Delete("shop")
+	require.NoError(t, server.Settle(t.Context()))
+	assert.True(t, e.exists(claim("a", "1Gi")))
+}
+
+func TestAGeneratedValueThatLostItsFingerprintIsKept(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	e.apply(list{{Object: password("a"), Once: true}})
+	e.apply(nil, kept)
+	e.edit(password("a"), fmt.Sprintf(`{"metadata":{"annotations":{"%s/fingerprint":null}}}`, e.opts.Domain))
+	e.start()
+	e.apply(nil)
+	assert.True(t, e.exists(password("a")))
+}
+
+func TestAnAdoptedGeneratedValueThatLostItsAnnotationsIsKept(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	create(e, password("a"))
+	e.apply(list{{Object: password("a"), Once: true, Adopt: true}})
+	e.apply(nil, kept)
+	e.edit(password("a"), `{"metadata":{"annotations":null}}`)
+	e.start()
+	e.apply(nil)
+	assert.True(t, e.exists(password("a")))
+}
+
+func TestAUsersKeepSurvivesATakeover(t *testing.T) {
+	e := prepare(t, &corev1.PersistentVolumeClaim{})
+	e.opts.FormerFieldManagers = []string{"manager"}
+	old := here(e, claim("a", "1Gi"))
+	old.OwnerReferences, old.Annotations = e.ownerReference(), map[string]string{e.opts.Domain + "/prune": "never"}
+	require.NoError(t, server.Client().Create(t.Context(), old, client.FieldOwner("manager")))
+	e.start()
+	for range 2 {
+		e.apply(listOf(claim("a", "1Gi")))
+		e.start()
+	}
+	assert.Equal(t, "never", stored(e, old).Annotations[e.opts.Domain+"/prune"])
+	assert.Empty(t, stored(e, old).OwnerReferences)
 }

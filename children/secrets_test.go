@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"crypto/rand"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -118,4 +120,97 @@ func TestSecretsAreListedInPagesIfTheServerCannotStreamThem(t *testing.T) {
 	assert.Len(t, e.requests(), 2)
 	e.apply(l)
 	e.requireRequests(0)
+}
+
+func pinned(pin string) list {
+	s := secret("a", pin)
+	return list{{Object: s}, restartsOn(s)}
+}
+
+func pinEnv(t *testing.T) *env {
+	e := newEnv(t, &corev1.Secret{}, &appsv1.Deployment{})
+	e.apply(pinned("1"))
+	e.catchUp()
+	return e
+}
+
+func TestAStrangersSecretIsNotOverwrittenFromAStaleCache(t *testing.T) {
+	e := pinEnv(t)
+	e.holdEvents()
+	e.remove(secret("a", ""))
+	create(e, secret("a", "theirs"))
+	_, err := e.try(pinned("2"))
+	assert.ErrorIs(t, err, children.ErrNameTaken)
+	assert.Equal(t, "theirs", string(stored(e, secret("a", "")).Data["pin"]))
+	assert.Empty(t, stored(e, secret("a", "")).OwnerReferences)
+}
+
+func TestADeletedSecretIsCreatedAgainThoughTheCacheIsBehind(t *testing.T) {
+	e := pinEnv(t)
+	e.holdEvents()
+	e.remove(secret("a", ""))
+	e.apply(pinned("2"), created, updated)
+}
+
+func TestARepairOfASecretRestartsNoPod(t *testing.T) {
+	for name, harm := range map[string]func(*env){
+		"edited":      func(e *env) { e.edit(secret("a", ""), `{"stringData":{"pin":"x"}}`) },
+		"deleted":     func(e *env) { e.remove(secret("a", "")) },
+		"annotations": func(e *env) { e.edit(secret("a", ""), `{"metadata":{"annotations":null}}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := pinEnv(t)
+			e.apply(pinned("2"))
+			mark := e.restartMark()
+			harm(e)
+			e.until(pinned("2"), func(s children.State) bool { return s[0].Action != unchanged })
+			e.requireRest(pinned("2"))
+			assert.Equal(t, mark, e.restartMark())
+		})
+	}
+}
+
+func TestPodsRestartIfAnotherWroteTheNewDataFirst(t *testing.T) {
+	e := pinEnv(t)
+	mark := e.restartMark()
+	e.edit(secret("a", ""), `{"stringData":{"pin":"2"}}`)
+	e.start()
+	e.apply(pinned("2"))
+	assert.NotEqual(t, mark, e.restartMark())
+}
+
+func TestWhatAWebhookPutIntoASecretSurvivesARestart(t *testing.T) {
+	for name, ops := range map[string][]admissionv1.OperationType{"create only": {admissionv1.Create}, "salted": nil} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t, &corev1.Secret{}, &appsv1.Deployment{})
+			testenv.Admit(t, server, here(e, secret("a", "")), func(s *corev1.Secret) error {
+				if string(s.Data["pin"]) == "vault:pin" {
+					s.Data["pin"] = []byte(rand.Text())
+				}
+				return nil
+			}, testenv.AdmitOptions{Operations: ops})
+			e.apply(pinned("vault:pin"))
+			mark, value := e.restartMark(), string(stored(e, secret("a", "")).Data["pin"])
+			e.requireRest(pinned("vault:pin"))
+			e.Patch("shop", `{"spec":{"size":2}}`)
+			e.owner = e.Get("shop")
+			e.apply(pinned("vault:pin"))
+			e.requireRest(pinned("vault:pin"))
+			assert.Equal(t, mark, e.restartMark())
+			assert.Equal(t, value, string(stored(e, secret("a", "")).Data["pin"]))
+			e.apply(pinned("1234"), updated, updated)
+			e.requireRest(pinned("1234"))
+		})
+	}
+}
+
+func TestAnImmutableSecretThatAWebhookRewroteSurvivesARestart(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	s := secret("a", "vault:pin")
+	s.Immutable = new(true)
+	testenv.Admit(t, server, here(e, s), func(s *corev1.Secret) error { s.Data["pin"] = []byte("1234"); return nil },
+		testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+	e.apply(listOf(s))
+	e.start()
+	e.apply(listOf(s))
 }

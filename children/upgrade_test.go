@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -74,7 +75,11 @@ func (e *env) storeRelease() (all []client.Object) {
 			unstructured.RemoveNestedField(obj.Object, "spec", "template", "metadata")
 		}
 		obj = create(e, obj)
-		e.setManagedFields(obj, old.GetManagedFields())
+		entries := old.GetManagedFields()
+		for i := range entries { // an entry is no older than its object
+			entries[i].Time = new(obj.GetCreationTimestamp())
+		}
+		e.setManagedFields(obj, entries)
 		all, oldAndNew = append(all, stored(e, obj)), append(oldAndNew, string(old.GetUID()), string(obj.GetUID()))
 	}
 	return all
@@ -120,7 +125,7 @@ func TestTheChildrenOfTheLastReleaseGetTheirMarkInOneWriteThatChangesNothingElse
 		was, is := old.(*unstructured.Unstructured), stored(e, old.(*unstructured.Unstructured))
 		assert.Equal(t, was.GetUID(), is.GetUID())
 		assert.Equal(t, []any{was.Object["spec"], was.Object["data"]}, []any{is.Object["spec"], is.Object["data"]}, was.GetName())
-		assert.NotEmpty(t, is.GetAnnotations()[domain+"/child"])
+		assert.NotEmpty(t, is.GetAnnotations()[domain+"/child-identity"])
 		if fingerprint := domain + "/fingerprint"; was.GetKind() != "Deployment" { // its template names a new UID
 			same := was.GetAnnotations()[fingerprint] == is.GetAnnotations()[fingerprint]
 			assert.Equal(t, was.GetKind() != "Secret", same, "only a Secret's fingerprint is replaced: %s", was.GetName())
@@ -155,4 +160,18 @@ func TestABackupOfTheLastReleaseIsRestoredIntoAnotherNamespace(t *testing.T) {
 	e.owner = create(e, &Shop{ObjectMeta: named("shop")})
 	e.apply(list{{Object: password("password"), Once: true}, {Object: secret("pin", "1234")}}, adopted, adopted)
 	assert.Equal(t, token.Data, stored(e, token).Data)
+}
+
+func TestARestoredCopyOfAFarChildOfTheLastReleaseStays(t *testing.T) {
+	e := prepareRelease(t)
+	e.storeRelease()
+	far := in("far", configMap("far"))
+	copied := restore(e, far, "restored")
+	entries := stored(e, far).ManagedFields
+	entries[0].Time = new(metav1.NewTime(copied.CreationTimestamp.Add(-time.Hour)))
+	e.setManagedFields(copied, entries) // as Velero does
+	e.start()
+	_, err := e.kids.Prune(t.Context(), e.owner, released(nil))
+	require.NoError(t, err)
+	assert.True(t, e.exists(copied))
 }

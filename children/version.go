@@ -55,9 +55,7 @@ func (vs versions) of(k *kind, obj client.Object) *store.Version {
 	for _, ref := range obj.GetOwnerReferences() {
 		add("reference", string(ref.UID))
 	}
-	for _, hash := range v.Data {
-		v.Digest += hash
-	}
+	v.Digest += secretData(v.Data).sum()
 	v.Digest += maphash.Comparable(vs.seed, [2]bool{v.Watched, obj.GetDeletionTimestamp() != nil})
 	return v
 }
@@ -100,7 +98,7 @@ func (vs versions) listPage(ctx context.Context, lister toolscache.ListerWithCon
 // its values, so these hashes show whether they are ours.
 type hashedSecret struct {
 	*metav1.PartialObjectMetadata
-	data map[string]uint64
+	data secretData
 }
 
 func isSecret(obj runtime.Object) bool {
@@ -109,9 +107,18 @@ func isSecret(obj runtime.Object) bool {
 	return typed || ok && u.GetKind() == "Secret" && u.GetAPIVersion() == "v1"
 }
 
-// hashData hashes each key of a Secret together with its value.
-func hashData(seed maphash.Seed, secret client.Object) map[string]uint64 {
-	hashes := map[string]uint64{}
+// secretData has a hash of each key of a Secret together with its value.
+type secretData map[string]uint64
+
+func (d secretData) sum() (sum uint64) {
+	for _, hash := range d {
+		sum += hash
+	}
+	return sum
+}
+
+func hashData(seed maphash.Seed, secret client.Object) secretData {
+	hashes := secretData{}
 	add := func(key string, value []byte) {
 		hashes[key] = maphash.Comparable(seed, [2]uint64{maphash.String(seed, key), maphash.Bytes(seed, value)})
 	}

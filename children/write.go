@@ -2,7 +2,6 @@ package children
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,18 +28,21 @@ type writer struct {
 
 // write carries out an action, and returns the one that it came to.
 func (w writer) write(ctx context.Context, action Action, f facts) (Action, error) {
-	if action == Created {
-		return action, w.create(ctx)
+	var err error
+	switch {
+	case action == Created:
+		err = w.create(ctx)
+	case f.changed || f.drifted:
+		err = w.update(ctx, action)
 	}
-	if f.changed || f.drifted {
-		w.revise(ctx)
-		err := w.update(ctx, action)
-		if _, immutable := errors.AsType[*ImmutableError](err); immutable && w.doc.item.Recreate {
-			return w.recreate(ctx, err)
-		}
-		if err != nil {
-			return action, err
-		}
+	if _, immutable := errors.AsType[*ImmutableError](err); immutable && w.doc.item.Recreate {
+		action, err = w.recreate(ctx, err)
+	}
+	if err == nil {
+		err = w.noteRewrite(ctx)
+	}
+	if err != nil {
+		return action, err
 	}
 	if w.doc.wanted.On(w.child.live) {
 		return action, nil
@@ -54,7 +56,9 @@ func (w writer) predict(ctx context.Context, action Action, f facts) (Action, er
 	if !f.changed && !f.drifted {
 		return action, nil
 	}
-	w.revise(ctx)
+	if err := w.revise(ctx, action); err != nil {
+		return action, err
+	}
 	_, err := w.tryApply(ctx)
 	if _, immutable := errors.AsType[*ImmutableError](err); immutable && w.doc.item.Recreate {
 		return Recreated, w.replaceable(ctx, err)
@@ -76,24 +80,53 @@ func (w writer) create(ctx context.Context) error {
 	return w.child.applyDoc(ctx, doc)
 }
 
-// revise gives a Secret that restarts Pods a new revision, if its data is about to
-// change. A dry run shows that, since a webhook may turn ours into what is stored.
-func (w writer) revise(ctx context.Context) {
-	if !w.doc.item.restarts || !w.doc.changesData() {
-		return
+// revise gives a Secret that restarts Pods a new revision, if its data is about to change.
+func (w writer) revise(ctx context.Context, action Action) (err error) {
+	if w.doc.mark(marks.Rewritten) != "" {
+		w.doc.setMark(marks.Rewritten, "")
 	}
-	if applied, err := w.tryApply(ctx); err != nil || !maps.Equal(hashData(w.child.applier.seed, applied), w.child.live.Data) {
-		w.doc.setMark(marks.Revision, rand.Text())
-		if w.child.plan {
-			w.doc.item.revision = "planned"
-		}
+	if !w.doc.item.restarts {
+		return nil
 	}
+	changes := action == Repaired && w.doc.lostData()
+	if !changes && w.doc.changesData() {
+		changes, err = w.wouldChangeData(ctx)
+	}
+	if changes {
+		w.doc.newRevision()
+	}
+	return err
+}
+
+// noteRewrite marks a Secret that a webhook has changed, if another apply would
+// change it again. Otherwise each restart of the operator would.
+func (w writer) noteRewrite(ctx context.Context) error {
+	if w.doc.item.Once || w.doc.mark(marks.Rewritten) != "" || !w.doc.changesData() {
+		return nil
+	}
+	changes, err := w.wouldChangeData(ctx)
+	if changes {
+		w.doc.setMark(marks.Rewritten, w.doc.generation())
+	}
+	return err
+}
+
+// wouldChangeData asks in a dry run, since a webhook may turn our data into what is stored.
+func (w writer) wouldChangeData(ctx context.Context) (bool, error) {
+	applied, err := w.tryApply(ctx)
+	if _, immutable := errors.AsType[*ImmutableError](err); immutable {
+		return true, nil
+	}
+	return err == nil && !maps.Equal(hashData(w.child.applier.seed, applied), w.child.live.Data), err
 }
 
 // update changes the contents in one apply, so one that fails changes nothing. To
 // have a field removed that we never applied, it first makes that field ours in
 // managedFields. If the apply is refused, it gives such fields back.
 func (w writer) update(ctx context.Context, action Action) error {
+	if err := w.revise(ctx, action); err != nil {
+		return err
+	}
 	before := w.child.entries()
 	err := w.claim(ctx, action)
 	if err == nil {
@@ -122,7 +155,7 @@ func (w writer) claim(ctx context.Context, action Action) (err error) {
 	}
 	entries, first := w.child.entries(), w.child.applier.marks.Get(w.child.live, marks.Fingerprint) == ""
 	if first && entries.Applied(w.child.applier.manager) == nil {
-		if entries, err = entries.TakeOver(w.child.applier.manager, w.child.applier.marks.Managers); err != nil {
+		if entries, err = entries.TakeOver(w.child.applier.manager, w.child.applier.marks.Managers, w.child.applier.marks.Key(marks.Prune)); err != nil {
 			return err
 		}
 	}
@@ -221,9 +254,6 @@ func (w writer) recreate(ctx context.Context, immutable error) (Action, error) {
 	if w.doc.item.KeepPods {
 		propagation = metav1.DeletePropagationOrphan
 	}
-	if w.child.own.keptByHand(w.child.live) { // so is its replacement
-		w.doc.setMark(marks.Prune, w.child.applier.marks.Get(w.child.live, marks.Prune))
-	}
 	if err := w.child.delete(ctx, propagation); err != nil {
 		return Failed, err
 	}
@@ -243,11 +273,10 @@ func (w writer) replaceable(ctx context.Context, immutable error) error {
 			return err
 		}
 	}
-	child := w.doc.item.Child
-	if w.child.own.keptByHand(w.child.live) {
-		child.Prune = PruneNever
+	if w.doc.item.Prune != PruneNever && w.child.own.keptByHand(w.child.live) {
+		return fmt.Errorf("it is not re-created, since its prune annotation keeps it: %w", immutable)
 	}
-	if err := recreatable(child, doc, stored, w.child.live.Readiness.OldPods); err != nil {
+	if err := recreatable(w.doc.item.Child, doc, stored, w.child.live.Readiness.OldPods); err != nil {
 		return fmt.Errorf("it is not re-created, since %w: %w", err, immutable)
 	}
 	err = w.child.applier.client.Create(ctx, doc, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))

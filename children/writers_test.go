@@ -10,6 +10,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -206,4 +207,74 @@ func TestEveryCharacterIsStoredAsGiven(t *testing.T) {
 		e.apply(l)
 		assert.Equal(t, text, stored(e, configMap("a")).Data["k"])
 	}
+}
+
+func TestTheOperatorsOwnAnnotationsAreStored(t *testing.T) {
+	e := newEnv(t, &corev1.ConfigMap{})
+	c := configMap("a")
+	c.Annotations = map[string]string{e.opts.Domain + "/revision": "7", e.opts.Domain + "/secrets": "db,tls"}
+	e.apply(listOf(c))
+	assert.Subset(t, stored(e, c).Annotations, c.Annotations)
+}
+
+func TestAnEditedVolumeIsRepaired(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	d := deployment("a", "shop:1")
+	d.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: "s"}}}}
+	d.Spec.Template.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "v", MountPath: "/v"}}
+	e.apply(listOf(d))
+	e.edit(d, `[{"op":"replace","path":"/spec/template/spec/volumes/0","value":{"name":"v","emptyDir":{}}}]`)
+	e.catchUp()
+	e.apply(listOf(d), repaired)
+}
+
+func TestAnEditedBackendIsRepaired(t *testing.T) {
+	e := newEnv(t, &networkingv1.Ingress{})
+	i := &networkingv1.Ingress{ObjectMeta: named("a"), Spec: networkingv1.IngressSpec{DefaultBackend: &networkingv1.IngressBackend{
+		Service: &networkingv1.IngressServiceBackend{Name: "a", Port: networkingv1.ServiceBackendPort{Number: 80}},
+	}}}
+	e.apply(listOf(i))
+	e.edit(i, `[{"op":"replace","path":"/spec/defaultBackend","value":{"resource":{"kind":"Bucket","name":"b"}}}]`)
+	e.catchUp()
+	e.apply(listOf(i), repaired)
+}
+
+func TestAnothersRequestsAreNotRemovedForOurLimits(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	d := deployment("a", "shop:1")
+	withSecondContainer(d)
+	c := d.Spec.Template.Spec.Containers
+	c[0].Resources = corev1.ResourceRequirements{}
+	e.apply(listOf(d))
+	e.edit(d, `[{"op":"add","path":"`+container+`/resources","value":{"requests":{"cpu":"2","memory":"1Gi"}}},
+		{"op":"add","path":"/spec/template/spec/containers/1/resources","value":{"requests":{"memory":"64Mi"}}}]`)
+	e.catchUp()
+	for i := range c {
+		c[i].Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("1")}
+	}
+	_, err := e.try(listOf(d))
+	if server.Real() {
+		assert.ErrorContains(t, err, "requests.cpu")
+	}
+	now := stored(e, d).Spec.Template.Spec.Containers
+	assert.Equal(t, "1Gi", now[0].Resources.Requests.Memory().String())
+	assert.Equal(t, "64Mi", now[1].Resources.Requests.Memory().String(), "a container that has no clash")
+}
+
+func TestARestoredJobDoesNotRunAgain(t *testing.T) {
+	e := newEnv(t, &batchv1.Job{})
+	j := job("a", "shop:1")
+	testenv.Admit(t, server, here(e, j), func(j *batchv1.Job) error {
+		j.Spec.Template.Spec.Containers[0].Image = "mirror/shop:1"
+		return nil
+	}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+	l := list{{Object: j, Recreate: true}}
+	e.apply(l)
+	uid := stored(e, j).UID
+	require.NoError(t, e.Other.Delete(t.Context(), e.owner, client.PropagationPolicy(metav1.DeletePropagationOrphan)))
+	e.catchUp()
+	e.owner = e.Create("shop")
+	_, err := e.try(l)
+	assert.NoError(t, err)
+	assert.Equal(t, uid, stored(e, j).UID)
 }

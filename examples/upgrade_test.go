@@ -94,8 +94,12 @@ func (u upgrade) store(file string) {
 		if strings.HasPrefix(obj.GetAPIVersion(), u.template.name) {
 			require.NoError(u, u.Status().Patch(u.Context(), obj, patch(map[string]any{"status": stored.Object["status"]})))
 		}
-		require.NoError(u, u.Patch(u.Context(), obj, patch(map[string]any{"metadata": map[string]any{"managedFields": stored.GetManagedFields()}})))
-		require.Subset(u, obj.GetManagedFields(), stored.GetManagedFields())
+		entries := stored.GetManagedFields()
+		for i := range entries { // an entry that is older than its object would show a copy
+			entries[i].Time = new(obj.GetCreationTimestamp())
+		}
+		require.NoError(u, u.Patch(u.Context(), obj, patch(map[string]any{"metadata": map[string]any{"managedFields": entries}})))
+		require.Subset(u, obj.GetManagedFields(), entries)
 	}
 }
 

@@ -17,11 +17,11 @@ var (
 	index = regexp.MustCompile(`\[[^]]*\]`)
 	word  = regexp.MustCompile(`\w+`)
 	// The server has no type of cause for a union with two members, only these words.
-	union = regexp.MustCompile(`more than (1|one)|only one|exactly one|mutually exclusive`)
+	union = regexp.MustCompile(`more than (1|one)|only one|exactly one|mutually exclusive|may not be specified|cannot set both`)
 )
 
-// InTheWay returns the stored fields that cannot stand beside those of doc, or
-// nil unless they account for each of the causes for which its apply was refused.
+// InTheWay returns the stored fields that cannot stand beside those of doc, going
+// by the causes for which its apply was refused. It is nil if they show none.
 //
 // An apply merges, so a valid document can clash with what is stored: a probe
 // gets two handlers, a strategy keeps the parameters of another, or two ports get
@@ -33,11 +33,7 @@ func (es Entries) InTheWay(causes []metav1.StatusCause, doc, stored map[string]a
 		all = all.Union(fieldowner.Parse(e.FieldsV1))
 	}
 	for _, cause := range causes {
-		paths := clash{cause, all}.find(nil, namesIn(cause), doc, stored)
-		if len(paths) == 0 {
-			return nil
-		}
-		found = found.Union(fieldpath.NewSet(paths...))
+		found = found.Union(fieldpath.NewSet(clash{cause, all}.find(nil, namesIn(cause), doc, stored)...))
 	}
 	if found.Empty() {
 		return nil
@@ -114,7 +110,7 @@ func (c clash) member(path fieldpath.Path, named string, want, have map[string]a
 		if want[name] != nil {
 			continue
 		}
-		if name == named {
+		if name == named && (c.cause.Type == metav1.CauseTypeForbidden || union.MatchString(c.cause.Message)) {
 			return []fieldpath.Path{extend(path, fieldpath.FieldNameElement(name))}
 		}
 		if _, isObject := v.(map[string]any); isObject && union.MatchString(c.cause.Message) {

@@ -72,11 +72,13 @@ func TestOnlyTheFieldThatCannotStandBesideOursIsInTheWay(t *testing.T) {
 		{"spec.e.from", "Invalid value: \"\": not when `value` is set", `{e: {from: {}}}`, `{e: {value: a, other: b}}`, ".spec.e.value"},
 		{"spec", "Invalid value: {min, max, a}: min and max cannot be both set", `{min: 1}`, `{max: 1, a: 1}`, ".spec.max"},
 		{"spec.r.requests", "Invalid value: must be below the cpu limit", `{r: {requests: {}}}`, `{r: {limits: {}}}`, ""},
+		{"spec.r.requests", "Invalid value: must be below the cpu limit", `{r: {limits: {}}}`, `{r: {requests: {}}}`, ""},
+		{"spec.b", "Invalid value: cannot set both resource and service backends", `{b: {service: {}}}`, `{b: {resource: {}}}`, ".spec.b.resource"},
 		{"spec.l[2].name", "Duplicate value", `{l: [{port: 1, name: a}]}`, `{l: [{port: 2, name: a}, {port: 3, name: b}]}`, ".spec.l[port=2]"},
 		{"spec.l[0].name", "Required value", `{l: [{port: 1, name: a}]}`, `{l: [{port: 2}, {port: 3, name: b}]}`, ".spec.l[port=2]"},
 	} {
 		cause := metav1.StatusCause{Field: c.field, Message: c.message, Type: map[string]metav1.CauseType{
-			"Duplicate value": metav1.CauseTypeFieldValueDuplicate, "Required value": metav1.CauseTypeFieldValueRequired,
+			"Forbidden": metav1.CauseTypeForbidden, "Duplicate value": metav1.CauseTypeFieldValueDuplicate, "Required value": metav1.CauseTypeFieldValueRequired,
 		}[c.message]}
 		var got string
 		if found := (fields.Entries{entry("other", "Update", items)}).InTheWay([]metav1.StatusCause{cause}, parse(c.ours), parse(c.stored)); found != nil {

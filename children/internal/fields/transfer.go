@@ -15,8 +15,15 @@ import (
 // An apply removes each field that its manager alone had applied and no longer
 // sets. The methods here move fields in and out of that set. None modifies es.
 
-// TakeOver makes manager the applier of what the names wrote with Create and Update.
-func (es Entries) TakeOver(manager string, names []string) (Entries, error) {
+// TakeOver makes manager the applier of what the names wrote with Create and
+// Update, apart from one annotation.
+func (es Entries) TakeOver(manager string, names []string, except string) (Entries, error) {
+	es = es.edit(func(e metav1.ManagedFieldsEntry, set *fieldpath.Set) *fieldpath.Set {
+		if !slices.Contains(names, e.Manager) {
+			return set
+		}
+		return set.Difference(fieldpath.NewSet(pathOf([]string{"metadata", "annotations", except})))
+	})
 	obj := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: es}}).DeepCopy()
 	err := csaupgrade.UpgradeManagedFields(obj, sets.New(names...), manager)
 	return obj.ManagedFields, err

@@ -21,16 +21,18 @@ const (
 	// Owner holds the owner's name. As a label, it holds the owner's UID.
 	Owner Mark = "/owner"
 	// Child holds the child's own name, so a copy names another object.
-	Child Mark = "/child"
+	Child Mark = "/child-identity"
 	// Fingerprint holds a hash of what was applied, or [Once].
 	Fingerprint Mark = "/fingerprint"
 	// Prune holds the child's prune policy.
 	Prune Mark = "/prune"
 	// Revision holds a random value that changes with a Secret's data.
-	Revision Mark = "/revision"
-	// Secrets holds the last version seen of each Secret that restarts a workload
-	// and is no child.
-	Secrets Mark = "/secrets"
+	Revision Mark = "/data-revision"
+	// Rewritten is on a Secret whose data a webhook has changed in a way that it would
+	// not repeat. It holds the owner's generation for which that data stands.
+	Rewritten Mark = "/data-rewritten-for"
+	// Secrets holds the last version seen of each Secret that restarts a workload.
+	Secrets Mark = "/seen-secret-versions"
 )
 
 // Once is the fingerprint of a child whose contents are generated.
@@ -39,7 +41,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Secrets}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.

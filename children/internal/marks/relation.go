@@ -3,10 +3,12 @@ package marks
 import (
 	"slices"
 	"strings"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/fields"
 )
@@ -64,23 +66,33 @@ func (s Scheme) Relation(obj metav1.Object, kind schema.GroupKind, owner metav1.
 func (s Scheme) relationWithoutMarks(obj metav1.Object, kind schema.GroupKind, owner metav1.Object) Relation {
 	entries := fields.Entries(obj.GetManagedFields())
 	wrote := slices.ContainsFunc(s.Managers, entries.Has)
-	claimant, controlled := Claimant(obj, kind), metav1.IsControlledBy(obj, owner)
+	claimant, controller := Claimant(obj, kind), metav1.GetControllerOfNoCopy(obj)
+	// A child that we had marked has lost its prune policy with its annotations.
 	switch {
-	case claimant == NameOf(s.OwnerKind.GroupKind(), owner), claimant != Name{} && !controlled:
+	case claimant == NameOf(s.OwnerKind.GroupKind(), owner), claimant != Name{} && controller == nil:
 		return Claimed
-	case controlled, wrote && obj.GetLabels()[s.Key(Owner)] == string(owner.GetUID()):
-		// If we applied it, its prune policy went with its annotations.
-		return ownIf(wrote && entries.Applied(s.Managers[0]) == nil)
+	case controller != nil:
+		hadMarks := !ptr.Deref(controller.BlockOwnerDeletion, true) // as in Scheme.For
+		return ownIf(wrote && !hadMarks)
+	case wrote && obj.GetLabels()[s.Key(Owner)] == string(owner.GetUID()):
+		hadMarks := entries.Applied(s.Managers[0]) != nil
+		return ownIf(!hadMarks)
 	}
 	return Unclaimed
 }
 
 // wroteInPlace reports whether our field manager wrote obj itself. Some restores
-// copy managedFields, which then list the owner reference that the copy lacks.
+// copy managedFields, but no owner references. Our entries then list a reference
+// that is not there, or are older than the object.
 func (s Scheme) wroteInPlace(obj metav1.Object) bool {
-	entries := fields.Entries(obj.GetManagedFields())
-	copied := len(obj.GetOwnerReferences()) == 0 && entries.Owns(s.Managers[0], "metadata", "ownerReferences")
-	return entries.Has(s.Managers[0]) && !copied
+	entries, manager := fields.Entries(obj.GetManagedFields()), s.Managers[0]
+	if len(obj.GetOwnerReferences()) > 0 {
+		return entries.Has(manager)
+	}
+	began := obj.GetCreationTimestamp().Add(-time.Minute) // the request that created it may have taken that long
+	return !entries.Owns(manager, "metadata", "ownerReferences") && slices.ContainsFunc(entries, func(e metav1.ManagedFieldsEntry) bool {
+		return e.Manager == manager && e.Time != nil && e.Time.After(began)
+	})
 }
 
 func claimedIf(claimed bool) Relation {

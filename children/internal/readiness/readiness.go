@@ -38,8 +38,12 @@ func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Objec
 	if u.GetKind() == "" { // a typed object, of which content is a copy
 		u.SetGroupVersionKind(kind)
 	}
-	r := judge(obj, u, check)
-	r.OldPods = oldPods(u, r.Ready)
+	r := judge(obj, u, nil)
+	old := oldPods(u, r.Ready) // a check may be content with a roll-out that is under way
+	if check != nil {
+		r = judge(obj, u, check)
+	}
+	r.OldPods = old
 	return r
 }
 

@@ -41,6 +41,8 @@ type Checked struct {
 	UID types.UID
 	// Input is a hash of the list's child, and Digest that of the stored one.
 	Input, Digest uint64
+	// Data is a hash of the data that the list gave a Secret.
+	Data uint64
 	// Restarts ties each value of RestartOn to the data that it stands for.
 	Restarts map[string]string
 }
