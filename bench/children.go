@@ -171,13 +171,13 @@ func measureChildren(ctx context.Context, s settings) ([]line, error) {
 	}
 	create := func(r childrenResult) float64 { return r.createTime.Seconds() }
 	compare("time to create all, s", create, floor, atMostTimes(1.1))
-	compare("time to create all, s", create, watched, target{})
+	compare("time to create all, s", create, watched, atMostTimes(1.05))
 	compare("time to create all, s", create, flux, atMostTimes(0.6))
 	compare("time to create all, s", create, byHand, target{})
 	restart := func(r childrenResult) float64 { return r.restartTime.Seconds() }
 	compare("time from a restart until all are checked, s", restart, everyPass, atMostTimes(0.15))
 	compare("time from a restart until all are checked, s", restart, flux, atMostTimes(0.15))
-	compare("time from a restart until all are checked, s", restart, byHand, target{})
+	compare("time from a restart until all are checked, s", restart, byHand, atMostTimes(1))
 	compare("CPU of a reconcile at rest, ns", func(r childrenResult) float64 { return r.idle.cpu() }, byHand, atMostTimes(3))
 
 	mutated := childrenRun{who: kitChildren(), owners: min(s.owners, sampled), workers: s.workers, idlePasses: sampled, webhook: true, prune: true}
@@ -204,7 +204,7 @@ func requestCounts() []requestCount {
 		{"requests per child at rest", func(r childrenResult) float64 { return r.rest }, exactly(0)},
 		{"requests per child after a restart", func(r childrenResult) float64 { return r.restart }, exactly(0)},
 		{"requests per child on a change", func(r childrenResult) float64 { return r.change }, exactly(1)},
-		{prunedMeasure, func(r childrenResult) float64 { return r.pruned }, exactly(1)},
+		{prunedMeasure, func(r childrenResult) float64 { return r.pruned }, exactly(4.0 / 3)}, // three deletions share one read of their owner,
 	}
 }
 

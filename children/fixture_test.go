@@ -2,6 +2,7 @@ package children_test
 
 import (
 	"context"
+	"flag"
 	"io"
 	"net/http"
 	"reflect"
@@ -44,6 +45,7 @@ func serverOptions() testenv.Options {
 
 func TestMain(m *testing.M) {
 	ctrllog.SetLogger(logr.Discard())
+	_ = flag.Set("test.parallel", "8") // the tests mostly wait
 	testenv.Main(m, &server, serverOptions())
 }
 
