@@ -18,7 +18,7 @@ import (
 
 // Apply brings the cluster's CRDs to the manifests of set, and returns once
 // each served version is in discovery. It checks the whole set first, and if
-// one CRD fails its checks it writes none.
+// one CRD fails its checks it upgrades none.
 //
 // There is a result for each CRD, in the order of [Set.Names], also beside an
 // error, which joins theirs. After any failure it is safe to call Apply again.
@@ -52,14 +52,26 @@ type upgrade struct {
 	inheritsName bool
 }
 
-// check plans from the live CRD, and tests the plan without a write.
+// check writes nothing, unless an interrupted migration has put data at risk.
 func (u *upgrade) check(ctx context.Context) (outcome, error) {
+	err := u.replan(ctx)
+	if _, loses := errors.AsType[*DataLossError](err); loses && !u.opts.DryRun {
+		err = errors.Join(err, u.moveBack(ctx))
+	}
+	return u.outcome, err
+}
+
+// replan plans from the live CRD, and tests the plan without a write.
+func (u *upgrade) replan(ctx context.Context) error {
 	live, err := u.client.Get(ctx, u.manifest.Name)
 	if err != nil {
-		return u.outcome, err
+		return err
 	}
 	p := u.newPlan(u.manifest, live)
 	u.plan, u.interim = p, nil
+	if origin := p.Origin(); origin != nil && u.retreat == nil && u.opts.Migrate {
+		u.retreat = &retreat{found: origin, sent: live.Spec}
+	}
 	note := p.Reason
 	switch {
 	case p.Unfit():
@@ -71,7 +83,7 @@ func (u *upgrade) check(ctx context.Context) (outcome, error) {
 	if !u.writer.Wrote() || p.Reason != "" {
 		u.outcome.Result = Result{Action: actionOf(p), Release: live.Release(), Changes: p.Changes, Note: note}
 	}
-	return u.outcome, err
+	return err
 }
 
 func (u *upgrade) test(ctx context.Context, p *plan.Plan) (note string, err error) {
@@ -147,7 +159,7 @@ func (u *upgrade) act(ctx context.Context) (Result, error) {
 		err := cluster.UntilCurrent(ctx, func() (err error) {
 			defer func() { u.plan = nil }()
 			if u.plan == nil {
-				_, err = u.check(ctx)
+				err = u.replan(ctx)
 			}
 			if err == nil {
 				done, err = u.step(ctx, u.plan)

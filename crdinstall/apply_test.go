@@ -101,7 +101,7 @@ func TestA300KBSchemaIsInstalled(t *testing.T) {
 	def := c.widgets(strings.Join(properties, ","))
 	c.install(def)
 	c.assertAsShipped(def)
-	assert.Empty(t, c.live(def).Annotations)
+	assert.Empty(t, withoutDigest(c.live(def).Annotations))
 }
 
 func TestApplyRemovesWhatAnotherWriterAddedToTheSpecAndKeepsItsMetadata(t *testing.T) {
@@ -125,7 +125,7 @@ func TestApplyRemovesWhatAnotherWriterAddedToTheSpecAndKeepsItsMetadata(t *testi
 	c.assertAsShipped(def)
 	live := c.live(def)
 	assert.Equal(t, map[string]string{"kept": "1", "theirs": "1"}, live.Labels)
-	assert.Equal(t, map[string]string{"note": "theirs"}, live.Annotations)
+	assert.Equal(t, map[string]string{"note": "theirs"}, withoutDigest(live.Annotations))
 	assert.Equal(t, []string{"example.com/theirs"}, live.Finalizers)
 	c.assertAsShipped(other)
 }
@@ -337,4 +337,9 @@ func TestADryRunReportsThePlanAndWritesNothing(t *testing.T) {
 	assert.Empty(t, c.writes())
 	_, err := c.crds.Get(t.Context(), fresh.Name, metav1.GetOptions{})
 	assert.True(t, apierrors.IsNotFound(err))
+}
+
+func withoutDigest(annotations map[string]string) map[string]string {
+	delete(annotations, "reconcilekit.dev/applied")
+	return annotations
 }

@@ -25,7 +25,8 @@
 //   - A kind that has objects gains no field that a served version would erase,
 //     unless [Options.AllowLossyVersions] is set.
 //   - A migration checks its rights before its first write, and moves the storage
-//     version back if it then finds a loss.
+//     version back if it, or the call that resumes it, then finds a loss. Until it
+//     ends, a write through an old version erases no field of the new one.
 //   - The managedFields entries of a removed version move to the storage version.
 //   - Any number of callers may run at once. Each write is conditional on what
 //     its plan saw, and an interrupted call is finished by the next.

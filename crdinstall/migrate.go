@@ -16,8 +16,8 @@ import (
 
 const maxPasses = 10
 
-// migrate empties the dropped versions, and takes them off storedVersions. It
-// keeps no record of its progress: each step is harmless when done again.
+// migrate empties the dropped versions, and takes them off storedVersions. Each
+// step is harmless when done again, so a later call starts at the first.
 func (u *upgrade) migrate(ctx context.Context, p *plan.Plan) (err error) {
 	live := p.Live
 	if len(live.Content().Diff(p.Next())) > 0 {
@@ -80,7 +80,7 @@ func (u *upgrade) moveBack(ctx context.Context) error {
 		if live == nil || !live.Spec.HasVersionsOf(u.retreat.sent) || !u.newPlan(u.manifest, live).Writes() {
 			return err
 		}
-		live, err = u.writer.Put(ctx, live, live.Body(plan.Retreat(live, u.retreat.found)))
+		live, err = u.writer.Put(ctx, live, plan.Retreat(live, u.retreat.found))
 		if err != nil {
 			return err
 		}

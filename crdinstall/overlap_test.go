@@ -188,3 +188,41 @@ func TestAManifestThatTurnsTheGuardOffIsStillUpgraded(t *testing.T) {
 		c.assertAsShipped(def)
 	}
 }
+
+func TestAnOldReplicaDoesNotUndoAnUpgradeWhoeverWroteTheCRDBeforeIt(t *testing.T) {
+	t.Parallel()
+	for name, setUp := range map[string]func(c *cluster, first *crd){
+		"another tool installed it": func(c *cluster, first *crd) {
+			_, err := c.crds.Create(c.t.Context(), first, metav1.CreateOptions{FieldManager: "helm"})
+			require.NoError(c.t, err)
+			c.install(first)
+		},
+		"someone edited it": func(c *cluster, first *crd) {
+			c.install(first)
+			c.edit(first, func(live *crd) { live.Spec.Versions[0].Deprecated = true })
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t)
+			first, second := c.widgets(size), c.widgets(sizeAndColor)
+			first.Spec.Conversion = webhook(t)
+			second.Spec.Conversion = first.Spec.Conversion
+			setUp(c, first)
+			c.install(second)
+			assert.Equal(t, crdinstall.Yielded, c.mustApply(crdinstall.Options{}, first))
+			c.assertAsShipped(second)
+		})
+	}
+}
+
+func TestAnEditDoesNotLetALossyUpgradePassAsItsRepair(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	before := c.define("Widget", ver("v2", size), ver("v1", size))
+	c.install(before)
+	c.create(before, "v1", "a", object{})
+	c.edit(before, func(live *crd) { live.Spec.Versions[1].Deprecated = true })
+	_, err := c.apply(crdinstall.Options{}, c.define("Widget", ver("v2", sizeAndColor), ver("v1", size)))
+	require.ErrorIs(t, err, crdinstall.ErrLossyVersion)
+}

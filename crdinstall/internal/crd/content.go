@@ -13,9 +13,11 @@ const (
 	Kind       = "CustomResourceDefinition"
 	APIVersion = apiextensionsv1.GroupName + "/v1"
 
-	ReleaseAnnotation  = "reconcilekit.dev/release"  // the release that wrote it
-	ReplacedAnnotation = "reconcilekit.dev/replaced" // the digests of its earlier specs within that release
-	GuardAnnotation    = "reconcilekit.dev/guard"    // "off" keeps it as it is
+	ReleaseAnnotation   = "reconcilekit.dev/release"        // the release that wrote it
+	ReplacedAnnotation  = "reconcilekit.dev/replaced"       // the digests of its earlier specs within that release
+	AppliedAnnotation   = "reconcilekit.dev/applied"        // the digest of the manifest that was written last
+	MigratingAnnotation = "reconcilekit.dev/migrating-from" // the versions that an unfinished migration found
+	GuardAnnotation     = "reconcilekit.dev/guard"          // "off" keeps it as it is
 )
 
 // Content is the part of a CRD that a manifest decides.
@@ -25,8 +27,8 @@ type Content struct {
 	Spec                Spec
 }
 
-// Diff returns the first few paths at which c and other differ. The record of
-// replaced specs is no difference.
+// Diff returns the first few paths at which c and other differ. The digests of
+// manifests are no difference.
 func (c Content) Diff(other Content) (paths []string) {
 	const most = 10
 	jsonvalue.Differences("", c.object(), other.object(), func(path string, _, _ any) bool {
@@ -43,6 +45,7 @@ func (c Content) object() jsonvalue.Object {
 			out[key] = value
 		}
 		delete(out, ReplacedAnnotation)
+		delete(out, AppliedAnnotation)
 		return out
 	}
 	return jsonvalue.Object{

@@ -51,17 +51,24 @@ func covers(a, b crd.Spec) bool {
 	})
 }
 
-// recordReplaced has the target remember the spec that it replaces, where no
-// release tells which of the two is the newer. An edit is not remembered, as it
-// may be the next release applied by hand.
+// recordReplaced has the target remember the manifest that it replaces, where no
+// release tells which of the two is the newer. Another tool records no digest,
+// so the live spec counts too. An edit does not, as it may be the next release
+// applied by hand.
 func (p *Plan) recordReplaced() {
-	digests, shipped := replaced(p.Live), p.shippedDigest()
-	current := p.Live.Spec.Digest(p.Live.Spec.HasWebhook() && p.onlyOurs(strategyPath))
+	live, digests, shipped := p.Live.Spec, replaced(p.Live), p.shippedDigest()
 	if i := slices.Index(digests, shipped); i >= 0 {
 		digests = digests[:i]
 	}
-	if current != shipped && !p.opts.Downgrade && !p.undoesEdit("spec.versions") {
-		digests = append(digests, current)
+	earlier := []string{p.Live.Annotations[crd.AppliedAnnotation]}
+	if !p.edited("spec.versions") && live.Digest(false) != p.Manifest.Spec.Digest(false) {
+		// Nothing says whether that tool's manifest had the webhook, or it was added.
+		earlier = append(earlier, live.Digest(live.HasWebhook()), live.Digest(live.HasWebhook() && p.onlyOurs(strategyPath)))
+	}
+	for _, digest := range earlier {
+		if digest != "" && digest != shipped && !p.opts.Downgrade && !slices.Contains(digests, digest) {
+			digests = append(digests, digest)
+		}
 	}
 	delete(p.Target.Annotations, crd.ReplacedAnnotation)
 	if len(digests) > 0 && compareReleases(p.Live.Release(), p.opts.Release) == 0 {
@@ -73,9 +80,11 @@ func (p *Plan) recordReplaced() {
 // records the replaced spec already, as the next plan no longer sees that.
 func (p *Plan) InterimBody(spec crd.Spec) jsonvalue.Object {
 	live := *p.Live
+	live.Annotations = labels.Merge(live.Annotations, nil)
 	if digests := p.Target.Annotations[crd.ReplacedAnnotation]; digests != "" {
-		live.Annotations = labels.Merge(live.Annotations, map[string]string{crd.ReplacedAnnotation: digests})
+		live.Annotations[crd.ReplacedAnnotation] = digests
 	}
+	p.recordOrigin(live.Annotations)
 	return live.Body(spec)
 }
 

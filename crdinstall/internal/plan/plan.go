@@ -67,6 +67,8 @@ func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
 		release = live.Release()
 	}
 	delete(p.Target.Annotations, crd.ReleaseAnnotation)
+	delete(p.Target.Annotations, crd.MigratingAnnotation)
+	p.Target.Annotations[crd.AppliedAnnotation] = p.shippedDigest()
 	if release != "" {
 		p.Target.Annotations[crd.ReleaseAnnotation] = release
 	}
@@ -163,31 +165,6 @@ func asksForInjection(annotations map[string]string) bool {
 		"cert-manager.io/inject-ca-from", "cert-manager.io/inject-ca-from-secret",
 		"cert-manager.io/inject-apiserver-ca", "service.beta.openshift.io/inject-cabundle",
 	}, func(key string) bool { return annotations[key] != "" })
-}
-
-// Next is the content to write now: the target or, for a migration, the target
-// with the stored versions that it drops.
-func (p *Plan) Next() crd.Content {
-	next := p.Target
-	if p.Action != Migrate {
-		return next
-	}
-	// Rewriting through any other version would prune to that one's schema.
-	next.Spec = next.Spec.Serving(next.Spec.Storage())
-	for _, name := range p.Dropped {
-		next.Spec = next.Spec.WithVersion(p.Live.Spec.Version(name))
-	}
-	if p.borrowsWebhook() {
-		next.Spec = next.Spec.WithConversionOf(p.Live.Spec)
-	}
-	return next
-}
-
-// borrowsWebhook reports whether the migration keeps, until its end, a webhook
-// that the manifest drops and that can convert to the new storage version.
-func (p *Plan) borrowsWebhook() bool {
-	live, target := p.Live.Spec, p.Target.Spec
-	return len(p.Dropped) > 0 && live.HasWebhook() && !target.HasWebhook() && live.Version(target.Storage()) != nil
 }
 
 // Replaces returns the CRD that the write lands on, or nil if it creates one.

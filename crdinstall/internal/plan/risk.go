@@ -102,10 +102,16 @@ func schemas(s crd.Spec) map[string]*schemadiff.Schema {
 	return byName
 }
 
-// undoesEdit reports whether the plan, within one release, takes back a field
-// that neither we nor the CRD's creator set. It then brings back a state that
-// the objects have been in.
+// undoesEdit reports whether the plan takes back an edit of a field, and is no
+// upgrade. It then brings back a state that the objects have been in.
 func (p *Plan) undoesEdit(path string) bool {
+	applied := p.Live.Annotations[crd.AppliedAnnotation]
+	return p.edited(path) && (applied == "" || applied == p.shippedDigest())
+}
+
+// edited reports whether, within one release, neither we nor the CRD's creator
+// set a field.
+func (p *Plan) edited(path string) bool {
 	installers := append(slices.Clone(p.owners["spec.group"]), p.opts.FieldManager)
 	return len(p.owners[path]) > 0 && compareReleases(p.Live.Release(), p.opts.Release) == 0 &&
 		!slices.ContainsFunc(p.owners[path], func(owner string) bool { return slices.Contains(installers, owner) })
@@ -139,22 +145,6 @@ func (p *Plan) Preview() crd.Spec {
 		return nil
 	}
 	return live.WithVersion(next.Version(storage)).WithConversionOf(next)
-}
-
-// Retreat returns the spec that takes the live CRD back to how it was before a
-// migration. A version that has been added since stays, but is not served:
-// objects may be stored in it, which then need the webhook too.
-func Retreat(live *crd.Live, before crd.Spec) crd.Spec {
-	spec := before
-	for _, v := range live.Spec.Versions() {
-		if before.Version(v.Name()) == nil {
-			spec = spec.WithVersion(jsonvalue.With(v, false, "served"))
-		}
-	}
-	if live.Spec.Storage() != before.Storage() {
-		return spec.WithConversionOf(live.Spec)
-	}
-	return spec
 }
 
 // ServedAs returns a served version that shows all that is stored in version, or "".
