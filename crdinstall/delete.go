@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
@@ -58,7 +60,7 @@ func (d *deletion) test(ctx context.Context) error {
 			return fmt.Errorf("%w: %s; delete them first, or lose them with Force (--force)", ErrHasInstances, crd.Sample(names, total))
 		}
 	}
-	if err := d.client.Delete(ctx, d.live, true); err != nil {
+	if err := d.client.Delete(ctx, d.live, metav1.DryRunAll); err != nil {
 		return fmt.Errorf("dry run: %w", err)
 	}
 	return nil
@@ -88,7 +90,7 @@ func (d *deletion) delete(ctx context.Context) error {
 		if basis.Terminating() {
 			return nil
 		}
-		err := d.client.Delete(ctx, basis, false)
+		err := d.client.Delete(ctx, basis)
 		if !errors.Is(err, cluster.ErrChanged) {
 			return err
 		}

@@ -201,7 +201,7 @@ func TestTheCheckPagesThrough10000ObjectsInFlatMemory(t *testing.T) {
 			items = append(items, instance(def, "v1", fmt.Sprint("w", madeUp), object{"size": 1, "note": strings.Repeat("x", padding)}).Object)
 		}
 		if len(items) > 0 {
-			return replyJSON(http.StatusOK, object{"metadata": object{"continue": "made-up"}, "items": items})
+			return replyJSON(http.StatusOK, object{"apiVersion": c.group + "/v1", "kind": "WidgetList", "metadata": object{"continue": "made-up"}, "items": items})
 		}
 		r = r.Clone(r.Context())
 		r.URL.RawQuery = strings.Replace(r.URL.RawQuery, "continue=made-up", "", 1)
@@ -218,4 +218,25 @@ func TestTheCheckPagesThrough10000ObjectsInFlatMemory(t *testing.T) {
 	require.Len(t, heap, 2)
 	t.Logf("%d pages; the heap grew by %d kB from the 2nd to the 39th", pages, (heap[1]-heap[0])>>10)
 	assert.Less(t, heap[1]-heap[0], int64(total*padding/2), "keeping the objects would take several times this")
+}
+
+func TestTheCheckGoesOnWhenItsListExpires(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	c.install(c.widgets(sizeAndColor))
+	c.create(c.widgets(sizeAndColor), "v1", "red", object{"color": "red"})
+	testfixture.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch token := r.URL.Query().Get("continue"); {
+		case apirequest.Parse(r).Resource != "widgets":
+		case token == "":
+			return replyJSON(http.StatusOK, object{"apiVersion": c.group + "/v1", "kind": "WidgetList", "metadata": object{"continue": "old"}, "items": []object{}})
+		case token == "old":
+			return replyJSON(http.StatusGone, object{"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": 410, "reason": "Expired", "metadata": object{"continue": "new"}})
+		default:
+			r = r.Clone(r.Context())
+			r.URL.RawQuery = ""
+		}
+		return next.RoundTrip(r)
+	})
+	c.requireLoss(crdinstall.Options{}, c.widgets(size), usedBy("spec.color", "red"))
 }

@@ -1,7 +1,6 @@
 package crdinstall_test
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -221,8 +220,7 @@ func TestAServerThatLagsBehindTheStorageVersionLeavesNoObjectBehind(t *testing.T
 		if err != nil {
 			return nil, err
 		}
-		body, err := o.MarshalJSON()
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: io.NopCloser(bytes.NewReader(body))}, err
+		return replyJSON(http.StatusOK, o)
 	})
 	c.mustApply(crdinstall.Options{Migrate: true}, after)
 	c.assertMigrated(after, specs)

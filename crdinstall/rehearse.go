@@ -36,7 +36,7 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 	objects, schema := u.client.Objects(p.Live, served[0]), schemadiff.Of(target, target.Storage())
 	converts := p.Live.Spec.HasWebhook() || target.HasWebhook()
 	var mu sync.Mutex
-	samples, disowned := map[string]metav1.ObjectMeta{}, sets.New[string]()
+	samples, disowned := map[string]metav1.PartialObjectMetadata{}, sets.New[string]()
 	err = objects.EachMetadata(ctx, func(o *metav1.PartialObjectMetadata) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -51,7 +51,7 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 			}
 		}
 		if written {
-			samples[o.Namespace] = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}
+			samples[o.Namespace] = *o
 		}
 		return nil
 	})

@@ -6,19 +6,17 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"net/http"
 	"time"
 
 	"github.com/go-logr/logr"
 	"golang.org/x/sync/semaphore"
-	"k8s.io/apimachinery/pkg/util/json"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
@@ -42,9 +40,11 @@ var (
 	ErrTerminating   = errors.New("still terminating")
 )
 
-// Client sends plain JSON requests. It needs neither a scheme nor a REST mapper.
+// Client needs neither a scheme nor a REST mapper.
 type Client struct {
 	rest         rest.Interface
+	dynamic      dynamic.Interface
+	metadata     metadata.Interface
 	fieldManager string
 	waitTimeout  time.Duration
 	slots        *semaphore.Weighted
@@ -53,14 +53,17 @@ type Client struct {
 // New returns a client that gives up each wait after waitTimeout.
 func New(cfg *rest.Config, fieldManager string, waitTimeout time.Duration) (*Client, error) {
 	cfg = dynamic.ConfigFor(cfg)
-	if cfg.QPS == 0 {
-		cfg.QPS = -1
-	}
+	cfg.QPS = cmp.Or(cfg.QPS, -1)
 	if cfg.WarningHandler == nil && cfg.WarningHandlerWithContext == nil {
 		cfg.WarningHandlerWithContext = warningLogger{}
 	}
-	c, err := rest.UnversionedRESTClientFor(cfg)
-	return &Client{c, fieldManager, waitTimeout, semaphore.NewWeighted(MaxInFlight)}, err
+	plain, err := rest.UnversionedRESTClientFor(cfg)
+	if err != nil {
+		return nil, err
+	}
+	cfg.RateLimiter = plain.GetRateLimiter()
+	partial, err := metadata.NewForConfigAndClient(cfg, plain.Client)
+	return &Client{plain, dynamic.New(plain), partial, fieldManager, waitTimeout, semaphore.NewWeighted(MaxInFlight)}, err
 }
 
 // warningLogger keeps a migration from printing a deprecation for each request.
@@ -70,72 +73,31 @@ func (warningLogger) HandleWarningHeaderWithContext(ctx context.Context, _ int, 
 	logr.FromContextOrDiscard(ctx).V(1).Info("Warning from the API server", "warning", text)
 }
 
-// request is one API call. Each write carries a precondition, so any request
-// may be sent twice.
-type request struct {
-	method string // GET by default
-	path   string
-	params map[string]string
-	accept string
-	body   jsonvalue.Object
-
-	// Set by send: the bytes in the reply, and whether an attempt failed that
-	// the server may have carried out.
-	replySize int
-	unsure    bool
-}
-
-// send makes the call, retries transient failures and decodes the reply.
-func send[T any](ctx context.Context, c *Client, req *request) (*T, error) {
-	var body, reply []byte
-	if req.body != nil {
-		var err error
-		if body, err = json.Marshal(req.body); err != nil {
-			return nil, err
+// send makes a request, and again after a transient failure. Each write carries
+// a precondition, so any request may be sent twice.
+func send[T any](ctx context.Context, c *Client, request func() (T, error)) (reply T, err error) {
+	err = retry.OnError(ctx, backoff(7), apierror.Transient, func() (err error) {
+		if err := c.slots.Acquire(ctx, 1); err != nil {
+			return err
 		}
-	}
-	err := retry.OnError(ctx, backoff(7), apierror.Transient, func() (err error) {
-		reply, err = c.attempt(ctx, req, body)
-		req.unsure = req.unsure || apierror.Transient(err)
+		defer c.slots.Release(1)
+		reply, err = request()
 		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	req.replySize = len(reply)
-	out := new(T)
-	if err := json.Unmarshal(reply, out); err != nil {
-		return nil, fmt.Errorf("decode the reply from %s: %w", req.path, err)
-	}
-	return out, nil
+	return reply, err
 }
 
-func (c *Client) attempt(ctx context.Context, req *request, body []byte) ([]byte, error) {
-	if err := c.slots.Acquire(ctx, 1); err != nil {
-		return nil, err
-	}
-	defer c.slots.Release(1)
-	call := c.rest.Verb(cmp.Or(req.method, http.MethodGet)).AbsPath(req.path).SetHeader("Accept", cmp.Or(req.accept, "application/json"))
-	for key, value := range req.params {
-		if value != "" {
-			call.Param(key, value)
-		}
-	}
-	if body != nil {
-		contentType := "application/json"
-		if req.method == http.MethodPatch {
-			contentType = "application/merge-patch+json"
-		}
-		call.SetHeader("Content-Type", contentType).Body(body)
-		if req.method != http.MethodDelete {
-			call.Param("fieldManager", c.fieldManager)
-		}
-	}
-	result := call.Do(ctx)
-	if err := result.Error(); err != nil {
-		return nil, err
-	}
-	return result.Raw()
+func (c *Client) patchOptions(dryRun ...string) metav1.PatchOptions {
+	return metav1.PatchOptions{FieldManager: c.fieldManager, DryRun: dryRun}
+}
+
+// getter is a resource of the dynamic or the metadata client.
+type getter[T any] interface {
+	Get(ctx context.Context, name string, opts metav1.GetOptions, subresources ...string) (T, error)
+}
+
+func get[T any](ctx context.Context, c *Client, from getter[T], name string) (T, error) {
+	return send(ctx, c, func() (T, error) { return from.Get(ctx, name, metav1.GetOptions{}) })
 }
 
 // UntilCurrent calls try again while it fails because the CRD has moved on. Each

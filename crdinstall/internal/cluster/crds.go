@@ -4,26 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/dynamic"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-const crdPath = "/apis/" + crd.APIVersion + "/customresourcedefinitions"
+var crdResource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+
+func (c *Client) crds() dynamic.ResourceInterface { return c.dynamic.Resource(crdResource) }
 
 // Get returns nil if there is no such CRD.
 func (c *Client) Get(ctx context.Context, name string) (*crd.Live, error) {
-	live, err := send[crd.Live](ctx, c, &request{path: crdPath + "/" + name})
+	live, err := asLive(get(ctx, c, c.crds(), name))
 	if err != nil && !apierror.Gone(err) {
 		return nil, fmt.Errorf("read: %w", err)
 	}
 	return live, nil
+}
+
+func asLive(reply *unstructured.Unstructured, err error) (*crd.Live, error) {
+	if err != nil {
+		return nil, err
+	}
+	live := &crd.Live{}
+	return live, runtime.DefaultUnstructuredConverter.FromUnstructured(reply.Object, live)
 }
 
 // Writer writes one CRD. Each write names the live CRD that it was planned
@@ -43,27 +56,30 @@ func (w *Writer) Wrote() bool { return w.wrote }
 // Put creates or replaces the CRD. Server-side apply would leave the fields
 // that only another manager has set.
 func (w *Writer) Put(ctx context.Context, basis *crd.Live, body jsonvalue.Object) (*crd.Live, error) {
-	return w.write(ctx, basis, w.put(basis, body))
+	return w.write(ctx, basis, func() (*unstructured.Unstructured, error) { return w.put(ctx, basis, body) })
 }
 
 // DryRun returns what Put would store, and its size as JSON. For a create, a
 // CRD of that name which is terminating is no obstacle, and nothing is returned.
 func (w *Writer) DryRun(ctx context.Context, basis *crd.Live, body jsonvalue.Object, terminating bool) (*crd.Live, int, error) {
-	req := w.put(basis, body)
-	req.params["dryRun"] = metav1.DryRunAll
-	got, err := send[crd.Live](ctx, w.client, req)
+	reply, err := send(ctx, w.client, func() (*unstructured.Unstructured, error) { return w.put(ctx, basis, body, metav1.DryRunAll) })
 	if terminating && apierrors.IsAlreadyExists(err) {
 		return nil, 0, nil // validation comes first, and has passed
 	}
-	return got, req.replySize, w.explain(ctx, basis, err)
+	if err != nil {
+		return nil, 0, w.explain(ctx, basis, err)
+	}
+	data, err := reply.MarshalJSON()
+	got, err := asLive(reply, err)
+	return got, len(data), err
 }
 
-func (w *Writer) put(basis *crd.Live, body jsonvalue.Object) *request {
-	req := &request{method: http.MethodPost, path: crdPath, body: body, params: map[string]string{"fieldValidation": metav1.FieldValidationStrict}}
-	if basis != nil {
-		req.method, req.path = http.MethodPut, crdPath+"/"+w.name
+func (w *Writer) put(ctx context.Context, basis *crd.Live, body jsonvalue.Object, dryRun ...string) (*unstructured.Unstructured, error) {
+	c, o := w.client, &unstructured.Unstructured{Object: body}
+	if basis == nil {
+		return c.crds().Create(ctx, o, metav1.CreateOptions{DryRun: dryRun, FieldManager: c.fieldManager, FieldValidation: metav1.FieldValidationStrict})
 	}
-	return req
+	return c.crds().Update(ctx, o, metav1.UpdateOptions{DryRun: dryRun, FieldManager: c.fieldManager, FieldValidation: metav1.FieldValidationStrict})
 }
 
 // TrimStoredVersions leaves only the storage version in status.storedVersions,
@@ -76,16 +92,19 @@ func (w *Writer) TrimStoredVersions(ctx context.Context, basis *crd.Live) error 
 	if !latest.HasSpecOf(basis) {
 		return ErrChanged
 	}
-	_, err = w.write(ctx, latest, &request{method: http.MethodPatch, path: crdPath + "/" + w.name + "/status", body: jsonvalue.Object{
-		"metadata": jsonvalue.Object{"resourceVersion": latest.ResourceVersion},
-		"status":   jsonvalue.Object{"storedVersions": []string{basis.Spec.Storage()}},
-	}})
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q},"status":{"storedVersions":[%q]}}`, latest.ResourceVersion, basis.Spec.Storage())
+	_, err = w.write(ctx, latest, func() (*unstructured.Unstructured, error) {
+		return w.client.crds().Patch(ctx, w.name, types.MergePatchType, patch, w.client.patchOptions(), "status")
+	})
 	return err
 }
 
-func (w *Writer) write(ctx context.Context, basis *crd.Live, req *request) (*crd.Live, error) {
-	live, err := send[crd.Live](ctx, w.client, req)
-	w.wrote = w.wrote || err == nil || req.unsure
+func (w *Writer) write(ctx context.Context, basis *crd.Live, request func() (*unstructured.Unstructured, error)) (*crd.Live, error) {
+	live, err := send(ctx, w.client, func() (*crd.Live, error) {
+		reply, err := request()
+		w.wrote = w.wrote || err == nil || apierror.Transient(err)
+		return asLive(reply, err)
+	})
 	if err != nil {
 		return nil, fmt.Errorf("write: %w", w.explain(ctx, basis, err))
 	}
@@ -99,11 +118,9 @@ func (w *Writer) explain(ctx context.Context, basis *crd.Live, writeErr error) e
 		basis = &crd.Live{}
 	}
 	if apierrors.IsAlreadyExists(writeErr) && creates {
-		writeErr = apierrors.NewConflict(apiextensionsv1.Resource("customresourcedefinitions"), w.name, writeErr)
+		writeErr = apierrors.NewConflict(crdResource.GroupResource(), w.name, writeErr)
 	}
-	_, err := apierror.Explain(writeErr, basis, func() (*crd.Live, error) {
-		return send[crd.Live](ctx, w.client, &request{path: crdPath + "/" + w.name})
-	})
+	_, err := apierror.Explain(writeErr, basis, func() (*crd.Live, error) { return asLive(get(ctx, w.client, w.client.crds(), w.name)) })
 	switch {
 	case creates && errors.Is(err, apierror.ErrGone):
 		return apierror.Refused(writeErr)
@@ -120,12 +137,16 @@ func overtaken(explained error) bool {
 
 // Delete asks for the deletion of live, or has the server only judge that. It
 // is pinned to the UID, as a replacement has not been checked.
-func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun bool) error {
-	req := &request{method: http.MethodDelete, path: crdPath + "/" + live.Name, body: jsonvalue.Object{"preconditions": jsonvalue.Object{"uid": live.UID}}}
-	if dryRun {
-		req.body["dryRun"], req.params = []string{metav1.DryRunAll}, map[string]string{"dryRun": metav1.DryRunAll}
-	}
-	_, err := send[struct{}](ctx, c, req)
+func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun ...string) error {
+	// The dynamic client puts dryRun only in the body, so testenv.Counter would see
+	// a deletion in TestDeleteRefusesTheWholeSetWhileOneCRDHasInstances.
+	_, err := send(ctx, c, func() (struct{}, error) {
+		request := c.rest.Delete().AbsPath("/apis", crd.APIVersion, crdResource.Resource, live.Name)
+		for _, value := range dryRun {
+			request.Param("dryRun", value)
+		}
+		return struct{}{}, request.Body(&metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, DryRun: dryRun}).Do(ctx).Error()
+	})
 	return c.Writer(live.Name).explain(ctx, live, err)
 }
 
@@ -133,7 +154,9 @@ func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun bool) error 
 // be told. Discovery does not show them. The server's cache, which feeds its
 // request handler, is the nearest thing that can be waited for.
 func (c *Client) AwaitSchema(ctx context.Context, live *crd.Live) error {
-	_, err := send[struct{}](ctx, c, &request{path: crdPath + "/" + live.Name, params: map[string]string{"resourceVersion": live.ResourceVersion}})
+	_, err := send(ctx, c, func() (*metav1.PartialObjectMetadata, error) {
+		return c.metadata.Resource(crdResource).Get(ctx, live.Name, metav1.GetOptions{ResourceVersion: live.ResourceVersion})
+	})
 	switch {
 	case apierror.Gone(err):
 		return ErrChanged

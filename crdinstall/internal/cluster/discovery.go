@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -101,10 +102,17 @@ func (d *Discovery) ask(ctx context.Context, path string, since time.Time) (list
 		return a.value, a.err
 	}
 	asked := time.Now()
-	value, err := send[listing](ctx, d.client, &request{path: path})
+	// The discovery client cannot ask for one group, and reads all of them.
+	value, err := send(ctx, d.client, func() (value listing, err error) {
+		data, err := d.client.rest.Get().AbsPath(path).SetHeader("Accept", "application/json").DoRaw(ctx)
+		if err == nil {
+			err = json.Unmarshal(data, &value)
+		}
+		return value, err
+	})
 	switch {
 	case err == nil:
-		a.value, a.err = *value, nil
+		a.value, a.err = value, nil
 	case apierrors.IsNotFound(err):
 		a.value, a.err = listing{}, nil
 	case ctx.Err() != nil:

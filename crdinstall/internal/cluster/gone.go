@@ -33,7 +33,7 @@ func (c *Client) AwaitGone(ctx context.Context, live *crd.Live, wake bool) error
 		live = latest
 		if wake && live.CleanupFailure() != "" && live.DeletionGracePeriodSeconds == nil && time.Since(changed) >= stallTime {
 			// The deletion stands if this fails, and the next poll tries again.
-			_ = c.Delete(ctx, live, false)
+			_ = c.Delete(ctx, live)
 		}
 		return false, nil
 	})

@@ -6,25 +6,24 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"strconv"
-	"sync/atomic"
+	"sync"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/util/workqueue"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/tools/pager"
+	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-const (
-	pageSize = 250
-
-	acceptMetadata     = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json"
-	acceptMetadataList = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
-)
+const pageSize = 250
 
 // Objects are the instances of a CRD, as one of its versions shows them.
 type Objects struct {
@@ -39,79 +38,75 @@ func (c *Client) Objects(live *crd.Live, version string) Objects { return Object
 // NameOf is how messages name an object.
 func NameOf(o metav1.Object) string { return path.Join(o.GetNamespace(), o.GetName()) }
 
-// path is the URL path of an object or, without a name, of them all.
-func (s Objects) path(namespace, name string) string {
-	if namespace != "" {
-		namespace = "namespaces/" + namespace
-	}
-	return path.Join("/apis", s.live.Spec.Group(), s.version, namespace, s.live.Spec.Names().Plural, name)
+func (s Objects) resource() schema.GroupVersionResource {
+	return schema.GroupVersionResource{Group: s.live.Spec.Group(), Version: s.version, Resource: s.live.Spec.Names().Plural}
 }
 
-type page[T any] struct {
-	Metadata metav1.ListMeta `json:"metadata"`
-	Items    []T             `json:"items"`
+func (s Objects) whole(namespace string) dynamic.ResourceInterface {
+	return s.client.dynamic.Resource(s.resource()).Namespace(namespace)
 }
 
-// Each visits every object, several at a time. It holds one page in memory.
+func (s Objects) metadata(namespace string) metadata.ResourceInterface {
+	return s.client.metadata.Resource(s.resource()).Namespace(namespace)
+}
+
+// Each visits every object, several at a time. It holds few pages in memory.
 func (s Objects) Each(ctx context.Context, visit func(*unstructured.Unstructured) error) error {
-	return each(ctx, s, "", nil, func(o *jsonvalue.Object) error { return visit(&unstructured.Unstructured{Object: *o}) })
+	return each(ctx, pages(s, s.whole("").List), visit)
 }
 
 // EachMetadata is [Objects.Each] for the metadata alone.
 func (s Objects) EachMetadata(ctx context.Context, visit func(*metav1.PartialObjectMetadata) error) error {
-	return each(ctx, s, acceptMetadataList, nil, visit)
+	return each(ctx, pages(s, s.metadata("").List), visit)
 }
 
-// each calls approve, if there is one, between reading a page and visiting it.
-func each[T any](ctx context.Context, s Objects, accept string, approve func(context.Context) error, visit func(*T) error) error {
-	for token := ""; ; {
-		got, err := send[page[T]](ctx, s.client, &request{
-			path: s.path("", ""), accept: accept,
-			params: map[string]string{"limit": strconv.Itoa(pageSize), "continue": token},
-		})
-		// When the snapshot has expired, the server offers to go on in a newer one.
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) {
-			if next := status.Status().Continue; next != "" && next != token {
-				token = next
-				continue
-			}
+// pages goes on in a newer snapshot when one has expired, as the server offers.
+func pages[L runtime.Object](s Objects, list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {
+	return func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		request := func() (L, error) { return list(ctx, opts) }
+		page, err := send(ctx, s.client, request)
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" {
+			opts.Continue = status.Status().Continue
+			page, err = send(ctx, s.client, request)
 		}
 		if err != nil {
-			return s.readError(err)
+			return nil, s.readError(err)
 		}
-		if approve != nil && len(got.Items) > 0 {
-			if err := approve(ctx); err != nil {
-				return err
-			}
-		}
-		if err := visitAll(ctx, got.Items, visit); err != nil {
-			return err
-		}
-		if token = got.Metadata.Continue; token == "" {
-			return nil
-		}
+		return page, nil
 	}
 }
 
-// visitAll goes on after a failure until it has a few, so that one message
-// names several objects.
-func visitAll[T any](ctx context.Context, items []T, visit func(*T) error) error {
-	var failures atomic.Int64
-	errs := make([]error, len(items))
-	workqueue.ParallelizeUntil(ctx, MaxInFlight, len(items), func(i int) {
-		if failures.Load() >= crd.SampleSize {
-			return
-		}
-		if errs[i] = visit(&items[i]); errs[i] != nil {
-			failures.Add(1)
-		}
+// each goes on after a failure until it has a few, so that one message names
+// several objects.
+func each[T runtime.Object](ctx context.Context, pages pager.ListPageFunc, visit func(T) error) error {
+	var visits errgroup.Group
+	visits.SetLimit(MaxInFlight)
+	listing, stop := context.WithCancel(ctx)
+	defer stop()
+	var mu sync.Mutex
+	var failures []error
+	err := (&pager.ListPager{PageSize: pageSize, PageFn: pages}).EachListItem(listing, metav1.ListOptions{}, func(o runtime.Object) error {
+		visits.Go(func() error {
+			err := visit(o.(T))
+			mu.Lock()
+			defer mu.Unlock()
+			if err != nil {
+				failures = append(failures, err)
+			}
+			if len(failures) >= crd.SampleSize {
+				stop()
+			}
+			return nil
+		})
+		return listing.Err()
 	})
-	return cmp.Or(ctx.Err(), errors.Join(errs...))
+	_ = visits.Wait() // no visit returns its failure
+	return cmp.Or(ctx.Err(), errors.Join(failures...), err)
 }
 
 // Get returns the object that has o's name, or nil if there is none.
 func (s Objects) Get(ctx context.Context, o metav1.Object) (*unstructured.Unstructured, error) {
-	got, err := send[unstructured.Unstructured](ctx, s.client, &request{path: s.path(o.GetNamespace(), o.GetName())})
+	got, err := get(ctx, s.client, s.whole(o.GetNamespace()), o.GetName())
 	if err != nil && !apierror.Gone(err) {
 		return nil, s.readError(err)
 	}
@@ -128,17 +123,13 @@ func (c *Client) SomeInstances(ctx context.Context, live *crd.Live) ([]metav1.Pa
 		return nil, 0, fmt.Errorf("%w: no version is served; serve one, or go on unchecked with Force (--force)", ErrUninspectable)
 	}
 	s := c.Objects(live, served[0])
-	got, err := send[page[metav1.PartialObjectMetadata]](ctx, c, &request{
-		path: s.path("", ""), accept: acceptMetadataList, params: map[string]string{"limit": strconv.Itoa(crd.SampleSize)},
+	got, err := send(ctx, c, func() (*metav1.PartialObjectMetadataList, error) {
+		return s.metadata("").List(ctx, metav1.ListOptions{Limit: crd.SampleSize})
 	})
 	if err != nil {
 		return nil, 0, s.readError(err)
 	}
-	total := len(got.Items)
-	if more := got.Metadata.RemainingItemCount; more != nil {
-		total += int(*more)
-	}
-	return got.Items, total, nil
+	return got.Items, len(got.Items) + int(ptr.Deref(got.RemainingItemCount, 0)), nil
 }
 
 func (s Objects) readError(err error) error {

@@ -2,18 +2,20 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
@@ -22,7 +24,7 @@ import (
 // old version. It also does what [Objects.Relabel] does.
 func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 	var moved atomic.Int64
-	err := each(ctx, s, acceptMetadataList, s.checkCRD, func(o *metav1.PartialObjectMetadata) error {
+	err := each(ctx, s.checkedPage, func(o *metav1.PartialObjectMetadata) error {
 		wasOld, err := s.rewrite(ctx, o, final)
 		if wasOld {
 			moved.Add(1)
@@ -36,7 +38,7 @@ func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 // to the storage version. One such entry makes every server-side apply to its
 // object fail. Other objects are not written.
 func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
-	return each(ctx, s, acceptMetadataList, s.checkCRD, func(o *metav1.PartialObjectMetadata) (err error) {
+	return each(ctx, s.checkedPage, func(o *metav1.PartialObjectMetadata) (err error) {
 		if s.relabeled(o, final) != nil {
 			_, err = s.rewrite(ctx, o, final)
 		}
@@ -44,15 +46,24 @@ func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
 	})
 }
 
+// checkedPage reads a page of objects that may be rewritten.
+func (s Objects) checkedPage(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+	page, err := pages(s, s.metadata("").List)(ctx, opts)
+	if err == nil && meta.LenList(page) > 0 {
+		err = s.checkCRD(ctx)
+	}
+	return page, err
+}
+
 // checkCRD fails with [ErrChanged] unless the CRD's spec is still that of s. An
 // object that was read before this call then holds no field of a later spec, so
 // a write that is pinned to its resourceVersion erases none.
 func (s Objects) checkCRD(ctx context.Context) error {
-	latest, err := send[crd.Live](ctx, s.client, &request{path: crdPath + "/" + s.live.Name, accept: acceptMetadata})
+	latest, err := get(ctx, s.client, s.client.metadata.Resource(crdResource), s.live.Name)
 	switch {
 	case err != nil && !apierror.Gone(err):
 		return fmt.Errorf("read the CRD again: %w", err)
-	case !latest.HasSpecOf(s.live):
+	case err != nil || !s.live.HasSpecOf(&crd.Live{ObjectMeta: latest.ObjectMeta}):
 		return ErrChanged
 	}
 	return nil
@@ -92,13 +103,16 @@ func (s Objects) relabeled(o metav1.Object, final crd.Spec) (entries []metav1.Ma
 func (s Objects) rewrite(ctx context.Context, o metav1.Object, final crd.Spec) (wasOld bool, err error) {
 	for attempt := 1; ; attempt++ {
 		entries := s.relabeled(o, final)
-		req := s.touch(o, entries)
-		req.accept = acceptMetadata
-		got, writeErr := send[metav1.PartialObjectMetadata](ctx, s.client, req)
+		unsure := false // whether an attempt failed that the server may have carried out
+		got, writeErr := send(ctx, s.client, func() (*metav1.PartialObjectMetadata, error) {
+			got, err := s.metadata(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType, touch(o, entries), s.client.patchOptions())
+			unsure = unsure || apierror.Transient(err)
+			return got, err
+		})
 		if writeErr == nil {
 			return wasOld || entries == nil && got.ResourceVersion != o.GetResourceVersion(), nil
 		}
-		wasOld = wasOld || req.unsure
+		wasOld = wasOld || unsure
 		latest, err := s.explain(ctx, o, writeErr)
 		switch {
 		case errors.Is(err, apierror.ErrGone):
@@ -120,9 +134,7 @@ func (s Objects) rewrite(ctx context.Context, o metav1.Object, final crd.Spec) (
 // RoundTrip returns what o would read as once it is stored in the storage
 // version, by a dry run. It returns nil if another writer has come first.
 func (s Objects) RoundTrip(ctx context.Context, o metav1.Object) (*unstructured.Unstructured, error) {
-	req := s.touch(o, nil)
-	req.params = map[string]string{"dryRun": metav1.DryRunAll}
-	got, err := send[unstructured.Unstructured](ctx, s.client, req)
+	got, err := s.tryRewrite(ctx, o)
 	if err == nil {
 		return got, nil
 	}
@@ -132,19 +144,24 @@ func (s Objects) RoundTrip(ctx context.Context, o metav1.Object) (*unstructured.
 	return nil, err
 }
 
+func (s Objects) tryRewrite(ctx context.Context, o metav1.Object) (*unstructured.Unstructured, error) {
+	return send(ctx, s.client, func() (*unstructured.Unstructured, error) {
+		return s.whole(o.GetNamespace()).Patch(ctx, o.GetName(), types.MergePatchType, touch(o, nil), s.client.patchOptions(metav1.DryRunAll))
+	})
+}
+
 // touch is a patch of nothing but entries, if there are any.
-func (s Objects) touch(o metav1.Object, entries []metav1.ManagedFieldsEntry) *request {
-	meta := jsonvalue.Object{"resourceVersion": o.GetResourceVersion()}
-	if entries != nil {
-		meta["managedFields"] = entries
-	}
-	return &request{method: http.MethodPatch, path: s.path(o.GetNamespace(), o.GetName()), body: jsonvalue.Object{"metadata": meta}}
+func touch(o metav1.Object, entries []metav1.ManagedFieldsEntry) []byte {
+	patch, _ := json.Marshal(metav1.PartialObjectMetadata{ // all of it came from the server
+		ObjectMeta: metav1.ObjectMeta{ResourceVersion: o.GetResourceVersion(), ManagedFields: entries},
+	})
+	return patch
 }
 
 // explain is [apierror.Explain], with the object's name and a remedy.
 func (s Objects) explain(ctx context.Context, o metav1.Object, writeErr error) (*metav1.PartialObjectMetadata, error) {
 	latest, err := apierror.Explain(writeErr, o, func() (*metav1.PartialObjectMetadata, error) {
-		return send[metav1.PartialObjectMetadata](ctx, s.client, &request{path: s.path(o.GetNamespace(), o.GetName()), accept: acceptMetadata})
+		return get(ctx, s.client, s.metadata(o.GetNamespace()), o.GetName())
 	})
 	status, _ := errors.AsType[*apierrors.StatusError](writeErr)
 	remedy := "let the write through, or delete the object"

@@ -3,33 +3,32 @@ package cluster
 import (
 	"context"
 	"fmt"
-	"net/http"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // MayTrimStoredVersions fails if a dry run of that write is forbidden.
 func (w *Writer) MayTrimStoredVersions(ctx context.Context) error {
-	_, err := send[struct{}](ctx, w.client, &request{
-		method: http.MethodPatch, path: crdPath + "/" + w.name + "/status", accept: acceptMetadata,
-		body: jsonvalue.Object{}, params: map[string]string{"dryRun": metav1.DryRunAll},
+	_, err := send(ctx, w.client, func() (*metav1.PartialObjectMetadata, error) {
+		return w.client.metadata.Resource(crdResource).Patch(ctx, w.name, types.MergePatchType, []byte("{}"), w.client.patchOptions(metav1.DryRunAll), "status")
 	})
 	return forbidden("patch customresourcedefinitions/status", err)
 }
 
 // MayRewrite fails if a read of one of the objects, or a dry run of its rewrite,
 // is forbidden. Any other refusal may end with the new spec.
-func (s Objects) MayRewrite(ctx context.Context, objects []metav1.ObjectMeta) error {
-	return visitAll(ctx, objects, func(o *metav1.ObjectMeta) error {
-		req := s.touch(o, nil)
-		req.accept, req.params = acceptMetadata, map[string]string{"dryRun": metav1.DryRunAll}
-		if _, err := send[struct{}](ctx, s.client, req); apierrors.IsForbidden(err) {
+func (s Objects) MayRewrite(ctx context.Context, objects []metav1.PartialObjectMetadata) error {
+	all := func(context.Context, metav1.ListOptions) (runtime.Object, error) {
+		return &metav1.PartialObjectMetadataList{Items: objects}, nil
+	}
+	return each(ctx, all, func(o *metav1.PartialObjectMetadata) error {
+		if _, err := s.tryRewrite(ctx, o); apierrors.IsForbidden(err) {
 			return s.Forbidden("patch", err)
 		}
-		_, err := send[struct{}](ctx, s.client, &request{path: req.path, accept: acceptMetadata})
+		_, err := get(ctx, s.client, s.metadata(o.Namespace), o.Name)
 		return s.Forbidden("get", err)
 	})
 }

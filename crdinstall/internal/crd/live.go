@@ -9,6 +9,7 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
@@ -25,7 +26,8 @@ func (l *Live) Content() Content { return Content{l.Labels, l.Annotations, l.Fin
 
 // Body is the CRD to send in order to change nothing but its spec.
 func (l *Live) Body(s Spec) jsonvalue.Object {
-	return jsonvalue.Object{"apiVersion": APIVersion, "kind": Kind, "metadata": l.ObjectMeta, "spec": s}
+	meta, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(&l.ObjectMeta) // it came from JSON
+	return jsonvalue.Object{"apiVersion": APIVersion, "kind": Kind, "metadata": meta, "spec": s}
 }
 
 // Terminating reports a CRD that is being deleted.
