@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
 // recheckPeriod catches what a gap in the watch hides.
@@ -56,7 +57,7 @@ func (g *guard) protect(ctx context.Context, name string) error {
 		return nil
 	}
 	// A newer release may word its policy otherwise.
-	return g.protector.ensure(ctx, name, !outranks(seen.release, g.opts.Release))
+	return g.protector.ensure(ctx, name, release.Compare(seen.release, g.opts.Release) <= 0)
 }
 
 // keep checks the CRD, repairs it if it may, and says when the next reconcile is due.

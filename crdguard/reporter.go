@@ -3,7 +3,6 @@ package crdguard
 import (
 	"context"
 	"errors"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/events"
 
 	"github.com/reconcilekit/reconcilekit/internal/metrics"
+	"github.com/reconcilekit/reconcilekit/internal/valid"
 )
 
 // reporter holds the guard's metrics and sends its Events.
@@ -61,8 +61,5 @@ func (r *reporter) event(ctx context.Context, name string, current *metav1.Objec
 		crd.UID, crd.ResourceVersion = current.UID, current.ResourceVersion
 	}
 	const maxNote = 1024 // the server rejects a longer one
-	if len(message) > maxNote {
-		message = strings.ToValidUTF8(message[:maxNote-3], "") + "..."
-	}
-	r.recorder.Eventf(crd, nil, eventType, reason, "Guard", "%s", message)
+	r.recorder.Eventf(crd, nil, eventType, reason, "Guard", "%s", valid.Cut(message, maxNote))
 }

@@ -2,9 +2,9 @@ package crdguard
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
 // verdict is what to do about a CRD that is not as shipped.
@@ -28,7 +28,7 @@ func decide(state crdinstall.State, live *metav1.ObjectMeta, seen sighting, opts
 		return awaitWatch
 	case seen.suspended:
 		return standBy
-	case state == crdinstall.Newer || outranks(seen.release, opts.Release):
+	case state == crdinstall.Newer || release.Compare(seen.release, opts.Release) > 0:
 		return yield
 	case live != nil && live.DeletionTimestamp != nil:
 		return awaitDeletion
@@ -43,13 +43,3 @@ func asShipped(skew crdinstall.Skew) bool {
 }
 
 func suspended(crd *metav1.ObjectMeta) bool { return crd.Annotations[Annotation] == "off" }
-
-func isRelease(s string) bool {
-	_, err := version.ParseSemantic(s)
-	return err == nil
-}
-
-// outranks reports whether theirs is a release, and ours is lower or none.
-func outranks(theirs, ours string) bool {
-	return isRelease(theirs) && (!isRelease(ours) || version.MustParseSemantic(ours).LessThan(version.MustParseSemantic(theirs)))
-}

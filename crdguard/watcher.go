@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
 func crdResource() schema.GroupVersionResource {
@@ -95,8 +96,8 @@ func (w *watcher) seeCRD(o *metav1.ObjectMeta, gone bool) {
 	if gone {
 		s.current = nil
 	}
-	if release := o.Annotations[crdinstall.ReleaseAnnotation]; isRelease(release) {
-		s.release = release
+	if recorded := o.Annotations[crdinstall.ReleaseAnnotation]; release.Compare(recorded, "") > 0 {
+		s.release = recorded
 	}
 	w.sightings[o.Name] = s
 	if w.queue != nil && differs(before, s.current) {

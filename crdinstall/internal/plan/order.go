@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/labels"
-	semver "k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
@@ -20,18 +19,17 @@ const maxReplaced = 16
 // alone. The reason is "" if it is not.
 func (p *Plan) hold() (Action, string) {
 	live, target := p.Live.Spec, p.Target.Spec
-	order := compareReleases(p.Live.Release(), p.opts.Release)
 	switch {
-	case order > 0 && !p.opts.Downgrade && p.opts.Release == "":
+	case p.order > 0 && !p.opts.Downgrade && p.opts.Release == "":
 		return Yield, fmt.Sprintf("the cluster has the release %s, and this manifest has none; set Release (--release), or Downgrade (--downgrade) to overwrite it", p.Live.Release())
-	case order > 0 && !p.opts.Downgrade:
+	case p.order > 0 && !p.opts.Downgrade:
 		return Yield, fmt.Sprintf("the cluster has the newer release %s; set Downgrade (--downgrade) to overwrite it", p.Live.Release())
 	case len(p.Live.Content().Diff(p.Target)) == 0:
 	case p.Live.Annotations[crd.GuardAnnotation] == "off" && p.Manifest.Annotations[crd.GuardAnnotation] != "off":
 		return Suspend, fmt.Sprintf("it has the annotation %s=off; remove that to apply the manifest", crd.GuardAnnotation)
 	case slices.Equal(live.Served(), target.Served()) && covers(target, live) && !covers(live, target):
 		// This only adds fields. So a manifest that an older one replaced comes back.
-	case order == 0 && !p.opts.Downgrade && slices.Contains(replaced(p.Live), p.shippedDigest()):
+	case p.order == 0 && !p.opts.Downgrade && slices.Contains(replaced(p.Live), p.shippedDigest()):
 		return Yield, "another manifest has replaced this one; raise Release (--release), or set Downgrade (--downgrade) to go back to it"
 	}
 	return p.Action, ""
@@ -40,7 +38,7 @@ func (p *Plan) hold() (Action, string) {
 // Unfit reports that the CRD is left alone although it lacks a version or a
 // field of the manifest, and no release shows that the manifest is the older.
 func (p *Plan) Unfit() bool {
-	older := p.opts.Release != "" && compareReleases(p.Live.Release(), p.opts.Release) > 0
+	older := p.opts.Release != "" && p.order > 0
 	return p.Reason != "" && !older && !covers(p.Live.Spec, p.Target.Spec)
 }
 
@@ -71,7 +69,7 @@ func (p *Plan) recordReplaced() {
 		}
 	}
 	delete(p.Target.Annotations, crd.ReplacedAnnotation)
-	if len(digests) > 0 && compareReleases(p.Live.Release(), p.opts.Release) == 0 {
+	if len(digests) > 0 && p.order == 0 {
 		p.Target.Annotations[crd.ReplacedAnnotation] = strings.Join(digests[max(0, len(digests)-maxReplaced):], " ")
 	}
 }
@@ -92,17 +90,4 @@ func (p *Plan) shippedDigest() string { return p.Manifest.Spec.Digest(p.Manifest
 
 func replaced(live *crd.Live) []string {
 	return strings.Fields(live.Annotations[crd.ReplacedAnnotation])
-}
-
-// compareReleases orders semantic versions. Anything else is below them all.
-func compareReleases(a, b string) int {
-	va, errA := semver.ParseSemantic(a)
-	vb, errB := semver.ParseSemantic(b)
-	switch {
-	case errA == nil && (errB != nil || vb.LessThan(va)):
-		return 1
-	case errB == nil && (errA != nil || va.LessThan(vb)):
-		return -1
-	}
-	return 0
 }

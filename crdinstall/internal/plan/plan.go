@@ -11,6 +11,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/manifest"
 	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
 // Action is what a plan does to its CRD.
@@ -50,6 +51,7 @@ type Plan struct {
 
 	opts   Options
 	owners map[string][]string
+	order  int // positive if the live release is the higher
 }
 
 // New makes the plan for m.
@@ -61,16 +63,16 @@ func New(m *manifest.Manifest, live *crd.Live, opts Options) *Plan {
 	p.owners = fieldowner.Of(live.ManagedFields)
 	p.Target = p.merge(live.Content())
 
-	order := compareReleases(live.Release(), opts.Release)
-	release := opts.Release
-	if order == 0 || order > 0 && !opts.Downgrade {
-		release = live.Release()
+	p.order = release.Compare(live.Release(), opts.Release)
+	recorded := opts.Release
+	if p.order == 0 || p.order > 0 && !opts.Downgrade {
+		recorded = live.Release()
 	}
 	delete(p.Target.Annotations, crd.ReleaseAnnotation)
 	delete(p.Target.Annotations, crd.MigratingAnnotation)
 	p.Target.Annotations[crd.AppliedAnnotation] = p.shippedDigest()
-	if release != "" {
-		p.Target.Annotations[crd.ReleaseAnnotation] = release
+	if recorded != "" {
+		p.Target.Annotations[crd.ReleaseAnnotation] = recorded
 	}
 	if live.Spec == nil {
 		return p

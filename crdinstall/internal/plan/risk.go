@@ -113,7 +113,7 @@ func (p *Plan) undoesEdit(path string) bool {
 // set a field.
 func (p *Plan) edited(path string) bool {
 	installers := append(slices.Clone(p.owners["spec.group"]), p.opts.FieldManager)
-	return len(p.owners[path]) > 0 && compareReleases(p.Live.Release(), p.opts.Release) == 0 &&
+	return len(p.owners[path]) > 0 && p.order == 0 &&
 		!slices.ContainsFunc(p.owners[path], func(owner string) bool { return slices.Contains(installers, owner) })
 }
 

@@ -1,0 +1,17 @@
+// Package release orders the releases that CRDs record.
+package release
+
+import "k8s.io/apimachinery/pkg/util/version"
+
+// Compare orders semantic versions. Anything else is below them all.
+func Compare(a, b string) int {
+	va, errA := version.ParseSemantic(a)
+	vb, errB := version.ParseSemantic(b)
+	switch {
+	case errA == nil && (errB != nil || vb.LessThan(va)):
+		return 1
+	case errB == nil && (errA != nil || va.LessThan(vb)):
+		return -1
+	}
+	return 0
+}
