@@ -22,18 +22,8 @@ const Annotation = crdinstall.GuardAnnotation
 
 const controllerName = "crdguard"
 
-// Options configures [Add]. Release, AllowLossyVersions and FieldManager must
-// be those with which the CRDs are installed.
+// Options configures [Add].
 type Options struct {
-	// Release is [crdinstall.Options.Release]. By default there is none, and
-	// the guard yields to any CRD that records one.
-	Release string
-	// AllowLossyVersions is [crdinstall.Options.AllowLossyVersions]. Off by
-	// default.
-	AllowLossyVersions bool
-	// FieldManager is [crdinstall.Options.FieldManager], with the same default.
-	// It also names the writer of the policies of Protect, by default "crdguard".
-	FieldManager string
 	// ObserveOnly reports drift in Events and metrics, and repairs none. Off by
 	// default.
 	ObserveOnly bool
@@ -48,14 +38,19 @@ type Options struct {
 
 // Add makes mgr guard the CRDs of set. It does not replace installing them
 // before the manager starts, which controllers of their kinds need.
-func Add(mgr manager.Manager, set *crdinstall.Set, opts Options) error {
-	if err := add(mgr, set, opts); err != nil {
+//
+// Pass the options with which they are installed. The guard never uses
+// Downgrade, Migrate, Force or Progress, and with DryRun it only observes. The
+// FieldManager also writes the policies of Protect, by default as "crdguard".
+func Add(mgr manager.Manager, set *crdinstall.Set, install crdinstall.Options, opts Options) error {
+	if err := add(mgr, set, install, opts); err != nil {
 		return fmt.Errorf("add CRD guard: %w", err)
 	}
 	return nil
 }
 
-func add(mgr manager.Manager, set *crdinstall.Set, opts Options) error {
+func add(mgr manager.Manager, set *crdinstall.Set, install crdinstall.Options, opts Options) error {
+	opts.ObserveOnly = opts.ObserveOnly || install.DryRun
 	switch {
 	case mgr == nil:
 		return errors.New("the manager is nil")
@@ -64,13 +59,14 @@ func add(mgr manager.Manager, set *crdinstall.Set, opts Options) error {
 	case opts.ObserveOnly && opts.Protect:
 		return errors.New("a guard that only observes cannot write the policies of Protect; choose one")
 	}
-	g := &guard{set: set, opts: opts, histories: map[string]*history{}}
+	g := &guard{set: set, release: install.Release, observeOnly: opts.ObserveOnly, histories: map[string]*history{}}
 	for _, name := range set.Names() {
 		g.histories[name] = &history{}
 	}
 	var err error
 	g.installer, err = crdinstall.New(mgr.GetConfig(), crdinstall.Options{
-		Release: opts.Release, AllowLossyVersions: opts.AllowLossyVersions, FieldManager: opts.FieldManager,
+		Release: install.Release, FieldManager: install.FieldManager, WaitTimeout: install.WaitTimeout,
+		AllowLossyVersions: install.AllowLossyVersions || install.Force,
 	})
 	if err != nil {
 		return err
@@ -84,7 +80,7 @@ func add(mgr manager.Manager, set *crdinstall.Set, opts Options) error {
 		return err
 	}
 	if opts.Protect {
-		if g.protector, err = newProtector(mgr, set.Names(), opts.FieldManager); err != nil {
+		if g.protector, err = newProtector(mgr, set.Names(), install.FieldManager); err != nil {
 			return err
 		}
 	}

@@ -12,19 +12,12 @@ import (
 )
 
 func installAndGuard(ctx context.Context, mgr ctrl.Manager, manifests fs.FS) error {
-	const release = "v1.4.2"
-	set, err := crdinstall.Load(manifests)
+	install := crdinstall.Options{Release: "v1.4.2"}
+	set, err := crdinstall.Install(ctx, mgr.GetConfig(), manifests, install)
 	if err != nil {
 		return err
 	}
-	installer, err := crdinstall.New(mgr.GetConfig(), crdinstall.Options{Release: release})
-	if err != nil {
-		return err
-	}
-	if _, err := installer.Apply(ctx, set); err != nil {
-		return err
-	}
-	return crdguard.Add(mgr, set, crdguard.Options{Release: release, Protect: true})
+	return crdguard.Add(mgr, set, install, crdguard.Options{Protect: true})
 }
 
 func Example() {

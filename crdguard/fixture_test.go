@@ -189,15 +189,19 @@ func newManager(t *testing.T, cfg *rest.Config, opts manager.Options) manager.Ma
 }
 
 func (c *cluster) guard(set *crdinstall.Set, opts crdguard.Options) *running {
-	return c.guardIn(server.Config(), manager.Options{}, set, opts)
+	return c.guardIn(server.Config(), manager.Options{}, set, crdinstall.Options{}, opts)
 }
 
-func (c *cluster) guardIn(cfg *rest.Config, mgrOpts manager.Options, set *crdinstall.Set, opts crdguard.Options) *running {
+func (c *cluster) guardAs(set *crdinstall.Set, install crdinstall.Options) *running {
+	return c.guardIn(server.Config(), manager.Options{}, set, install, crdguard.Options{})
+}
+
+func (c *cluster) guardIn(cfg *rest.Config, mgrOpts manager.Options, set *crdinstall.Set, install crdinstall.Options, opts crdguard.Options) *running {
 	r := &running{c: c, registry: prometheus.NewRegistry()}
 	cfg, r.counter = testenv.Count(cfg)
 	mgr := newManager(c.t, cfg, mgrOpts)
 	opts.Recorder, opts.Registerer = r, r.registry
-	require.NoError(c.t, crdguard.Add(mgr, set, opts))
+	require.NoError(c.t, crdguard.Add(mgr, set, install, opts))
 	r.stop = testenv.Run(c.t, mgr.Start)
 	return r
 }

@@ -22,13 +22,14 @@ const recheckPeriod = 10 * time.Minute
 
 // guard reconciles one CRD, by name.
 type guard struct {
-	set       *crdinstall.Set
-	opts      Options
-	installer *crdinstall.Installer
-	crds      metadata.ResourceInterface
-	watcher   *watcher
-	protector *protector // nil without Protect
-	reporter  *reporter
+	set         *crdinstall.Set
+	release     string
+	observeOnly bool
+	installer   *crdinstall.Installer
+	crds        metadata.ResourceInterface
+	watcher     *watcher
+	protector   *protector // nil without Protect
+	reporter    *reporter
 	// histories has fixed keys, and the queue gives each to one worker at a time.
 	histories map[string]*history
 }
@@ -57,7 +58,7 @@ func (g *guard) protect(ctx context.Context, name string) error {
 		return nil
 	}
 	// A newer release may word its policy otherwise.
-	return g.protector.ensure(ctx, name, release.Compare(seen.release, g.opts.Release) <= 0)
+	return g.protector.ensure(ctx, name, release.Compare(seen.release, g.release) <= 0)
 }
 
 // keep checks the CRD, repairs it if it may, and says when the next reconcile is due.
@@ -79,7 +80,7 @@ func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 		return 0, err
 	}
 	seen := g.watcher.sighting(name)
-	switch decide(skew.State, live, seen, g.opts) {
+	switch decide(skew.State, live, seen, g.release, g.observeOnly) {
 	case awaitWatch:
 		return time.Second, nil
 	case standBy:

@@ -37,10 +37,10 @@ import (
 func TestAddRejectsMistakesInSetUp(t *testing.T) {
 	c := newCluster(t)
 	mgr, set := newManager(t, server.Config(), manager.Options{}), c.ship("", "size")
-	assert.ErrorContains(t, crdguard.Add(nil, set, crdguard.Options{}), "manager")
-	assert.ErrorContains(t, crdguard.Add(mgr, nil, crdguard.Options{}), "no CRD")
-	assert.ErrorContains(t, crdguard.Add(mgr, set, crdguard.Options{Release: "dev"}), "semantic version")
-	assert.ErrorContains(t, crdguard.Add(mgr, set, crdguard.Options{ObserveOnly: true, Protect: true}), "choose one")
+	assert.ErrorContains(t, crdguard.Add(nil, set, crdinstall.Options{}, crdguard.Options{}), "manager")
+	assert.ErrorContains(t, crdguard.Add(mgr, nil, crdinstall.Options{}, crdguard.Options{}), "no CRD")
+	assert.ErrorContains(t, crdguard.Add(mgr, set, crdinstall.Options{Release: "dev"}, crdguard.Options{}), "semantic version")
+	assert.ErrorContains(t, crdguard.Add(mgr, set, crdinstall.Options{}, crdguard.Options{ObserveOnly: true, Protect: true}), "choose one")
 }
 
 func TestAnEditedSpecOrShippedLabelIsRestored(t *testing.T) {
@@ -84,7 +84,7 @@ func TestAnOperatorWorksAgainWithoutARestartAfterItsCRDIsDeleted(t *testing.T) {
 		seen.Store(req.Name, true)
 		return reconcile.Result{}, nil
 	})))
-	require.NoError(t, crdguard.Add(mgr, set, crdguard.Options{}))
+	require.NoError(t, crdguard.Add(mgr, set, crdinstall.Options{}, crdguard.Options{}))
 	testenv.Run(t, mgr.Start)
 	createAndAwait := func(name string) {
 		c.create(name, "size")
@@ -154,7 +154,7 @@ func TestALossyVersionStopsAnUpgradeUnlessAllowedButNotARepair(t *testing.T) {
 
 	second := c.ship(narrower, "size", "unused", "color")
 	c.guard(second, crdguard.Options{}).awaitEvent("RepairFailed", "v1beta1 lacks color")
-	c.guard(second, crdguard.Options{AllowLossyVersions: true})
+	c.guardAs(second, crdinstall.Options{AllowLossyVersions: true})
 	c.awaitShipped("", second)
 }
 
@@ -175,10 +175,10 @@ func TestATerminatingCRDIsReportedAndCreatedOnceItHasGone(t *testing.T) {
 
 func TestTwoGuardsSettleOnTheNewerReleaseAndThenWriteNothing(t *testing.T) {
 	c := newCluster(t)
-	older := c.guard(c.ship("", "size"), crdguard.Options{Release: "v1.9.0"})
+	older := c.guardAs(c.ship("", "size"), crdinstall.Options{Release: "v1.9.0"})
 	older.awaitMetric("repairs_total", 1)
 	second := c.ship("", "size", "color")
-	newer := c.guard(second, crdguard.Options{Release: "v1.10.0"})
+	newer := c.guardAs(second, crdinstall.Options{Release: "v1.10.0"})
 	newer.awaitMetric("repairs_total", 1)
 	older.awaitEvent("Yielded", "v1.10.0")
 
@@ -194,7 +194,7 @@ func TestTwoGuardsSettleOnTheNewerReleaseAndThenWriteNothing(t *testing.T) {
 func TestAGuardRemembersANewerReleaseUntilADeliberateDowngrade(t *testing.T) {
 	c := newCluster(t)
 	first := c.install("v1.0.0", c.ship("", "size"))
-	g := c.guard(first, crdguard.Options{Release: "v1.0.0"})
+	g := c.guardAs(first, crdinstall.Options{Release: "v1.0.0"})
 	c.install("v2.0.0", c.ship("", "size", "color"))
 	g.awaitEvent("Yielded", "v2.0.0")
 
@@ -300,7 +300,7 @@ func TestAFailedRepairIsRetriedAndNotCountedAsOne(t *testing.T) {
 		}
 		return next.RoundTrip(r)
 	})
-	g := c.guardIn(cfg, manager.Options{}, c.ship("", "size"), crdguard.Options{})
+	g := c.guardIn(cfg, manager.Options{}, c.ship("", "size"), crdinstall.Options{}, crdguard.Options{})
 	require.Eventually(t, func() bool { return g.metric("failures_total") >= 2 }, deadline, tick)
 	assert.Zero(t, g.metric("repairs_total"))
 	mended.Store(true)
@@ -367,10 +367,10 @@ func TestOnlyTheLeaderWritesAndAStandbyLearnsTheNewestRelease(t *testing.T) {
 	require.NoError(t, err)
 	elect := manager.Options{LeaderElection: true, LeaderElectionID: "guard", LeaderElectionNamespace: namespace, LeaderElectionReleaseOnCancel: true}
 	set := c.ship("", "size")
-	leader := c.guardIn(server.Config(), elect, set, crdguard.Options{ObserveOnly: true})
+	leader := c.guardIn(server.Config(), elect, set, crdinstall.Options{}, crdguard.Options{ObserveOnly: true})
 	leader.awaitEvent("Drifted", "missing")
 
-	standby := c.guardIn(server.Config(), elect, set, crdguard.Options{Release: "v1.0.0"})
+	standby := c.guardIn(server.Config(), elect, set, crdinstall.Options{Release: "v1.0.0"}, crdguard.Options{})
 	require.Eventually(t, func() bool {
 		return slices.ContainsFunc(standby.counter.Requests().For(crds), func(r testenv.Request) bool { return r.Verb == "watch" && r.Code == http.StatusOK })
 	}, deadline, tick)
@@ -379,4 +379,19 @@ func TestOnlyTheLeaderWritesAndAStandbyLearnsTheNewestRelease(t *testing.T) {
 	leader.stop()
 	standby.awaitEvent("Yielded", "v2.0.0")
 	assert.Empty(t, standby.writes())
+}
+
+func TestTheGuardTakesNoRiskyOptionFromTheInstaller(t *testing.T) {
+	c := newCluster(t)
+	first := c.install("v1.0.0", c.ship("", "size"))
+	c.edit(addField)
+	c.create("user", "extra")
+	dry := c.guardAs(first, crdinstall.Options{Release: "v1.0.0", DryRun: true})
+	dry.awaitEvent("Drifted")
+	g := c.guardAs(first, crdinstall.Options{Release: "v1.0.0", Force: true, Downgrade: true})
+	g.awaitEvent("RepairFailed", "extra would be pruned")
+	c.install("v2.0.0", c.ship("", "size", "extra"))
+	g.awaitEvent("Yielded", "v2.0.0")
+	assert.Empty(t, dry.writes())
+	assert.Empty(t, g.writes())
 }

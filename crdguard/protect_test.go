@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/crdguard"
+	"github.com/reconcilekit/reconcilekit/crdinstall"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -75,7 +76,7 @@ func TestTheFieldManagerNamesTheWriterOfCRDAndPolicy(t *testing.T) {
 		t.Run("option="+option, func(t *testing.T) {
 			c := newCluster(t)
 			set := c.ship("", "size")
-			c.guard(set, crdguard.Options{Protect: true, FieldManager: option})
+			c.guardIn(server.Config(), manager.Options{}, set, crdinstall.Options{FieldManager: option}, crdguard.Options{Protect: true})
 			c.awaitShipped("", set)
 			policy := c.awaitPolicy()
 
@@ -148,7 +149,7 @@ func TestTheDocumentedRBACIsEnough(t *testing.T) {
 			cfg.Impersonate.UserName = c.name
 			mgr, set := newManager(t, cfg, manager.Options{}), c.install("", c.ship("", "size"))
 			opts.Registerer = prometheus.NewRegistry()
-			require.NoError(t, crdguard.Add(mgr, set, opts))
+			require.NoError(t, crdguard.Add(mgr, set, crdinstall.Options{}, opts))
 			testenv.Run(t, mgr.Start)
 			awaitEvent := func(reason string) {
 				require.Eventually(t, func() bool {

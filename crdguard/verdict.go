@@ -22,17 +22,17 @@ const (
 )
 
 // decide takes the CRD's live metadata, which is nil if it is absent.
-func decide(state crdinstall.State, live *metav1.ObjectMeta, seen sighting, opts Options) verdict {
+func decide(state crdinstall.State, live *metav1.ObjectMeta, seen sighting, ours string, observeOnly bool) verdict {
 	switch {
 	case differs(live, seen.current):
 		return awaitWatch
 	case seen.suspended:
 		return standBy
-	case state == crdinstall.Newer || release.Compare(seen.release, opts.Release) > 0:
+	case state == crdinstall.Newer || release.Compare(seen.release, ours) > 0:
 		return yield
 	case live != nil && live.DeletionTimestamp != nil:
 		return awaitDeletion
-	case opts.ObserveOnly:
+	case observeOnly:
 		return observe
 	}
 	return repair

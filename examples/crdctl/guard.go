@@ -44,12 +44,7 @@ func (inv *invocation) guard(ctx context.Context, cfg *rest.Config, set *crdinst
 	err = errors.Join(
 		mgr.AddHealthzCheck("ping", healthz.Ping),
 		mgr.AddReadyzCheck("ping", healthz.Ping),
-		crdguard.Add(mgr, set, crdguard.Options{
-			Release:            inv.install.Release,
-			AllowLossyVersions: inv.install.AllowLossyVersions,
-			ObserveOnly:        inv.install.DryRun,
-			Protect:            inv.protect,
-		}),
+		crdguard.Add(mgr, set, inv.install, crdguard.Options{Protect: inv.protect}),
 	)
 	if err != nil {
 		return err

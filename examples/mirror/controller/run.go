@@ -41,7 +41,8 @@ func Run(ctx context.Context, cfg *rest.Config, flags app.Flags) error {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(clientgoscheme.AddToScheme(scheme))
 	utilruntime.Must(v1alpha1.AddToScheme(scheme))
-	crds, err := crdinstall.Install(ctx, cfg, config.CRDs, crdinstall.Options{Release: release, FieldManager: name})
+	install := crdinstall.Options{Release: release, FieldManager: name}
+	crds, err := crdinstall.Install(ctx, cfg, config.CRDs, install)
 	if err != nil {
 		return fmt.Errorf("install CRDs: %w", err)
 	}
@@ -58,7 +59,7 @@ func Run(ctx context.Context, cfg *rest.Config, flags app.Flags) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(crdguard.Add(mgr, crds, crdguard.Options{Release: release, FieldManager: name}), setUp(mgr)); err != nil {
+	if err := errors.Join(crdguard.Add(mgr, crds, install, crdguard.Options{}), setUp(mgr)); err != nil {
 		return fmt.Errorf("set up the controller: %w", err)
 	}
 	return mgr.Start(ctx)
