@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -69,9 +70,10 @@ var (
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	// Most tests wait for the server, so more run at once than there are cores.
-	if err := flag.Set("test.parallel", "8"); err != nil {
+	if err := flag.Set("test.parallel", "16"); err != nil {
 		panic(err)
 	}
+	debug.SetGCPercent(300) // the embedded server makes much garbage
 	code := m.Run()
 	if err := stopServer(); err != nil {
 		fmt.Fprintln(os.Stderr, err)

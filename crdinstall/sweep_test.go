@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -46,20 +47,36 @@ spec:
 `, strings.ToLower(kind), kind, version, strings.Join(fields, ": {type: string}, "))
 }
 
+// The slow parts run only on kube-apiserver. On any server,
+// TestAMigrationInterruptedAtAnyWriteIsFinished and
+// TestAWebhooksMisleadingRefusalIsAnErrorInItsWords meet the same faults.
 func TestApplySurvivesEveryFault(t *testing.T) {
 	t.Parallel()
+	var denials []faults.Fault
+	thorough := os.Getenv("KUBEBUILDER_ASSETS") != ""
+	if thorough {
+		denials = []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict}
+	}
 	t.Run("upgrade", sweptUpgrade{
-		from: sweptCRD("Crate", "v1", "size", "unused"), fromVersion: "v1",
+		extra: denials,
+		from:  sweptCRD("Crate", "v1", "size", "unused"), fromVersion: "v1",
 		to: sweptCRD("Crate", "v1", "size", "colour") + sweptCRD("Pallet", "v1", "size"),
 	}.sweep)
+	if !thorough {
+		return
+	}
 	t.Run("migration", sweptUpgrade{
-		from: sweptCRD("Crate", "v1alpha1", "size"), fromVersion: "v1alpha1",
+		extra: denials,
+		from:  sweptCRD("Crate", "v1alpha1", "size"), fromVersion: "v1alpha1",
 		to: sweptCRD("Crate", "v1", "size"),
 	}.sweep)
 }
 
 // sweptUpgrade is an upgrade to v1 of a CRD that has two objects.
-type sweptUpgrade struct{ from, fromVersion, to string }
+type sweptUpgrade struct {
+	from, fromVersion, to string
+	extra                 []faults.Fault
+}
 
 func (u sweptUpgrade) sweep(t *testing.T) {
 	t.Parallel()
@@ -90,7 +107,7 @@ func (u sweptUpgrade) sweep(t *testing.T) {
 		}
 	}, faults.Options{
 		Server: testenv.Options{Scheme: scheme}, Setup: func(context.Context, *rest.Config) error { return nil },
-		Extra: []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
+		Extra: u.extra,
 	})
 }
 
