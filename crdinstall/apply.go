@@ -55,10 +55,7 @@ type upgrade struct {
 // check writes nothing, unless an interrupted migration has put data at risk.
 func (u *upgrade) check(ctx context.Context) (outcome, error) {
 	err := u.replan(ctx)
-	if _, loses := errors.AsType[*DataLossError](err); loses && !u.opts.DryRun {
-		err = errors.Join(err, u.moveBack(ctx))
-	}
-	return u.outcome, err
+	return u.outcome, errors.Join(err, u.moveBack(ctx, err))
 }
 
 // replan plans from the live CRD, and tests the plan without a write.
@@ -70,7 +67,7 @@ func (u *upgrade) replan(ctx context.Context) error {
 	p := u.newPlan(u.manifest, live)
 	u.plan, u.interim = p, nil
 	if origin := p.Origin(); origin != nil && u.retreat == nil && u.opts.Migrate {
-		u.retreat = &retreat{found: origin, sent: live.Spec}
+		u.retreat = &retreat{found: origin, sent: live.Spec, resumed: true}
 	}
 	note := p.Reason
 	switch {
@@ -170,7 +167,7 @@ func (u *upgrade) act(ctx context.Context) (Result, error) {
 			return err
 		})
 		if err != nil {
-			return u.outcome.Result, errors.Join(err, u.moveBack(ctx))
+			return u.outcome.Result, errors.Join(err, u.moveBack(ctx, err))
 		}
 		if done {
 			return u.outcome.Result, nil

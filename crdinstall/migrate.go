@@ -55,7 +55,12 @@ func (u *upgrade) settle(ctx context.Context, live *crd.Live) error {
 }
 
 // retreat is the spec that a migration found, and the last one that it sent.
-type retreat struct{ found, sent crd.Spec }
+type retreat struct {
+	found, sent crd.Spec
+	// resumed is set if an earlier call began the migration. That may have passed
+	// its checks long ago, so only a loss is a reason to go back.
+	resumed bool
+}
 
 // prepareRetreat comes before the write of next, whose reply may get lost.
 func (u *upgrade) prepareRetreat(p *plan.Plan, next crd.Spec) {
@@ -71,8 +76,9 @@ func (u *upgrade) prepareRetreat(p *plan.Plan, next crd.Spec) {
 // moveBack restores the versions that a failed migration found, unless someone
 // else has changed them since. The new release stays recorded, so that an old
 // replica does not try to remove the version that the migration added.
-func (u *upgrade) moveBack(ctx context.Context) error {
-	if u.retreat == nil {
+func (u *upgrade) moveBack(ctx context.Context, cause error) error {
+	_, loses := errors.AsType[*DataLossError](cause)
+	if u.retreat == nil || u.retreat.resumed && !loses || u.opts.DryRun {
 		return nil
 	}
 	err := cluster.UntilCurrent(ctx, func() error {

@@ -65,6 +65,22 @@ func TestTheRunAfterAKilledMigrationMovesStorageBackIfItFindsALoss(t *testing.T)
 	assert.NotContains(t, c.live(after).Annotations, "reconcilekit.dev/migrating-from")
 }
 
+func TestTheRunAfterAKilledMigrationLeavesStorageIfItFailsForAnotherReason(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	after, _ := c.storedAsV1(1)
+	c.killMigration(after)
+	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if req.Resource == "" {
+			return reply(http.StatusForbidden)
+		}
+		return send()
+	})
+	_, err := c.apply(crdinstall.Options{Migrate: true}, after)
+	require.ErrorContains(t, err, "discovery")
+	assert.Equal(t, "v2", c.storage(after))
+}
+
 func TestDuringAMigrationAWriteThroughAnOldVersionKeepsANewField(t *testing.T) {
 	t.Parallel()
 	const (
