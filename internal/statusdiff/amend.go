@@ -74,7 +74,11 @@ func (c *Change) amend(path []string, rest string, required bool, before, after,
 			return givenUp
 		}
 	}
+	items, _ := after[key].([]any)
 	switch {
+	case required && sent[key] == nil && len(items) > 0:
+		after[key] = []any{} // another writer has removed the items that the caller kept
+		return adjusted
 	case !equal(before[key], after[key]):
 		undo(key, before, after)
 		return givenUp

@@ -93,13 +93,13 @@ func (c *Change) mergeList(path []string, before, after, stored []any) []any {
 	for i, item := range stored {
 		seen[i] = c.asSeen(itemPath, item)
 	}
-	_, inBefore := identify(before, listKeys)
+	beforeIDs, inBefore := identify(before, listKeys)
 	afterIDs, inAfter := identify(after, listKeys)
 	storedIDs, inStored := identify(seen, listKeys)
 
-	// Without keys, an edit is a removal and an addition. If both sides removed one item
-	// and each added another, those may be two versions of it.
-	if listKeys == nil && hasOwn(inBefore, inAfter, inStored) && hasOwn(inAfter, inBefore, inStored) && hasOwn(inStored, inBefore, inAfter) {
+	removed := only(before, beforeIDs, inAfter, inStored)
+	ours, theirs := only(after, afterIDs, inBefore, inStored), only(seen, storedIDs, inBefore, inAfter)
+	if listKeys == nil && mayBeOneItem(removed, ours, theirs) {
 		c.conflicts = append(c.conflicts, strings.ReplaceAll("status."+strings.Join(path, "."), "."+anyItem, anyItem))
 		return stored
 	}
@@ -109,7 +109,7 @@ func (c *Change) mergeList(path []string, before, after, stored []any) []any {
 	for i, id := range storedIDs {
 		if a, ok := inAfter[id]; ok {
 			place = a + 1
-		} else if _, removed := inBefore[id]; !removed {
+		} else if _, known := inBefore[id]; !known {
 			others[place] = append(others[place], stored[i])
 		}
 	}
@@ -133,14 +133,43 @@ func (c *Change) mergeList(path []string, before, after, stored []any) []any {
 	return out
 }
 
-// hasOwn reports whether one list has an item that both of the others lack.
-func hasOwn(one, second, third map[itemID]int) bool {
-	for id := range one {
+// only returns the items of one list that both of the others lack.
+func only(items []any, ids []itemID, second, third map[itemID]int) (own []any) {
+	for i, id := range ids {
 		_, inSecond := second[id]
 		_, inThird := third[id]
 		if !inSecond && !inThird {
-			return true
+			own = append(own, items[i])
 		}
 	}
-	return false
+	return own
+}
+
+// mayBeOneItem reports whether a new item of ours and one of theirs may be two
+// versions of one. Without keys, an edit is a removal and an addition, so they may
+// if both sides removed an item. Theirs may also be ours with the server's defaults.
+func mayBeOneItem(removed, ours, theirs []any) bool {
+	return slices.ContainsFunc(ours, func(our any) bool {
+		_, isObject := our.(Tree)
+		return len(removed) > 0 && len(theirs) > 0 ||
+			isObject && slices.ContainsFunc(theirs, func(their any) bool { return extends(their, our) })
+	})
+}
+
+// extends reports whether whole is part, but for fields that part lacks.
+func extends(whole, part any) bool {
+	switch part := part.(type) {
+	case Tree:
+		fields, ok := whole.(Tree)
+		for key, value := range part {
+			if !extends(fields[key], value) {
+				return false
+			}
+		}
+		return ok
+	case []any:
+		items, ok := whole.([]any)
+		return ok && slices.EqualFunc(items, part, extends)
+	}
+	return equal(whole, part)
 }
