@@ -83,9 +83,9 @@ func (r *reconciler) sync(ctx context.Context, cluster *v1alpha1.ManagedCluster)
 		err = r.withdrawIfSeen(ctx, cluster)
 	}
 	switch {
-	case apierrors.IsConflict(err): // the cache is behind, and its event brings another reconcile
-		return recheckPeriod, nil
-	case errors.Is(err, errNameTaken): // so does the deletion of that ConfigMap
+	case apierrors.IsConflict(err): // the cache is behind, or a ResourceQuota is busy
+		return time.Second, nil
+	case errors.Is(err, errNameTaken): // the deletion of that ConfigMap brings another reconcile
 		published = verdict{reason: "NameTaken", message: err.Error()}
 	case err != nil:
 		report(cluster, v1alpha1.Published, verdict{reason: "WriteFailed", message: err.Error()})

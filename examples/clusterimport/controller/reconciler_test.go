@@ -192,6 +192,23 @@ func TestAConfigMapThatTheCacheLacksIsNotOverwritten(t *testing.T) {
 	assert.Equal(t, connectionOf(cluster).Data, h.connection(cluster))
 }
 
+// The admission of a busy ResourceQuota answers with a conflict, and no event follows.
+func TestAConflictThatChangesNoConfigMapIsRetried(t *testing.T) {
+	t.Parallel()
+	h := newHub(t, shared)
+	var conflicts atomic.Int32
+	h.run(intercept(h.server.Config(), func(req *http.Request) int {
+		if req.Method == http.MethodPatch && strings.Contains(req.URL.Path, "/configmaps/") && conflicts.Add(-1) >= 0 {
+			return http.StatusConflict
+		}
+		return 0
+	}), app.Flags{})
+	cluster := h.importCluster("east")
+	conflicts.Store(3) // more than the events that are on their way
+	require.NoError(t, h.Delete(t.Context(), connectionOf(cluster)))
+	require.Eventually(t, func() bool { return h.connection(cluster) != nil }, deadline, tick)
+}
+
 // The operator of any other test would remove the leftover, so this has a server of its own.
 func TestWhatAFrozenLeaderPublishesTooLateIsWithdrawn(t *testing.T) {
 	t.Parallel()
