@@ -80,6 +80,9 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 	// copies. That is why the spec is not checked in a Validate hook.
 	_, pruneErr := r.copies.Prune(ctx, m, t.keep)
 	result, err := r.copy(ctx, m, &t)
+	if err != nil && pruneErr == nil { // Apply has pruned nothing, though some copies may have a successor
+		_, pruneErr = r.copies.Prune(ctx, m, t.notReplaced(m.Spec.SecretName))
+	}
 	if ctx.Err() == nil { // an interrupted run has not found out which copies are current
 		m.Status.Namespaces = t.current
 		m.Status.Kept = sets.List(t.holding.Delete(t.current...))

@@ -142,6 +142,20 @@ func TestAMisspeltNamespaceCostsNoCopyAndTheKeptOneGetsNoNewValue(t *testing.T) 
 	assert.Empty(t, c.await("Copied", values{"a": "two"}).Status.Kept)
 }
 
+func TestANameThatIsTakenInOneNamespaceKeepsNoOldCopyInAnother(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	next, theirs := c.secret(home, "two"), c.secret("a", "theirs")
+	next.Name, theirs.Name = "next", "next"
+	c.run(c.server.Config(), app.Flags{})
+	c.create(next, theirs, c.object("a", "b"))
+	c.await("Copied", values{"a": "one", "b": "one"})
+	c.retarget("next", "a", "b")
+	m := c.await("NameTaken", values{"a": "one"})
+	assert.Equal(t, values{"a": "theirs", "b": "two"}, c.valuesOf(t, "next"))
+	assert.Equal(t, c.full("a"), m.Status.Kept)
+}
+
 func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)

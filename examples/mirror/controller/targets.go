@@ -59,6 +59,18 @@ func (r reconciler) findTargets(ctx context.Context, m *v1alpha1.Mirror) (t targ
 	return t, nil
 }
 
+// notReplaced is the copies of the source, and those that stay where none is current.
+func (t targets) notReplaced(secretName string) []children.Child {
+	keep := slices.DeleteFunc(slices.Clone(t.keep), func(c children.Child) bool {
+		ns := c.Object.GetNamespace()
+		return slices.Contains(t.current, ns) || c.Object.GetName() == secretName && slices.Contains(t.open, ns)
+	})
+	for _, ns := range t.open {
+		keep = append(keep, copyOf(&corev1.Secret{}, client.ObjectKey{Namespace: ns, Name: secretName}))
+	}
+	return keep
+}
+
 func (r reconciler) accepts(ctx context.Context, namespace string) (bool, error) {
 	var ns corev1.Namespace
 	err := r.cache.Get(ctx, client.ObjectKey{Name: namespace}, &ns)
