@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/utils/clock"
@@ -76,7 +77,7 @@ func (a *App[T]) Builder() *Builder {
 // controller, and is ready once the manager's cache has synced.
 //
 // The [Builder] adds it to the manager as "<Options.Name>-synced", unless the manager has
-// started or its scheme has several versions of the kind.
+// started or its scheme has several versions of a custom kind.
 func (a *App[T]) Synced(r *http.Request) error {
 	if a.queue.working.Load() {
 		return nil
@@ -94,13 +95,22 @@ func (a *App[T]) Synced(r *http.Request) error {
 	return nil
 }
 
-func (a *App[T]) addReadyCheck() {
-	// The Pod may serve the kind's conversion webhook. The cache cannot sync without that,
-	// and a Service sends no request to an unready Pod.
-	if len(a.mgr.GetScheme().VersionsForGroupKind(a.gvk.GroupKind())) > 1 {
-		return
+// mayServeConversion reports whether the scheme has several versions of a custom kind.
+func mayServeConversion(scheme *runtime.Scheme) bool {
+	for gvk, t := range scheme.AllKnownTypes() {
+		if !strings.HasPrefix(t.PkgPath(), "k8s.io/") && len(scheme.VersionsForGroupKind(gvk.GroupKind())) > 1 {
+			return true
+		}
 	}
-	_ = a.mgr.AddReadyzCheck(a.opts.Name+"-synced", a.Synced) // it fails only if the manager has started
+	return false
+}
+
+func (a *App[T]) addReadyCheck() {
+	// A watch waits for the whole cache, that may wait for a conversion webhook, and
+	// a Service sends no request to an unready Pod.
+	if !mayServeConversion(a.mgr.GetScheme()) {
+		_ = a.mgr.AddReadyzCheck(a.opts.Name+"-synced", a.Synced) // it fails only if the manager has started
+	}
 }
 
 // saveAtShutdown makes a last effort for the statuses that wait for a retry.

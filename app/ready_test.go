@@ -99,4 +99,10 @@ func TestAnAppAddsItsReadinessCheckWhereItCan(t *testing.T) {
 		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: testfixture.GroupVersion().Group, Version: "v2", Kind: "Widget"}, &SweptDisk{})
 	}
 	require.Empty(t, complete(f.newManager()), "an unready Pod could not serve the kind's conversion webhook")
+
+	f.tune = func(o *manager.Options) {
+		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Disk"}, &SweptDisk{})
+		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Disk"}, &SweptDisk{})
+	}
+	require.Empty(t, complete(f.newManager()), "a watch waits for the whole cache, and so for another kind's conversion webhook")
 }
