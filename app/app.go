@@ -69,7 +69,7 @@ func (a *App[T]) Builder() *Builder {
 	for _, src := range a.refs.Sources() {
 		inner.WatchesRawSource(src)
 	}
-	return &Builder{inner: inner, newQueue: a.queue.start, addReadyCheck: a.addReadyCheck}
+	return &Builder{inner: inner, newQueue: a.queue.start, built: a.addToManager}
 }
 
 // Synced is a readiness check. It fails until every watch of the controller has
@@ -105,12 +105,18 @@ func mayServeConversion(scheme *runtime.Scheme) bool {
 	return false
 }
 
-func (a *App[T]) addReadyCheck() {
+// addToManager adds what goes with the App's controller.
+func (a *App[T]) addToManager(c manager.LeaderElectionRunnable) error {
 	// A watch waits for the whole cache, that may wait for a conversion webhook, and
 	// a Service sends no request to an unready Pod.
 	if !mayServeConversion(a.mgr.GetScheme()) {
 		_ = a.mgr.AddReadyzCheck(a.opts.Name+"-synced", a.Synced) // it fails only if the manager has started
 	}
+	// The manager must stop this together with the controller, also one that needs no Lease.
+	return a.mgr.Add(struct {
+		manager.RunnableFunc
+		manager.LeaderElectionRunnable
+	}{a.saveAtShutdown, c})
 }
 
 // saveAtShutdown makes a last effort for the statuses that wait for a retry.
@@ -169,7 +175,7 @@ func (a *App[T]) setUp() error {
 	}
 	a.records.writes, a.records.policy = &a.writes, &schedule.Policy{Clock: a.opts.Clock, Backoff: a.opts.Backoff}
 	a.queue.records, a.queue.logger = &a.records, a.mgr.GetLogger()
-	return a.mgr.Add(manager.RunnableFunc(a.saveAtShutdown))
+	return nil
 }
 
 func (a *App[T]) setUpOptions() error {

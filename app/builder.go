@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -15,10 +16,10 @@ import (
 // Builder makes the controller of an App. Its methods are those of controller-runtime's
 // builder, but the controller always gets the App's queue.
 type Builder struct {
-	inner         *builder.Builder
-	opts          controller.Options
-	newQueue      func(string, rateLimiter) workQueue
-	addReadyCheck func()
+	inner    *builder.Builder
+	opts     controller.Options
+	newQueue func(string, rateLimiter) workQueue
+	built    func(manager.LeaderElectionRunnable) error
 }
 
 // Owns reconciles an object when one that it owns changes.
@@ -70,6 +71,5 @@ func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
 	if err != nil {
 		return nil, err
 	}
-	b.addReadyCheck()
-	return c, nil
+	return c, b.built(c.(manager.LeaderElectionRunnable))
 }

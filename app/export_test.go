@@ -6,6 +6,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
@@ -16,6 +17,9 @@ func Records[T client.Object](a *App[T]) int { return len(a.records.all()) }
 func Events[T client.Object](a *App[T]) handler.TypedEventHandler[T, reconcile.Request] {
 	return objectEvents[T]{a}
 }
+
+// SaveAtShutdown returns what a's builder would add to the manager.
+func SaveAtShutdown[T client.Object](a *App[T]) manager.RunnableFunc { return a.saveAtShutdown }
 
 // NewQueue makes a's queue, as its controller would.
 func NewQueue[T client.Object](a *App[T]) priorityqueue.PriorityQueue[reconcile.Request] {

@@ -153,6 +153,7 @@ func (f *fixture) start(h hooks, opts app.Options) {
 // startByHand runs only the cache; the test makes each reconcile.
 func (f *fixture) startByHand(h hooks, opts app.Options) {
 	f.build(h, opts)
+	require.NoError(f.T, f.mgr.Add(app.SaveAtShutdown(f.app)))
 	f.stop = testenv.Run(f.T, f.mgr.Start)
 	require.True(f.T, f.mgr.GetCache().WaitForCacheSync(f.T.Context()))
 }

@@ -158,7 +158,6 @@ func (m simulatedManager) GetCache() cache.Cache       { return simulatedCache{m
 func (m simulatedManager) GetClient() client.Client    { return m.cluster }
 func (m simulatedManager) GetAPIReader() client.Reader { return m.cluster }
 func (simulatedManager) GetLogger() logr.Logger        { return logr.Discard() }
-func (simulatedManager) Add(manager.Runnable) error    { return nil }
 
 func (simulatedManager) GetEventRecorder(string) ctrlrecorder.EventRecorder {
 	return &events.FakeRecorder{}

@@ -18,6 +18,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 // creating returns a hook that creates an external thing if the status has no ID.
@@ -305,4 +306,26 @@ func TestShutdownGivesAStatusItsFullDeadlineAfterASlowHook(t *testing.T) {
 	f.stop()
 	require.Equal(t, "external", f.Get("w").Status.ID)
 	require.GreaterOrEqual(t, receive(t, deadlines).Sub(receive(t, returned)), 10*time.Second)
+}
+
+func TestAControllerThatNeedsNoLeaseSavesAtShutdownOnAStandby(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) {
+		o.LeaderElection, o.LeaderElectionID, o.LeaderElectionNamespace = true, "widgets", f.Namespace
+		o.Controller.NeedLeaderElection = new(false)
+	}
+	leader := f.newManager()
+	testenv.Run(t, leader.Start)
+	<-leader.Elected()
+
+	allow := f.refusePatches("/status")
+	f.start(hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		w.Status.ID = "made"
+		return app.Result{}, app.RetryAfter(errors.New("not yet"), time.Hour)
+	}}, app.Options{})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, fmt.Sprint(f.logs.all()), "StatusNotSaved") })
+	allow()
+	f.stop()
+	require.Equal(t, "made", f.Get("w").Status.ID)
 }
