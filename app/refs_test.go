@@ -187,3 +187,46 @@ func TestMetadataOnlyKeepsASecretsDataOutOfTheManagersCache(t *testing.T) {
 		})
 	}
 }
+
+func TestARelistOfUnchangedReferencesRunsNoHook(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	firstWatch, breakWatch := context.WithCancel(ctx)
+	defer breakWatch()
+	var expired, resumed atomic.Bool
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch {
+		case r.URL.Path == "/api/v1/secrets":
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
+		case !strings.HasSuffix(r.URL.Path, "/secrets") || !r.URL.Query().Has("watch"):
+			return next.RoundTrip(r)
+		case firstWatch.Err() == nil:
+			return next.RoundTrip(r.WithContext(firstWatch))
+		case !expired.Swap(true):
+			return &http.Response{StatusCode: http.StatusGone, Body: http.NoBody, Request: r}, nil
+		}
+		resp, err := next.RoundTrip(r)
+		resumed.Store(err == nil && resp.StatusCode == http.StatusOK)
+		return resp, err
+	})
+	secret := func(name string) *corev1.Secret {
+		return &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: name}}
+	}
+	require.NoError(t, f.Other.Create(ctx, secret("w")))
+	for _, name := range []string{"w", "v"} {
+		f.Create(name)
+		f.Patch(name, fmt.Sprintf(`{"spec":{"secret":%q}}`, name))
+	}
+	var applied list[string]
+	f.start(hooks{Refs: secretRef, Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+		applied.add(w.Name)
+		return app.Result{}, nil
+	}}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}, MetadataOnly: true}}})
+	f.requireApplies(2, "once each")
+
+	breakWatch()
+	f.eventually(func(t *assert.CollectT) { require.True(t, resumed.Load()) })
+	require.NoError(t, f.Other.Create(ctx, secret("v"))) // its event comes after those of the relist
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, applied.all()[2:], "v") })
+	f.settle()
+	require.Equal(t, []string{"v"}, applied.all()[2:])
+}

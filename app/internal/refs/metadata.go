@@ -75,9 +75,10 @@ func (s *allNamespaces) Start(ctx context.Context, queue Queue) error {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		}
 	})
+	err := s.SyncingSource.Start(ctx, queue) // first, since an informer that has given up takes no handler
 	go func() {
 		defer stop()
 		s.informer.RunWithContext(ctx)
 	}()
-	return s.SyncingSource.Start(ctx, queue)
+	return err
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/watchhealth"
@@ -163,7 +164,11 @@ func (u *uncached) start(s scope) (*watch, error) {
 				changed(obj)
 			}
 		},
-		UpdateFunc: func(_, obj any) { changed(obj) },
+		UpdateFunc: func(old, obj any) {
+			if old.(client.Object).GetResourceVersion() != obj.(client.Object).GetResourceVersion() { // not just a relist
+				changed(obj)
+			}
+		},
 		DeleteFunc: changed,
 	})
 	go informer.RunWithContext(ctx)
