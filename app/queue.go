@@ -57,21 +57,25 @@ func (q *queue[T]) AddRateLimited(req reconcile.Request) {
 	q.AddWithOpts(priorityqueue.AddOpts{RateLimited: true}, req)
 }
 
-// AddWithOpts tells who calls it from the options. A watch names no priority, or a low one
-// for its initial list and resyncs. The controller names a priority and a delay.
+// AddWithOpts serves both the controller and the watches. The controller names a priority and
+// a delay, after a reconcile that asked for one. A watch names a low priority for its initial
+// list and resyncs.
 func (q *queue[T]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Request) {
+	delayed := opts.RateLimited || opts.After > 0
 	for _, req := range reqs {
 		opts := opts
-		switch requeue := opts.Priority != nil && (opts.RateLimited || opts.After > 0); {
-		case requeue && opts.RateLimited:
-			opts.After = time.Duration(q.records.get(req).retryDelay.Swap(0))
-			opts.RateLimited = opts.After == 0 // the error is not from the App
-		case requeue:
-		case opts.Priority != nil && *opts.Priority < 0:
-			q.records.note(req, inbox.Resync)
-		default:
-			q.records.note(req, inbox.Watch)
-		}
+		q.records.update(req, func(r *record[T]) {
+			switch requeue := opts.Priority != nil && delayed && r.requeues.Swap(false); {
+			case requeue && opts.RateLimited:
+				opts.After = time.Duration(r.retryDelay.Swap(0))
+				opts.RateLimited = opts.After == 0 // the error is not from the App
+			case requeue:
+			case opts.Priority != nil && *opts.Priority < 0:
+				r.inbox.Add(inbox.Resync)
+			default:
+				r.inbox.Add(inbox.Watch)
+			}
+		})
 		q.PriorityQueue.AddWithOpts(opts, req)
 	}
 }

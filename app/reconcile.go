@@ -33,6 +33,7 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (next rec
 	ctx, span := a.tracer.startReconcile(ctx, req, why)
 	defer func() { span.end(failure) }()
 	next, failure = a.reconcile(ctx, r, why)
+	r.requeues.Store(next.RequeueAfter > 0)
 	if failure == nil {
 		return next, nil
 	}

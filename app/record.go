@@ -17,9 +17,12 @@ import (
 
 // record is what is kept for one name, from its first event to its last reconcile.
 type record[T client.Object] struct {
-	key        reconcile.Request
-	inbox      inbox.Inbox
-	retryDelay atomic.Int64 // a time.Duration, from a failed reconcile for the queue
+	key   reconcile.Request
+	inbox inbox.Inbox
+
+	// A reconcile leaves these for the queue.
+	requeues   atomic.Bool
+	retryDelay atomic.Int64 // a time.Duration, after a failure
 
 	// busy is held for a reconcile. It guards the rest, which is about one UID.
 	busy      sync.Mutex

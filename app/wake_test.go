@@ -13,13 +13,16 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/util/workqueue"
 	clocktesting "k8s.io/utils/clock/testing"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/children"
@@ -425,4 +428,25 @@ func TestTheWatchesOfPackageChildrenPassDue(t *testing.T) {
 	f.await(isReady)
 	require.NoError(t, f.Other.Delete(t.Context(), child()))
 	testenv.WaitFor(t, f.Other, child(), func(*corev1.ConfigMap) bool { return true })
+}
+
+func TestAWatchsEventPassesDueHoweverItIsQueued(t *testing.T) {
+	f := newFixture(t)
+	f.build(hooks{Apply: succeed, Due: nextYear}, app.Options{})
+	var q priorityqueue.PriorityQueue[reconcile.Request]
+	require.NoError(t, f.app.Builder().WatchesRawSource(source.Func(func(_ context.Context, given workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		q = given.(priorityqueue.PriorityQueue[reconcile.Request])
+		return nil
+	})).Complete(f.app))
+	testenv.Run(t, f.mgr.Start)
+	f.awaitWorkers()
+	f.Create("w")
+	f.requireApplies(1, "it is new")
+
+	for i, opts := range []priorityqueue.AddOpts{
+		{After: tick}, {RateLimited: true}, {Priority: new(1)}, {Priority: new(0), After: tick}, {Priority: new(1), RateLimited: true},
+	} {
+		q.AddWithOpts(opts, reconcile.Request{NamespacedName: client.ObjectKey{Namespace: f.Namespace, Name: "w"}})
+		f.requireApplies(2+i, fmt.Sprint("options ", i))
+	}
 }
