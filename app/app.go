@@ -159,7 +159,6 @@ func (a *App[T]) setUp() error {
 	if err != nil {
 		return err
 	}
-	a.tracer, a.redact = newTracer(a.opts), a.opts.Redact
 	a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name)
 	if err != nil {
 		return err
@@ -196,8 +195,12 @@ func (a *App[T]) setUpOptions() error {
 	if o.Recorder == nil {
 		o.Recorder = a.mgr.GetEventRecorder(o.Name)
 	}
-	if o.Redact == nil {
-		o.Redact = func(s string) string { return s }
+	if o.TracerProvider != nil {
+		a.tracer = o.TracerProvider.Tracer("github.com/reconcilekit/reconcilekit/app")
+	}
+	a.redact = o.Redact
+	if a.redact == nil {
+		a.redact = func(s string) string { return s }
 	}
 	return nil
 }
@@ -261,7 +264,7 @@ func (a *App[T]) setUpRefs() error {
 		return errors.New("Hooks.Refs and Options.RefKinds need each other")
 	}
 	a.refs = refs.New(a.mgr, func(req reconcile.Request) {
-		a.records.note(req, inbox.ReferenceChanged)
+		a.records.update(req, func(r *record[T]) { r.inbox.Add(inbox.ReferenceChanged) })
 		a.queue.enqueue(req, inbox.ReferenceChanged)
 	})
 	for i, kind := range a.opts.RefKinds {

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -22,26 +23,27 @@ const (
 // instruments are the metrics and the tracer of an App, and the redaction of its errors.
 type instruments struct {
 	metrics appMetrics
-	tracer  *tracer
+	tracer  trace.Tracer // nil if nothing is traced
 	redact  redactor
 }
 
 // observeWrite gives a write its span, and counts its failure.
 func (in *instruments) observeWrite(ctx context.Context, name string) (context.Context, func(error)) {
-	ctx, span := in.tracer.start(ctx, name)
+	ctx, span := in.startSpan(ctx, name)
 	return ctx, func(failure error) {
 		if failure != nil {
 			in.metrics.writeFailures.Inc()
 		}
-		span.end(failure)
+		in.endSpan(span, "", failure)
 	}
 }
 
 // runHook runs a hook with its time-out, span and metrics, and says how it ended.
 func runHook(ctx context.Context, in *instruments, name hookName, timeout time.Duration, hook func(context.Context) (Result, error)) (result Result, o Outcome) {
 	metrics := in.metrics.hooks[name]
-	started := metrics.begin()
-	hookCtx, span := in.tracer.start(ctx, string(name))
+	metrics.attempts.Inc()
+	started := time.Now()
+	hookCtx, span := in.startSpan(ctx, string(name))
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		hookCtx, cancel = context.WithTimeoutCause(hookCtx, timeout, fmt.Errorf("the hook took more than %s: %w", timeout, context.DeadlineExceeded))
@@ -59,8 +61,9 @@ func runHook(ctx context.Context, in *instruments, name hookName, timeout time.D
 		log.FromContext(ctx).V(1).Info("Hook was interrupted", "cause", context.Cause(ctx).Error())
 		o = Outcome{State: interrupted}
 	}
-	metrics.end(started, o.State)
-	span.endHook(o)
+	metrics.duration.Observe(time.Since(started).Seconds())
+	metrics.outcomes[o.State].Inc()
+	in.endSpan(span, o.State, o.Err)
 	return result, o
 }
 

@@ -3,7 +3,6 @@ package app
 import (
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -49,14 +48,4 @@ func newMetrics(reg prometheus.Registerer, controller string) (appMetrics, error
 		hooks[hook] = m
 	}
 	return appMetrics{hooks, failures.WithLabelValues(controller)}, nil
-}
-
-func (m *hookMetrics) begin() time.Time {
-	m.attempts.Inc()
-	return time.Now()
-}
-
-func (m *hookMetrics) end(started time.Time, s State) {
-	m.duration.Observe(time.Since(started).Seconds())
-	m.outcomes[s].Inc()
 }

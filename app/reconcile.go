@@ -30,8 +30,8 @@ func (a *App[T]) Reconcile(ctx context.Context, req reconcile.Request) (next rec
 		logger.Info("Starting a reconcile", "wake", why.String())
 	}
 	var failure error
-	ctx, span := a.tracer.startReconcile(ctx, req, why)
-	defer func() { span.end(failure) }()
+	ctx, span := a.startReconcile(ctx, a.opts.Name, req, why)
+	defer func() { a.endSpan(span, "", failure) }()
 	next, failure = a.reconcile(ctx, r, why)
 	r.requeues.Store(next.RequeueAfter > 0)
 	if failure == nil {
@@ -233,7 +233,9 @@ func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why 
 	}
 	run.Failed = err != nil || done.outcome.State == Failed
 	err = errors.Join(done.outcome.Err, err)
-	run.RetryAfter = retryAfter(err)
+	if delayed, ok := errors.AsType[*delayedError](err); ok {
+		run.RetryAfter = delayed.delay
+	}
 	return r.schedule.Next(run), err
 }
 
@@ -242,8 +244,4 @@ func (a *App[T]) reportLoop(ctx context.Context, r *record[T], why inbox.Reason)
 		"look for a cycle of references, or for another writer of this status")
 	log.FromContext(ctx).Error(err, "The object does not come to rest", "wake", why.String())
 	a.event(r, a.controlsOf(r.writer.Object()), Outcome{Reason: "ReconcileLoop", Message: err.Error(), Err: err})
-}
-
-func (a *App[T]) event(r *record[T], c controls, o Outcome) {
-	recordEvent(a.opts.Recorder, r.writer.Object(), c, o)
 }

@@ -67,11 +67,6 @@ func (rs *records[T]) get(key reconcile.Request) (r *record[T]) {
 	return r
 }
 
-// note records a reason to reconcile key.
-func (rs *records[T]) note(key reconcile.Request, why inbox.Reason) {
-	rs.update(key, func(r *record[T]) { r.inbox.Add(why) })
-}
-
 // update calls f with the record of key, which is not forgotten meanwhile.
 func (rs *records[T]) update(key reconcile.Request, f func(*record[T])) {
 	rs.mu.Lock()

@@ -2,8 +2,6 @@ package app
 
 import (
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/events"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/valid"
 )
@@ -14,8 +12,8 @@ type transition struct {
 	reason string
 }
 
-// recordEvent records an Event within the server's limits. It is a warning if o has an error.
-func recordEvent(recorder events.EventRecorder, obj client.Object, c controls, o Outcome) {
+// event records an Event within the server's limits. It is a warning if o has an error.
+func (a *App[T]) event(r *record[T], c controls, o Outcome) {
 	const maxReason, maxNote = 128, 1024
 	eventType, action := corev1.EventTypeNormal, hookApply
 	if o.Err != nil {
@@ -24,5 +22,5 @@ func recordEvent(recorder events.EventRecorder, obj client.Object, c controls, o
 	if c.deleting || c.unmanaged {
 		action = hookCleanup
 	}
-	recorder.Eventf(obj, nil, eventType, valid.Reason(o.Reason, maxReason), string(action), "%s", valid.Cut(o.Message, maxNote))
+	a.opts.Recorder.Eventf(r.writer.Object(), nil, eventType, valid.Reason(o.Reason, maxReason), string(action), "%s", valid.Cut(o.Message, maxNote))
 }

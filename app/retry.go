@@ -1,9 +1,6 @@
 package app
 
-import (
-	"errors"
-	"time"
-)
+import "time"
 
 // RetryAfter returns err with the least time to wait before the hook is tried
 // again, such as a cloud's Retry-After. That replaces the back-off, and the sync
@@ -24,10 +21,3 @@ type delayedError struct {
 }
 
 func (e *delayedError) Unwrap() error { return e.error }
-
-func retryAfter(err error) time.Duration {
-	if delayed, ok := errors.AsType[*delayedError](err); ok {
-		return delayed.delay
-	}
-	return 0
-}

@@ -12,61 +12,40 @@ import (
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 )
 
-// tracer starts spans. A nil one is off, and so are its nil spans.
-type tracer struct {
-	otel       trace.Tracer
-	controller string
-	redact     func(string) string
-}
+// Without a tracer the spans are nil, since even one that does nothing would cost each
+// reconcile allocations.
 
-func newTracer(opts Options) *tracer {
-	if opts.TracerProvider == nil {
-		return nil
-	}
-	return &tracer{opts.TracerProvider.Tracer("github.com/reconcilekit/reconcilekit/app"), opts.Name, opts.Redact}
-}
-
-func (t *tracer) startReconcile(ctx context.Context, req reconcile.Request, why inbox.Reason) (context.Context, *span) {
-	if t == nil {
+func (in *instruments) startReconcile(ctx context.Context, controller string, req reconcile.Request, why inbox.Reason) (context.Context, trace.Span) {
+	if in.tracer == nil {
 		return ctx, nil
 	}
-	return t.start(ctx, "Reconcile "+t.controller, trace.WithAttributes(
-		attribute.String("reconcilekit.controller", t.controller),
+	return in.startSpan(ctx, "Reconcile "+controller, trace.WithAttributes(
+		attribute.String("reconcilekit.controller", controller),
 		attribute.String("k8s.namespace.name", req.Namespace),
 		attribute.String("reconcilekit.object.name", req.Name),
 		attribute.String("reconcilekit.wake", why.String()),
 	))
 }
 
-func (t *tracer) start(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, *span) {
-	if t == nil {
+func (in *instruments) startSpan(ctx context.Context, name string, opts ...trace.SpanStartOption) (context.Context, trace.Span) {
+	if in.tracer == nil {
 		return ctx, nil
 	}
-	ctx, started := t.otel.Start(ctx, name, opts...)
-	return ctx, &span{started, t.redact}
+	return in.tracer.Start(ctx, name, opts...)
 }
 
-type span struct {
-	otel   trace.Span
-	redact func(string) string
-}
-
-// end ends the span, as an error span if err is set.
-func (s *span) end(err error) {
-	if s == nil {
+// endSpan ends a span, as an error span if err is set. state is that of a hook, or empty.
+func (in *instruments) endSpan(span trace.Span, state State, err error) {
+	if span == nil {
 		return
 	}
+	if state != "" {
+		span.SetAttributes(attribute.String("reconcilekit.outcome", string(state)))
+	}
 	if err != nil {
-		text := s.redact(err.Error())
-		s.otel.RecordError(errors.New(text))
-		s.otel.SetStatus(codes.Error, text)
+		err = errors.New(in.redact(err.Error()))
+		span.RecordError(err)
+		span.SetStatus(codes.Error, err.Error())
 	}
-	s.otel.End()
-}
-
-func (s *span) endHook(o Outcome) {
-	if s != nil {
-		s.otel.SetAttributes(attribute.String("reconcilekit.outcome", string(o.State)))
-		s.end(o.Err)
-	}
+	span.End()
 }
