@@ -155,7 +155,7 @@ func (a *App[T]) finish(ctx context.Context, r *record[T], failure error) (recon
 		return r.schedule.Next(schedule.Run{Failed: true}), failure
 	}
 	r.schedule.Reset()
-	a.refs.Forget(ctx, r.key)
+	_ = a.refs.Track(ctx, r.key, nil) // only a reference can fail
 	a.records.forget(r)
 	return reconcile.Result{}, nil
 }

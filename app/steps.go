@@ -57,8 +57,7 @@ func (a *App[T]) trackRefs(ctx context.Context, key reconcile.Request, obj T, no
 		return nil
 	}
 	if none {
-		a.refs.Forget(ctx, key)
-		return nil
+		return a.refs.Track(ctx, key, nil)
 	}
 	return protect(func() error { return a.refs.Track(ctx, key, a.hooks.Refs(obj)) })
 }

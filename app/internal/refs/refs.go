@@ -52,7 +52,8 @@ type watchedKind struct {
 
 // New returns a Watcher that calls wake for each referrer of a changed object.
 func New(mgr manager.Manager, wake func(reconcile.Request)) *Watcher {
-	return &Watcher{mgr: mgr, wake: wake, kinds: map[schema.GroupKind]watchedKind{}, uncached: uncached{wake: wake}}
+	kinds := map[schema.GroupKind]watchedKind{}
+	return &Watcher{mgr: mgr, wake: wake, kinds: kinds, uncached: uncached{kinds: kinds, wake: wake}}
 }
 
 // Declare adds a kind. controller names its source, if it needs one of its own.
@@ -115,22 +116,17 @@ func (w *Watcher) Sources() []ctrlsource.Source {
 // wakes referrer.
 func (w *Watcher) Track(ctx context.Context, referrer reconcile.Request, refs []handler.Ref) error {
 	w.tracker.Set(referrer.NamespacedName, refs...)
-	var missing []missingRef
+	var missing []handler.Ref
 	var undeclared error
 	for _, ref := range refs {
 		kind, ok := w.kinds[ref.Kind]
 		if !ok {
 			undeclared = reconcile.TerminalError(fmt.Errorf("the operator refers to kind %q without watching it; add it to Options.RefKinds", ref.Kind))
 		} else if ref.Name != "" && !kind.covers(ctx, client.ObjectKey{Namespace: ref.Namespace, Name: ref.Name}) {
-			missing = append(missing, missingRef{ref, kind.gvk.Version})
+			missing = append(missing, ref)
 		}
 	}
 	return errors.Join(undeclared, w.uncached.track(ctx, referrer, missing))
-}
-
-// Forget drops the references of referrer.
-func (w *Watcher) Forget(ctx context.Context, referrer reconcile.Request) {
-	_ = w.Track(ctx, referrer, nil) // only a reference can fail
 }
 
 func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {

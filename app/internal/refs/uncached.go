@@ -29,6 +29,7 @@ const syncTimeout = 10 * time.Second
 // some reference needs it. A Role in that namespace is enough for it.
 type uncached struct {
 	informers informers
+	kinds     map[schema.GroupKind]watchedKind
 	wake      func(reconcile.Request)
 	tracker   handler.Tracker
 
@@ -36,11 +37,6 @@ type uncached struct {
 	ctx       context.Context // the controller's, and nil until it starts
 	watches   map[scope]*watch
 	referrers map[reconcile.Request][]scope
-}
-
-type missingRef struct {
-	handler.Ref
-	version string
 }
 
 type scope struct {
@@ -68,16 +64,14 @@ func (u *uncached) Start(ctx context.Context, _ Queue) error {
 }
 
 // track replaces the missing references of referrer, and waits until they are watched.
-func (u *uncached) track(ctx context.Context, referrer reconcile.Request, missing []missingRef) error {
-	var refs []handler.Ref
+func (u *uncached) track(ctx context.Context, referrer reconcile.Request, missing []handler.Ref) error {
 	var scopes []scope
 	for _, ref := range missing {
-		refs = append(refs, ref.Ref)
-		if s := (scope{ref.Kind.WithVersion(ref.version), ref.Namespace}); !slices.Contains(scopes, s) {
+		if s := (scope{u.kinds[ref.Kind].gvk, ref.Namespace}); !slices.Contains(scopes, s) {
 			scopes = append(scopes, s)
 		}
 	}
-	u.tracker.Set(referrer.NamespacedName, refs...)
+	u.tracker.Set(referrer.NamespacedName, missing...)
 	watches, err := u.use(referrer, scopes)
 	for _, w := range watches {
 		select {
