@@ -75,9 +75,7 @@ func (a *App[T]) Builder() *Builder {
 // Synced is a readiness check. It fails until every watch of the controller has
 // synced, those that you added to the builder too. A standby replica starts no
 // controller, and is ready once the manager's cache has synced.
-//
-// The [Builder] adds it to the manager as "<Options.Name>-synced", unless the manager has
-// started or its scheme has several versions of a custom kind.
+// The [Builder] adds it to the manager where that is safe; see docs/app-observability.md.
 func (a *App[T]) Synced(r *http.Request) error {
 	if a.queue.working.Load() {
 		return nil

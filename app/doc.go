@@ -4,16 +4,7 @@
 // type never imports this package, and the package puts no name of its own on
 // an object. The manual, docs/app.md, says what a reconcile does in each case.
 //
-// # Guarantees
-//
-// The server has accepted the finalizer before Apply runs. What a hook put in
-// the status is saved whatever ends it: an error, a panic, a time-out,
-// cancellation or shutdown. Our own writes never wake an object. From creation to
-// Ready to deletion it gets three writes and no live read, and a reconcile that
-// changes nothing costs no request.
-//
-// # Assumptions
-//
-// Hooks are idempotent, and return when their context ends. A crash can lose a
-// status, so name what you create after the object's UID.
+// Hooks must be idempotent, and return when their context ends. Our own writes never
+// wake an object. From creation to Ready to deletion it gets three writes and no live
+// read, and a reconcile that changes nothing costs no request.
 package app

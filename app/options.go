@@ -39,9 +39,8 @@ type Options struct {
 	// true, unless the update is our own write. By default nothing is added.
 	WakeOn predicate.Predicate
 
-	// Backoff gives the delay after each failure in a row. The sync period caps it.
-	// While several objects are failing, up to half as much again is added to keep
-	// their retries apart. The default starts at 50 ms and doubles up to 10 minutes.
+	// Backoff gives the delay after each failure in a row, before jitter. The sync period
+	// caps it. The default starts at 50 ms and doubles up to 10 minutes.
 	Backoff workqueue.TypedRateLimiter[reconcile.Request]
 
 	// ReportRunning reports and saves [Running] before Apply works on a new
@@ -61,8 +60,7 @@ type Options struct {
 	Redact func(string) string
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
-	// TracerProvider gets a span for each reconcile, with a child for each hook and each
-	// write. A hook's context carries its span. By default nothing is traced.
+	// TracerProvider gets a span for each reconcile, hook and write. By default nothing is traced.
 	TracerProvider trace.TracerProvider
 	// Clock tells the time for Due and for a hook's RequeueAfter. The default is
 	// the real one.
