@@ -86,6 +86,9 @@ func (r reconciler) apply(ctx context.Context, m *v1alpha1.Mirror) (app.Result, 
 	if ctx.Err() == nil { // an interrupted run has not found out which copies are current
 		m.Status.Namespaces = t.current
 		m.Status.Kept = sets.List(t.holding.Delete(t.current...))
+		if len(t.unlisted) == 0 {
+			m.Status.Listed = slices.Clone(m.Spec.Namespaces)
+		}
 	}
 	if pruneErr != nil { // another reason would hide it, and a terminal error would end its retries
 		return app.Result{}, pruneErr

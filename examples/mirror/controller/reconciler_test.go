@@ -156,6 +156,23 @@ func TestANameThatIsTakenInOneNamespaceKeepsNoOldCopyInAnother(t *testing.T) {
 	assert.Equal(t, c.full("a"), m.Status.Kept)
 }
 
+func TestANamespaceThatWasClosedBeforeHoldsUpNoRemoval(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	c.run(c.server.Config(), app.Flags{})
+	c.create(c.namespace("c"), c.object("a", "b", "c", "gone"))
+	c.await("NotAccepted", values{"a": "one", "b": "one", "c": "one"})
+	c.retarget("token", "a", "b", "gone")
+	c.await("NotAccepted", values{"a": "one", "b": "one"})
+
+	c.retarget("token", "a", "bb", "gone")
+	c.await("NotAccepted", values{"a": "one", "b": "one"})
+	require.NoError(t, c.Update(t.Context(), c.secret(home, "two")))
+	c.await("NotAccepted", values{"a": "two", "b": "one"})
+	c.retarget("token", "a", "gone")
+	c.await("NotAccepted", values{"a": "two"})
+}
+
 func TestASecretThatItDidNotMakeIsNeverTouched(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, shared)

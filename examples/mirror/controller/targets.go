@@ -22,7 +22,8 @@ type targets struct {
 }
 
 // findTargets gives up a copy only if its namespace no longer accepts it, or has left
-// a list that has no mistake. A closed namespace may be a misspelling of the one that left.
+// a list that has no mistake. A closed namespace that is new in the list may be a
+// misspelling of the one that left.
 func (r reconciler) findTargets(ctx context.Context, m *v1alpha1.Mirror) (t targets, err error) {
 	for _, ns := range m.Spec.Namespaces {
 		accepts, err := r.accepts(ctx, ns)
@@ -39,6 +40,7 @@ func (r reconciler) findTargets(ctx context.Context, m *v1alpha1.Mirror) (t targ
 	if err != nil {
 		return t, err
 	}
+	misspelt := sets.New(t.closed...).Delete(m.Status.Listed...).Len() > 0
 	t.holding = sets.New[string]()
 	for _, child := range existing {
 		ns := child.Key.Namespace
@@ -47,7 +49,7 @@ func (r reconciler) findTargets(ctx context.Context, m *v1alpha1.Mirror) (t targ
 			return t, err
 		}
 		listed := slices.Contains(t.open, ns)
-		if !listed && (!accepts || len(t.closed) == 0) {
+		if !listed && (!accepts || !misspelt) {
 			continue
 		}
 		t.keep = append(t.keep, copyOf(&corev1.Secret{}, child.Key))

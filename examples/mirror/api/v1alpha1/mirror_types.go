@@ -59,6 +59,11 @@ type MirrorStatus struct {
 	// +optional
 	Kept []string `json:"kept,omitempty"`
 
+	// Listed is the last spec.namespaces for which no copy was kept outside it.
+	// +listType=atomic
+	// +optional
+	Listed []string `json:"listed,omitempty"`
+
 	// LastHandledReconcile is the last value of the annotation
 	// mirror.example.com/reconcile that led to a run.
 	// +optional

@@ -153,6 +153,13 @@ spec:
                   LastHandledReconcile is the last value of the annotation
                   mirror.example.com/reconcile that led to a run.
                 type: string
+              listed:
+                description: Listed is the last spec.namespaces for which no copy
+                  was kept outside it.
+                items:
+                  type: string
+                type: array
+                x-kubernetes-list-type: atomic
               namespaces:
                 description: Namespaces hold a current copy.
                 items:
