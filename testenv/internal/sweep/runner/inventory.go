@@ -71,7 +71,8 @@ func (v *inventory) readRevision(ctx context.Context) error {
 func (v *inventory) enter(w *Write, before uint64) {
 	revision := w.Object.Revision()
 	w.accepted, w.Changed = true, w.Gone() || revision == 0 || revision > before
-	if !w.Changed || !w.Stored() {
+	// An eviction stores nothing, but it changes the object that it names.
+	if !w.Changed || (!w.Stored() && w.Subresource == "") {
 		return
 	}
 	v.seeRevision(revision)
