@@ -70,6 +70,8 @@ type StepLog struct {
 	step   Step
 	began  time.Time
 	counts map[string]int
+	// mostFailures is how often the request that failed most often has failed.
+	mostFailures int
 }
 
 // Current returns the step so far.
@@ -82,7 +84,7 @@ func (l *StepLog) Current() Step {
 func (l *StepLog) begin(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.step, l.began, l.counts = Step{Name: name}, time.Now(), map[string]int{}
+	l.step, l.began, l.counts, l.mostFailures = Step{Name: name}, time.Now(), map[string]int{}, 0
 }
 
 func (l *StepLog) addOperator(w Write) {
@@ -112,4 +114,13 @@ func (l *StepLog) count(event string) int {
 	defer l.mu.Unlock()
 	l.counts[event]++
 	return l.counts[event]
+}
+
+// addFailure counts a failure of a request, and returns mostFailures.
+func (l *StepLog) addFailure(request string) int {
+	failures := l.count("failed " + request)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.mostFailures = max(l.mostFailures, failures)
+	return l.mostFailures
 }

@@ -125,7 +125,8 @@ func (req *Request) follow(send func() error) error {
 		r.Watches.AwaitWrite(req.process.ctx, req.Request, req.Object)
 	}
 	if err != nil || req.Failed {
-		failures := r.Log.count("failed " + req.Entry.Text)
+		// A work queue keeps one back-off for a reconcile, whichever of its requests fails.
+		failures := r.Log.addFailure(req.Entry.Text)
 		backOff := min(firstBackOff<<min(failures-1, 16), r.runner.Patience)
 		// A longer back-off is waited for only until the retry has come.
 		r.activity.Observe(min(backOff, firstBackOff))

@@ -156,3 +156,25 @@ func TestABackOffIsWaitedForUntilItsRetryHasCome(t *testing.T) {
 		return nil
 	}))
 }
+
+// A work queue counts the failures of a reconcile, whichever request they come from.
+func TestABackOffThatOneRequestRaisedIsWaitedForAfterAnotherFails(t *testing.T) {
+	rn := newRunner(t)
+	rn.Patience = time.Hour
+	operator := func(ctx context.Context, c configMaps) error {
+		for range 16 {
+			assert.Error(t, c.Delete(ctx, "a", metav1.DeleteOptions{}))
+		}
+		err := errors.Join(create("v")(ctx, c), c.Delete(ctx, "a", metav1.DeleteOptions{}), create("v")(ctx, c))
+		assert.Error(t, create("v")(ctx, c))
+		time.Sleep(4 * activity.StartUp) // its back-off
+		err = errors.Join(err, c.Delete(ctx, "a", metav1.DeleteOptions{}), create("v")(ctx, c))
+		<-ctx.Done()
+		return err
+	}
+	require.NoError(t, playStep(t, rn, operator, func(ctx context.Context, r *Run) error {
+		require.NoError(t, r.Settle(ctx, nil))
+		require.Len(t, r.Log.Current().Operator, 5)
+		return nil
+	}))
+}
