@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
 // touchedAnnotation is what a [Conflict] writes. It is never compared.
@@ -111,12 +112,9 @@ func (gap) playStep(ctx context.Context, t *trial, step Step) error {
 		t.unfinished = true // The gap also hides the next step.
 		return nil
 	}
-	expired, err := t.Watches.Expire(ctx)
+	err := t.Watches.Expire(ctx, func(watch *trace.Entry) { t.fire(watch) })
 	if err != nil {
 		return err
-	}
-	if expired != nil {
-		t.fire(expired)
 	}
 	return t.settle(ctx, step)
 }

@@ -3,7 +3,6 @@
 package watches
 
 import (
-	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -175,10 +174,11 @@ func (s *Set) PrepareResync(ctx context.Context, write apirequest.Request) (resy
 }
 
 // Expire ends each held watch that has missed a change, so that the operator
-// lists again. It returns the trace entry of the first, if there is one.
-func (s *Set) Expire(ctx context.Context) (first *trace.Entry, err error) {
+// lists again. It calls expired for each before the operator can notice, with
+// the lock held.
+func (s *Set) Expire(ctx context.Context, expired func(*trace.Entry)) error {
 	if err := s.awaitCurrent(ctx, func(w *watch) bool { return w.held }); err != nil {
-		return nil, err
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -189,15 +189,15 @@ func (s *Set) Expire(ctx context.Context) (first *trace.Entry, err error) {
 		}
 		err := w.stream.WriteError(wire.Failure(w.Request, http.StatusGone, metav1.StatusReasonExpired, "too old resource version"))
 		if err != nil {
-			return nil, err
+			return err
 		}
 		e := s.Trace.Request(trace.Describe(w.Request))
 		s.Trace.SetResult(e, "410 Gone, events dropped")
-		first = cmp.Or(first, e)
+		expired(e)
 		s.Activity.Expect(w.listURI, laterBackOff)
 		w.end()
 	}
-	return first, nil
+	return nil
 }
 
 // AwaitOpen returns once no watch awaits the server's reply, or ctx has ended.

@@ -89,15 +89,18 @@ func TestAHeldWatchRepeatsTheOldStateAndThenCatchesUpInOrder(t *testing.T) {
 
 func TestOnlyAWatchThatMissedAChangeExpires(t *testing.T) {
 	f := newFixture(t)
+	var expired *trace.Entry
+	note := func(e *trace.Entry) {
+		expired = e
+		require.False(t, f.mu.TryLock(), "the operator could read the error first")
+	}
 	f.HoldAll()
-	expired, err := f.Expire(t.Context())
-	require.NoError(t, err)
+	require.NoError(t, f.Expire(t.Context(), note))
 	require.Nil(t, expired)
 
 	f.HoldAll()
 	f.change()
-	expired, err = f.Expire(t.Context())
-	require.NoError(t, err)
+	require.NoError(t, f.Expire(t.Context(), note))
 	require.Equal(t, "watch secrets ns", expired.Text)
 	require.Equal(t, []string{"ERROR 0", "EOF"}, []string{f.next(), f.next()})
 }
