@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
@@ -44,8 +45,8 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 		t.Fatalf("faults: %v\nrepeat it with:\n  %s", err, repeatCommand(t.Name()))
 	}
 	for _, at := range s.plan.unsteady {
-		t.Logf("faults: not swept, since only one of two runs without faults made it: %s in step %q",
-			trace.Join(" ", at.Verb, trace.Join("/", at.Resource, at.Subresource), trace.Join("/", at.Namespace, at.Name)), at.Step)
+		write := apirequest.Request{Verb: at.Verb, Resource: at.Resource, Subresource: at.Subresource, Namespace: at.Namespace, Name: at.Name}
+		t.Logf("faults: not swept, since only one of two runs without faults made it: %s in step %q", trace.Describe(write), at.Step)
 	}
 
 	var passed, failed, unfired atomic.Int64

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
@@ -24,8 +25,7 @@ import (
 type Server struct {
 	*testenv.Server
 	rest *rest.RESTClient
-	// stop ends what Go started, and then the server.
-	stop func() error
+	undo cleanup.Stack
 }
 
 func start(ctx context.Context, opts testenv.Options) (*Server, error) {
@@ -33,7 +33,7 @@ func start(ctx context.Context, opts testenv.Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Server: started, stop: started.Stop}
+	s := &Server{Server: started, undo: cleanup.Stack{started.Stop}}
 	cfg := dynamic.ConfigFor(s.Config())
 	cfg.WarningHandler = rest.NoWarnings{}
 	if s.rest, err = rest.UnversionedRESTClientFor(cfg); err != nil {
@@ -47,15 +47,14 @@ func (s *Server) Go(run func(context.Context) error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan error, 1)
 	go func() { done <- run(ctx) }()
-	stopOthers := s.stop
-	s.stop = func() error {
+	s.undo.Push(func() error {
 		cancel()
-		return errors.Join(<-done, stopOthers())
-	}
+		return <-done
+	})
 }
 
 // Stop stops the server, after what Go started. Call it once.
-func (s *Server) Stop() error { return s.stop() }
+func (s *Server) Stop() error { return s.undo.Run() }
 
 // List returns the revision of each object by its key. The URI may have a query.
 func (s *Server) List(ctx context.Context, uri string) (map[string]uint64, error) {
