@@ -119,3 +119,11 @@ func TestAWatchCoversOnlyItsResourceAndNamespace(t *testing.T) {
 	require.False(t, f.Cover(apirequest.Request{Resource: "secrets", Namespace: "other"}))
 	require.False(t, f.Cover(apirequest.Request{Resource: "pods", Namespace: "ns"}))
 }
+
+func TestTheTraceSaysWhyTheServerEndedAWatch(t *testing.T) {
+	f := newFixture(t)
+	_, err := fmt.Fprint(f.toSet, `{"type":"ERROR","object":{"apiVersion":"v1","kind":"Status","message":"Too large resource version"}}`)
+	require.NoError(t, err)
+	require.Equal(t, []string{"ERROR 0", "EOF"}, []string{f.next(), f.next()})
+	require.Contains(t, f.Trace.Around(nil), "the server ends watch secrets ns: Too large resource version")
+}

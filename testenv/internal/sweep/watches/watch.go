@@ -11,6 +11,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
 
@@ -77,6 +78,7 @@ func (w *watch) receive(e metav1.WatchEvent, obj wire.Object) {
 		w.set.OnChange(w.Request, obj)
 		w.set.Activity.Observe(0)
 	case e.Type == "ERROR":
+		w.set.Trace.Note("the server ends " + trace.Describe(w.Request) + ": " + w.stream.Message(e))
 		w.set.Activity.Expect(w.listURI, firstBackOff)
 		w.deliver(e)
 		w.end()

@@ -13,7 +13,7 @@ import (
 
 // Stream reads the events of a watch, and writes events in the same format.
 type Stream struct {
-	objects runtime.Encoder
+	objects runtime.Serializer
 	in      streaming.Decoder
 	out     streaming.Encoder
 }
@@ -37,6 +37,13 @@ func NewStream(contentType string, in io.ReadCloser, out io.Writer) (*Stream, er
 func (s *Stream) Read() (event metav1.WatchEvent, err error) {
 	_, _, err = s.in.Decode(nil, &event)
 	return event, err
+}
+
+// Message returns that of an ERROR event, or nothing if it cannot be read.
+func (s *Stream) Message(event metav1.WatchEvent) string {
+	var status metav1.Status
+	_ = runtime.DecodeInto(s.objects, event.Object.Raw, &status)
+	return status.Message
 }
 
 // Write writes an event.
