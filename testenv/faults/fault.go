@@ -39,8 +39,8 @@ const (
 	DeniedConflict Fault = "denied-409"
 )
 
-// newFaults returns every fault, as it is before a run.
-func newFaults() map[Fault]fault {
+// allFaults returns every fault. None has state, which belongs to the trial.
+func allFaults() map[Fault]fault {
 	return map[Fault]fault{
 		CrashBefore:    crashBefore{},
 		CrashAfter:     crashAfter{},
@@ -49,11 +49,11 @@ func newFaults() map[Fault]fault {
 		ServerError:    serverError{},
 		Throttled:      throttled{},
 		Conflict:       conflict{},
-		Lag:            &lag{failures: map[string]int{}},
+		Lag:            lag{},
 		Gap:            gap{},
 		Restart:        restart{},
-		DeniedNotFound: &denial{code: http.StatusNotFound, reason: metav1.StatusReasonNotFound},
-		DeniedConflict: &denial{code: http.StatusConflict, reason: metav1.StatusReasonConflict},
+		DeniedNotFound: denial{code: http.StatusNotFound, reason: metav1.StatusReasonNotFound},
+		DeniedConflict: denial{code: http.StatusConflict, reason: metav1.StatusReasonConflict},
 	}
 }
 

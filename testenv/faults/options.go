@@ -66,7 +66,7 @@ func (o Options) validate() error {
 		return errors.New("options Quiet, Patience, Timeout and Parallel must not be negative")
 	}
 	for _, f := range o.Extra {
-		if !isExtra(newFaults()[f]) {
+		if !isExtra(allFaults()[f]) {
 			return fmt.Errorf("option Extra has %q; it takes only %s and %s", f, DeniedNotFound, DeniedConflict)
 		}
 	}

@@ -92,7 +92,7 @@ func (p *plan) place(step string, r apirequest.Request) Point {
 
 // pointsAt returns at with each fault that fits its site.
 func pointsAt(at Point, s site, extra ...Fault) (points []Point) {
-	for name, f := range newFaults() {
+	for name, f := range allFaults() {
 		if f.fits(s) && (!isExtra(f) || slices.Contains(extra, name)) {
 			at.Fault = name
 			points = append(points, at)
@@ -103,7 +103,7 @@ func pointsAt(at Point, s site, extra ...Fault) (points []Point) {
 
 // isExtra reports whether f is planned only if [Options.Extra] names it.
 func isExtra(f fault) bool {
-	_, ok := f.(*denial)
+	_, ok := f.(denial)
 	return ok
 }
 

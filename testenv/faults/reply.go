@@ -3,7 +3,6 @@ package faults
 import (
 	"errors"
 	"net/http"
-	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -60,20 +59,19 @@ type denial struct {
 	undisturbed
 	code   int32
 	reason metav1.StatusReason
-	tries  atomic.Int64
 }
 
-func (*denial) fits(s site) bool { return s.write != nil && s.write.Verb != runner.VerbCall }
+func (denial) fits(s site) bool { return s.write != nil && s.write.Verb != runner.VerbCall }
 
-func (*denial) describe() string {
+func (denial) describe() string {
 	return "an admission webhook refused this request and its first retries, with a misleading code"
 }
 
-func (d *denial) intercept(t *trial, req *request) error {
+func (d denial) intercept(t *trial, req *request) error {
 	if !req.candidate {
 		return req.send()
 	}
-	try := d.tries.Add(1)
+	try := t.Log.Count("tried under a denial")
 	if try > denials {
 		return req.send()
 	}

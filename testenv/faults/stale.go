@@ -2,7 +2,6 @@ package faults
 
 import (
 	"context"
-	"sync"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
@@ -41,20 +40,15 @@ const (
 	lagRequests = 100
 )
 
-type lag struct {
-	undisturbed
-	mu       sync.Mutex
-	requests int
-	failures map[string]int
-}
+type lag struct{ undisturbed }
 
-func (*lag) fits(s site) bool { return s.write != nil && s.write.Watched }
+func (lag) fits(s site) bool { return s.write != nil && s.write.Watched }
 
-func (*lag) describe() string {
+func (lag) describe() string {
 	return "the operator's cache did not show this request's effect for a while"
 }
 
-func (l *lag) intercept(t *trial, req *request) error {
+func (l lag) intercept(t *trial, req *request) error {
 	switch {
 	case t.fired():
 		err := req.send()
@@ -66,7 +60,7 @@ func (l *lag) intercept(t *trial, req *request) error {
 	return req.send()
 }
 
-func (*lag) begin(t *trial, req *request) error {
+func (lag) begin(t *trial, req *request) error {
 	t.Watches.Hold(req.Write.Request)
 	resync := t.Watches.PrepareResync(req.Context(), req.Write.Request)
 	err := req.send()
@@ -80,14 +74,9 @@ func (*lag) begin(t *trial, req *request) error {
 	return err
 }
 
-func (l *lag) endAtLimit(t *trial, req *request) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.requests++
-	if req.Failed {
-		l.failures[req.Entry.Text]++
-	}
-	if l.requests == lagRequests || l.failures[req.Entry.Text] == lagFailures {
+func (lag) endAtLimit(t *trial, req *request) {
+	requests := t.Log.Count("sent in a lag")
+	if requests == lagRequests || (req.Failed && t.Log.Count("failed in a lag: "+req.Entry.Text) == lagFailures) {
 		t.Watches.Release()
 	}
 }

@@ -148,7 +148,7 @@ func (s *sweep) each(visit func(Point)) {
 // fire is repeated, never one that failed.
 func (s *sweep) try(ctx context.Context, at Point) error {
 	for n := 1; ; n++ {
-		t, err := s.play(ctx, at, newFaults()[at.Fault])
+		t, err := s.play(ctx, at, allFaults()[at.Fault])
 		if err != nil || t.fired() {
 			return err
 		}

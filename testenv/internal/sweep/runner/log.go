@@ -108,8 +108,8 @@ func (l *StepLog) addReported(id state.ID) {
 	l.step.Reported = append(l.step.Reported, id)
 }
 
-// count adds one event, and returns how many like it the step has had.
-func (l *StepLog) count(event string) int {
+// Count adds one event, and returns how many like it the step has had.
+func (l *StepLog) Count(event string) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.counts[event]++
@@ -118,7 +118,7 @@ func (l *StepLog) count(event string) int {
 
 // addFailure counts a failure of a request, and returns mostFailures.
 func (l *StepLog) addFailure(request string) int {
-	failures := l.count("failed " + request)
+	failures := l.Count("failed " + request)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mostFailures = max(l.mostFailures, failures)

@@ -108,7 +108,7 @@ func (req *Request) follow(send func() error) error {
 	r.activity.Meet(req.Entry.Text)
 	if req.MayChange() {
 		kind := trace.Describe(apirequest.Request{Verb: req.Verb, Resource: req.Resource, Subresource: req.Subresource})
-		sent := r.Log.count(kind)
+		sent := r.Log.Count(kind)
 		if sent > maxRepeats {
 			r.abort(fmt.Errorf("the operator never comes to rest: it sent %q over %d times", kind, maxRepeats))
 		}
