@@ -59,7 +59,7 @@ func (q *queue[T]) AddRateLimited(req reconcile.Request) {
 
 // AddWithOpts serves both the controller and the watches. The controller names a priority and
 // a delay, after a reconcile that asked for one. A watch names a low priority for its initial
-// list and resyncs.
+// list and resyncs, but one with a handler of its own may not.
 func (q *queue[T]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Request) {
 	delayed := opts.RateLimited || opts.After > 0
 	for _, req := range reqs {
@@ -70,7 +70,7 @@ func (q *queue[T]) AddWithOpts(opts priorityqueue.AddOpts, reqs ...reconcile.Req
 				opts.After = time.Duration(r.retryDelay.Swap(0))
 				opts.RateLimited = opts.After == 0 // the error is not from the App
 			case requeue:
-			case opts.Priority != nil && *opts.Priority < 0:
+			case opts.Priority != nil && *opts.Priority < 0, !q.working.Load():
 				r.inbox.Add(inbox.Resync)
 			default:
 				r.inbox.Add(inbox.Watch)

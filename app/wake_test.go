@@ -450,3 +450,21 @@ func TestAWatchsEventPassesDueHoweverItIsQueued(t *testing.T) {
 		f.requireApplies(2+i, fmt.Sprint("options ", i))
 	}
 }
+
+// Such are the initial list of a handler that knows no priorities, and all that a warm standby sees.
+func TestAWatchsEventsBeforeTheWorkersStartWaitForDue(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Apply: succeed, Due: nextYear}, app.Options{})
+	f.Create("w")
+	f.await(isReady)
+	f.stop()
+
+	f.build(hooks{Apply: succeed, Due: nextYear}, app.Options{})
+	require.NoError(t, f.app.Builder().WatchesRawSource(source.Func(func(_ context.Context, q workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+		q.Add(reconcile.Request{NamespacedName: client.ObjectKey{Namespace: f.Namespace, Name: "w"}})
+		return nil
+	})).Complete(f.app))
+	testenv.Run(t, f.mgr.Start)
+	f.awaitWorkers()
+	f.requireApplies(1, "a restart runs nothing that is not due")
+}
