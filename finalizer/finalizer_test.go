@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/finalizer"
@@ -230,6 +231,8 @@ func TestBadInputIsRefusedWithoutARequest(t *testing.T) {
 func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
 	e := testfixture.NewEnv(t, srv)
 	first, ctx := e.Create("w"), t.Context()
+	// A write gives up after 20 lost races, and the other seven make 49 changes of each list.
+	insist := func(write func() error) { assert.NoError(t, retry.RetryOnConflict(retry.DefaultRetry, write)) }
 	var wg sync.WaitGroup
 	var names []string
 	for i := range 8 {
@@ -241,12 +244,12 @@ func TestEightWritersLoseNoFinalizerOrCondition(t *testing.T) {
 				present, before := round%2 == 0, w.DeepCopy()
 				if present {
 					status.Set(w, condition, metav1.ConditionTrue, "Set", "")
-					assert.NoError(t, finalizer.Add(ctx, e.Client, w, name))
+					insist(func() error { return finalizer.Add(ctx, e.Client, w, name) })
 				} else {
 					status.Remove(w, condition)
-					assert.NoError(t, finalizer.Remove(ctx, e.Client, w, name))
+					insist(func() error { return finalizer.Remove(ctx, e.Client, w, name) })
 				}
-				assert.NoError(t, status.Save(ctx, e.Client, before, w))
+				insist(func() error { return status.Save(ctx, e.Client, before, w) })
 				w = &testfixture.Widget{}
 				assert.NoError(t, e.Other.Get(ctx, client.ObjectKeyFromObject(first), w))
 				assert.Equal(t, present, finalizer.Has(w, name))
