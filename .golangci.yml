@@ -24,6 +24,9 @@ linters:
       - linters: [gochecknoglobals]
         path: testenv/
         text: ^(activeRuns|observer|silenceKlog) is a global variable
+      # A transport hands the response on to its caller.
+      - linters: [bodyclose]
+        path: testenv/internal/sweep/runner/request\.go$
 formatters:
   enable:
     - gofmt

@@ -95,10 +95,10 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	}
 	f, lost := a.inspect()
 	action := decide(f)
-	switch {
-	case action == Failed:
+	switch action {
+	case Failed:
 		return action, ErrNameTaken
-	case action == Unchanged || action == Waiting:
+	case Unchanged, Waiting:
 		return action, nil
 	}
 	if err := a.allowed(ctx, action, f.relation); err != nil {

@@ -52,12 +52,6 @@ func (r *repeats) wrote(key repeatKey, write string, now time.Time) {
 	r.writes[key].limiter.AllowN(now, 1)
 }
 
-func (r *repeats) forget(key repeatKey) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.writes, key)
-}
-
 // expire frees the records of children that have been left in peace.
 func (r *repeats) expire(now time.Time) {
 	r.mu.Lock()

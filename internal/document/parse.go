@@ -77,7 +77,7 @@ func (in *Input) parseJSON(c chunk) (docs []Document, ok bool) {
 			return docs, errors.Is(err, io.EOF)
 		}
 		start := int(decoder.InputOffset()) - len(raw)
-		line += bytes.Count(c.text[counted:start], newline)
+		line += lines(c.text[counted:start])
 		counted = start
 
 		var value any

@@ -15,20 +15,19 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 )
 
-var (
-	newline = []byte("\n")
-	// Joining files with cat leaves their byte order marks at the start of a line.
-	lineEnds = strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
-	// preamble is the markers, directives, comments and blank lines before a document.
-	preamble = regexp.MustCompile(`^((---.*|\.\.\.|%YAML.*|[ \t]*(#.*)?)\n)*`)
-)
+// preamble is the markers, directives, comments and blank lines before a document.
+var preamble = regexp.MustCompile(`^((---.*|\.\.\.|%YAML.*|[ \t]*(#.*)?)\n)*`)
+
+func lines(text []byte) int { return bytes.Count(text, []byte("\n")) }
 
 // decodeText returns data as UTF-8 with no byte order mark.
 func decodeText(data []byte) (string, error) {
 	text, _, err := transform.Bytes(transform.Chain(unicode.BOMOverride(transform.Nop), encoding.UTF8Validator), data)
 	if err != nil {
-		return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", bytes.Count(text, newline)+1)
+		return "", fmt.Errorf("line %d is not UTF-8 text; save the file as UTF-8", lines(text)+1)
 	}
+	// Joining files with cat leaves their byte order marks at the start of a line.
+	lineEnds := strings.NewReplacer("\r\n\ufeff", "\n", "\n\ufeff", "\n", "\r\n", "\n", "\r", "\n")
 	return lineEnds.Replace(string(text)), nil
 }
 
@@ -55,13 +54,13 @@ func split(file, text string) (chunks []chunk, err error) {
 			return nil, fmt.Errorf("text follows a --- in or after line %d; move it to a line of its own", line)
 		}
 		head := preamble.Find(whole)
-		c := chunk{file: file, first: len(chunks) == 0, line: line + bytes.Count(head, newline), text: whole[len(head):]}
+		c := chunk{file: file, first: len(chunks) == 0, line: line + lines(head), text: whole[len(head):]}
 		if len(c.text) > maxDocument {
 			c.err = fmt.Errorf("the document is larger than %d MiB; split it", maxDocument>>20)
 		}
 		if len(c.text) > 0 {
 			chunks = append(chunks, c)
 		}
-		line += bytes.Count(whole, newline) + 1 // the marker that ended it
+		line += lines(whole) + 1 // the marker that ended it
 	}
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
@@ -18,9 +19,11 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-var crdResource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+func crdResource() schema.GroupVersionResource {
+	return apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
+}
 
-func (c *Client) crds() dynamic.ResourceInterface { return c.dynamic.Resource(crdResource) }
+func (c *Client) crds() dynamic.ResourceInterface { return c.dynamic.Resource(crdResource()) }
 
 // Get returns nil if there is no such CRD.
 func (c *Client) Get(ctx context.Context, name string) (*crd.Live, error) {
@@ -118,7 +121,7 @@ func (w *Writer) explain(ctx context.Context, basis *crd.Live, writeErr error) e
 		basis = &crd.Live{}
 	}
 	if apierrors.IsAlreadyExists(writeErr) && creates {
-		writeErr = apierrors.NewConflict(crdResource.GroupResource(), w.name, writeErr)
+		writeErr = apierrors.NewConflict(crdResource().GroupResource(), w.name, writeErr)
 	}
 	_, err := apierror.Explain(writeErr, basis, func() (*crd.Live, error) { return asLive(get(ctx, w.client, w.client.crds(), w.name)) })
 	switch {
@@ -141,7 +144,7 @@ func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun ...string) e
 	// The dynamic client puts dryRun only in the body, so testenv.Counter would see
 	// a deletion in TestDeleteRefusesTheWholeSetWhileOneCRDHasInstances.
 	_, err := send(ctx, c, func() (struct{}, error) {
-		request := c.rest.Delete().AbsPath("/apis", crd.APIVersion, crdResource.Resource, live.Name)
+		request := c.rest.Delete().AbsPath("/apis", crd.APIVersion, crdResource().Resource, live.Name)
 		for _, value := range dryRun {
 			request.Param("dryRun", value)
 		}
@@ -155,7 +158,7 @@ func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun ...string) e
 // request handler, is the nearest thing that can be waited for.
 func (c *Client) AwaitSchema(ctx context.Context, live *crd.Live) error {
 	_, err := send(ctx, c, func() (*metav1.PartialObjectMetadata, error) {
-		return c.metadata.Resource(crdResource).Get(ctx, live.Name, metav1.GetOptions{ResourceVersion: live.ResourceVersion})
+		return c.metadata.Resource(crdResource()).Get(ctx, live.Name, metav1.GetOptions{ResourceVersion: live.ResourceVersion})
 	})
 	switch {
 	case apierror.Gone(err):

@@ -59,7 +59,7 @@ func (s Objects) checkedPage(ctx context.Context, opts metav1.ListOptions) (runt
 // object that was read before this call then holds no field of a later spec, so
 // a write that is pinned to its resourceVersion erases none.
 func (s Objects) checkCRD(ctx context.Context) error {
-	latest, err := get(ctx, s.client, s.client.metadata.Resource(crdResource), s.live.Name)
+	latest, err := get(ctx, s.client, s.client.metadata.Resource(crdResource()), s.live.Name)
 	switch {
 	case err != nil && !apierror.Gone(err):
 		return fmt.Errorf("read the CRD again: %w", err)

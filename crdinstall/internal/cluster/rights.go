@@ -13,7 +13,7 @@ import (
 // MayTrimStoredVersions fails if a dry run of that write is forbidden.
 func (w *Writer) MayTrimStoredVersions(ctx context.Context) error {
 	_, err := send(ctx, w.client, func() (*metav1.PartialObjectMetadata, error) {
-		return w.client.metadata.Resource(crdResource).Patch(ctx, w.name, types.MergePatchType, []byte("{}"), w.client.patchOptions(metav1.DryRunAll), "status")
+		return w.client.metadata.Resource(crdResource()).Patch(ctx, w.name, types.MergePatchType, []byte("{}"), w.client.patchOptions(metav1.DryRunAll), "status")
 	})
 	return forbidden("patch customresourcedefinitions/status", err)
 }
