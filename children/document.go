@@ -64,7 +64,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	case own.keptByHand(live):
 		d.wanted.Reference = nil
 		delete(d.wanted.Annotations, d.child.applier.marks.Key(marks.Prune))
-	case d.item.Prune == "" && own.wroteMark(live, marks.Prune):
+	case d.item.Prune == "" && own.wrotePolicy(live):
 		d.setMark(marks.Prune, "")
 	}
 	return nil

@@ -38,8 +38,8 @@ type ownership struct {
 	owner   client.Object
 
 	alive   bool
-	stored  *metav1.PartialObjectMetadata // as read for a deletion
-	verdict error
+	asked   bool  // whether the owner is current
+	verdict error // the answer
 }
 
 func (o *ownership) relation(key store.Key, obj client.Object) marks.Relation {
@@ -52,11 +52,11 @@ func (o *ownership) policy(v *store.Version) PrunePolicy {
 
 // keptByHand reports whether somebody else has set a policy that keeps the child.
 func (o *ownership) keptByHand(v *store.Version) bool {
-	return o.policy(v).keeps() && !o.wroteMark(v, marks.Prune)
+	return o.policy(v).keeps() && !o.wrotePolicy(v)
 }
 
-func (o *ownership) wroteMark(v *store.Version, m marks.Mark) bool {
-	return o.applier.marks.Get(v, m) != "" && fields.Entries(v.GetManagedFields()).Owns(o.applier.manager, "metadata", "annotations", o.applier.marks.Key(m))
+func (o *ownership) wrotePolicy(v *store.Version) bool {
+	return o.policy(v) != "" && fields.Entries(v.GetManagedFields()).Owns(o.applier.manager, "metadata", "annotations", o.applier.marks.Key(marks.Prune))
 }
 
 // generated reports whether the child was applied with Once. The release 6ccb1d5
@@ -93,14 +93,15 @@ func (o *ownership) requireAlive(ctx context.Context) error {
 
 // requireCurrent guards a deletion: a later version of the owner may want the child.
 func (o *ownership) requireCurrent(ctx context.Context) error {
-	if o.stored != nil || o.verdict != nil {
+	if o.asked {
 		return o.verdict
 	}
 	key := client.ObjectKeyFromObject(o.owner)
-	o.stored, o.verdict = readMetadata(ctx, o.applier.client, o.applier.marks.OwnerKind, key)
-	if o.verdict == nil && !o.applier.awaited.current(o.owner, o.stored) {
+	stored, err := readMetadata(ctx, o.applier.client, o.applier.marks.OwnerKind, key)
+	o.asked, o.verdict = true, err
+	if err == nil && !o.applier.awaited.current(o.owner, stored) {
 		o.verdict = errStaleOwner
-		if o.stored.UID != "" {
+		if stored.UID != "" {
 			o.applier.watches.requeue(key, staleDelay)
 		}
 	}

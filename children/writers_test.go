@@ -153,13 +153,19 @@ func TestAKeyWithDotsIsHandedOver(t *testing.T) {
 	}
 }
 
-func TestARepairOfOurMarksWritesOnlyTheMarks(t *testing.T) {
-	e := newEnv(t, &batchv1.Job{})
+// rewrittenJob returns a Job whose image a webhook changes when it is created.
+func (e *env) rewrittenJob() *batchv1.Job {
 	j := job("a", "shop:1")
-	testenv.Admit(t, server, here(e, j), func(j *batchv1.Job) error {
+	testenv.Admit(e.t, server, here(e, j), func(j *batchv1.Job) error {
 		j.Spec.Template.Spec.Containers[0].Image = "mirror/shop:1"
 		return nil
 	}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+	return j
+}
+
+func TestARepairOfOurMarksWritesOnlyTheMarks(t *testing.T) {
+	e := newEnv(t, &batchv1.Job{})
+	j := e.rewrittenJob()
 	l := list{{Object: j, Recreate: true}}
 	e.apply(l)
 	before := stored(e, j)
@@ -263,11 +269,7 @@ func TestAnothersRequestsAreNotRemovedForOurLimits(t *testing.T) {
 
 func TestARestoredJobDoesNotRunAgain(t *testing.T) {
 	e := newEnv(t, &batchv1.Job{})
-	j := job("a", "shop:1")
-	testenv.Admit(t, server, here(e, j), func(j *batchv1.Job) error {
-		j.Spec.Template.Spec.Containers[0].Image = "mirror/shop:1"
-		return nil
-	}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+	j := e.rewrittenJob()
 	l := list{{Object: j, Recreate: true}}
 	e.apply(l)
 	uid := stored(e, j).UID
