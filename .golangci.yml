@@ -24,6 +24,10 @@ linters:
       - linters: [gochecknoglobals]
         path: testenv/
         text: ^(activeRuns|observer|silenceKlog) is a global variable
+      # The test server serves a kind that is deprecated.
+      - linters: [staticcheck]
+        path: testenv/internal/builtin/
+        text: "SA1019: corev1.Endpoint"
       # A transport hands the response on to its caller.
       - linters: [bodyclose]
         path: testenv/internal/sweep/runner/request\.go$

@@ -117,7 +117,7 @@ var masks = map[*regexp.Regexp]string{
 
 // answer returns what must be the same on both servers: the object, or the code
 // and the causes of a refusal.
-func answer(t *testing.T, obj *unstructured.Unstructured, err error) map[string]any {
+func answer(t require.TestingT, obj *unstructured.Unstructured, err error) map[string]any {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
 		var causes []string
 		if details := status.ErrStatus.Details; details != nil {
@@ -169,11 +169,7 @@ func (p pair) testNestedDefaults(t *testing.T) {
 				require.ErrorContains(t, server.Client().Create(t.Context(), sent.DeepCopy(), client.DryRunAll), "seen")
 				fields := <-seen
 				delete(fields, "metadata")
-				if kind.Name() == "Pod" || kind.Name() == "Node" { // a cluster's own plugins come before webhooks
-					for _, field := range []string{"priority", "preemptionPolicy", "tolerations", "taints"} {
-						unstructured.RemoveNestedField(fields, "spec", field)
-					}
-				}
+				unstructured.RemoveNestedField(fields, "spec", "taints") // which only a cluster gives a Node
 				return fields
 			}
 			want, got := defaulted(p.cluster), defaulted(p.embedded)

@@ -48,5 +48,6 @@ func TestTheEmbeddedServerAgreesWithACluster(t *testing.T) {
 
 	t.Run("kinds", p.testKinds)
 	t.Run("nested defaults", p.testNestedDefaults)
+	t.Run("requests", p.testRequests)
 	t.Run("deletion", p.testDeletion)
 }

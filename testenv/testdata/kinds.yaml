@@ -79,6 +79,29 @@
       - {name: c, image: "a@sha256:0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef"}
   changes:
   - {spec: {hostname: a}}
+- object: {apiVersion: v1, kind: Pod, spec: {priorityClassName: system-node-critical, containers: [{name: a, image: "a:1"}]}}
+- object: {apiVersion: v1, kind: Endpoints, subsets: [{addresses: [{ip: 10.1.0.1}], ports: [{port: 80}]}]}
+  changes:
+  - {subsets: [{addresses: [{ip: 10.1.0.2}]}]}
+- object: {apiVersion: v1, kind: ResourceQuota, spec: {hard: {count/absent.example.com: "1"}}}
+  changes:
+  - {spec: {hard: {count/absent.example.com: "2"}}}
+  - {spec: {scopes: [Terminating]}}
+- object: {apiVersion: v1, kind: LimitRange, spec: {limits: [{type: PersistentVolumeClaim, max: {storage: 1Ti}}]}}
+  changes:
+  - {spec: {limits: [{type: Container, max: {cpu: "2"}, min: {memory: 1Mi}}]}}
+- object: {apiVersion: apps/v1, kind: ControllerRevision, revision: 1, data: {spec: {a: b}}}
+  changes:
+  - {revision: 2}
+  - {data: {spec: {a: c}}}
+- object: {apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, value: 1}
+  changes:
+  - {value: 2, preemptionPolicy: Never}
+  - {description: a}
+- object: {apiVersion: networking.k8s.io/v1, kind: IngressClass, spec: {controller: example.com/a}}
+  changes:
+  - {spec: {controller: example.com/b}}
+  - {spec: {parameters: {kind: A, name: a}}}
 - object: {apiVersion: v1, kind: Event, involvedObject: {namespace: default}, reason: A}
   changes:
   - {reason: B}

@@ -12,6 +12,7 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -71,6 +72,13 @@ func put[M ~map[K]V, K comparable, V any](m *M, key K, value V) {
 	}
 	if _, ok := (*m)[key]; !ok {
 		(*m)[key] = value
+	}
+}
+
+// putAll copies the quantities that a list lacks.
+func putAll(list *corev1.ResourceList, from corev1.ResourceList) {
+	for name, quantity := range from {
+		put(list, name, quantity.DeepCopy())
 	}
 }
 
@@ -191,6 +199,18 @@ func defaultCore(part any) {
 		o.StringData = nil
 	case *corev1.Service:
 		defaultService(o)
+	case *corev1.LimitRangeItem:
+		if o.Type == corev1.LimitTypeContainer {
+			putAll(&o.Default, o.Max)
+			putAll(&o.DefaultRequest, o.Default)
+			putAll(&o.DefaultRequest, o.Min)
+		}
+	case *corev1.EndpointPort:
+		or(&o.Protocol, corev1.ProtocolTCP)
+	case *schedulingv1.PriorityClass:
+		orNew(&o.PreemptionPolicy, corev1.PreemptLowerPriority)
+	case *networkingv1.IngressClassParametersReference:
+		orNew(&o.Scope, networkingv1.IngressClassParametersReferenceScopeCluster)
 	case *discoveryv1.EndpointPort:
 		orNew(&o.Name, "")
 		orNew(&o.Protocol, corev1.ProtocolTCP)

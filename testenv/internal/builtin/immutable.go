@@ -6,7 +6,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	eventsv1 "k8s.io/api/events/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -85,6 +87,16 @@ func ValidateUpdate(obj, before runtime.Object) field.ErrorList {
 		}
 		c.forbidden("spec", fixed(o.Spec), fixed(before.(*appsv1.StatefulSet).Spec), "updates to statefulset spec for fields other than 'replicas', "+
 			"'ordinals', 'template', 'updateStrategy', 'revisionHistoryLimit', 'persistentVolumeClaimRetentionPolicy' and 'minReadySeconds' are forbidden")
+	case *appsv1.ControllerRevision:
+		c.invalid("data", o.Data, before.(*appsv1.ControllerRevision).Data, immutable)
+	case *networkingv1.IngressClass:
+		c.invalid("spec.controller", o.Spec.Controller, before.(*networkingv1.IngressClass).Spec.Controller, immutable)
+	case *corev1.ResourceQuota:
+		c.invalid("spec.scopes", o.Spec.Scopes, before.(*corev1.ResourceQuota).Spec.Scopes, immutable)
+	case *schedulingv1.PriorityClass:
+		old := before.(*schedulingv1.PriorityClass)
+		c.forbidden("value", o.Value, old.Value, "may not be changed in an update.")
+		c.invalid("preemptionPolicy", o.PreemptionPolicy, old.PreemptionPolicy, immutable)
 	case *batchv1.Job:
 		c.job(*o.Spec.DeepCopy(), before.(*batchv1.Job))
 	case *rbacv1.RoleBinding:
@@ -143,6 +155,9 @@ func (c *changes) pod(s, old corev1.PodSpec) {
 }
 
 func (c *changes) claim(s corev1.PersistentVolumeClaimSpec, old *corev1.PersistentVolumeClaim) {
+	if size := s.Resources.Requests.Storage(); size.Cmp(*old.Spec.Resources.Requests.Storage()) < 0 && size.Cmp(*old.Status.Capacity.Storage()) <= 0 {
+		c.errs = append(c.errs, field.Forbidden(field.NewPath("spec", "resources", "requests", "storage"), "field can not be less than status.capacity"))
+	}
 	if old.Spec.VolumeName == "" {
 		s.VolumeName = ""
 	}

@@ -17,6 +17,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -80,6 +81,9 @@ func Kinds() []Kind {
 		{core, "persistentvolumes", "pv", &corev1.PersistentVolume{}, &corev1.PersistentVolumeList{}, ClusterScoped | ReturnsDeleted},
 		{core, "persistentvolumeclaims", "pvc", &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{}, ReturnsDeleted},
 		{core, "pods", "po", &corev1.Pod{}, &corev1.PodList{}, Generation | ReturnsDeleted},
+		{core, "endpoints", "ep", &corev1.Endpoints{}, &corev1.EndpointsList{}, CreateOnUpdate},
+		{core, "resourcequotas", "quota", &corev1.ResourceQuota{}, &corev1.ResourceQuotaList{}, ReturnsDeleted},
+		{core, "limitranges", "limits", &corev1.LimitRange{}, &corev1.LimitRangeList{}, CreateOnUpdate},
 		{core, "events", "ev", &corev1.Event{}, &corev1.EventList{}, CreateOnUpdate | NoDependents},
 		{eventsv1.SchemeGroupVersion, "events", "", &eventsv1.Event{}, &eventsv1.EventList{}, CreateOnUpdate | NoDependents},
 		{coordinationv1.SchemeGroupVersion, "leases", "", &coordinationv1.Lease{}, &coordinationv1.LeaseList{}, CreateOnUpdate | ConditionalUpdate},
@@ -87,14 +91,17 @@ func Kinds() []Kind {
 		{apps, "replicasets", "rs", &appsv1.ReplicaSet{}, &appsv1.ReplicaSetList{}, Generation | Scale},
 		{apps, "statefulsets", "sts", &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, Generation | Scale},
 		{apps, "daemonsets", "ds", &appsv1.DaemonSet{}, &appsv1.DaemonSetList{}, Generation},
+		{apps, "controllerrevisions", "", &appsv1.ControllerRevision{}, &appsv1.ControllerRevisionList{}, 0},
 		{batch, "jobs", "", &batchv1.Job{}, &batchv1.JobList{}, Generation | OrphansByDefault},
 		{batch, "cronjobs", "cj", &batchv1.CronJob{}, &batchv1.CronJobList{}, Generation},
 		{autoscalingv2.SchemeGroupVersion, "horizontalpodautoscalers", "hpa", &autoscalingv2.HorizontalPodAutoscaler{}, &autoscalingv2.HorizontalPodAutoscalerList{}, 0},
 		{discoveryv1.SchemeGroupVersion, "endpointslices", "", &discoveryv1.EndpointSlice{}, &discoveryv1.EndpointSliceList{}, Generation},
 		{networking, "ingresses", "ing", &networkingv1.Ingress{}, &networkingv1.IngressList{}, Generation},
+		{networking, "ingressclasses", "", &networkingv1.IngressClass{}, &networkingv1.IngressClassList{}, ClusterScoped | Generation},
 		{networking, "networkpolicies", "netpol", &networkingv1.NetworkPolicy{}, &networkingv1.NetworkPolicyList{}, Generation},
 		{policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}, Generation | ConditionalUpdate},
 		{storagev1.SchemeGroupVersion, "storageclasses", "sc", &storagev1.StorageClass{}, &storagev1.StorageClassList{}, ClusterScoped | ReturnsDeleted},
+		{schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", &schedulingv1.PriorityClass{}, &schedulingv1.PriorityClassList{}, ClusterScoped},
 		{rbac, "roles", "", &rbacv1.Role{}, &rbacv1.RoleList{}, CreateOnUpdate},
 		{rbac, "rolebindings", "", &rbacv1.RoleBinding{}, &rbacv1.RoleBindingList{}, CreateOnUpdate},
 		{rbac, "clusterroles", "", &rbacv1.ClusterRole{}, &rbacv1.ClusterRoleList{}, ClusterScoped | CreateOnUpdate},

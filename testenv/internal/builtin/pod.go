@@ -16,9 +16,7 @@ func defaultPod(part any) {
 		for _, containers := range [][]corev1.Container{o.Spec.InitContainers, o.Spec.Containers} {
 			for i := range containers {
 				c := &containers[i]
-				for name, limit := range c.Resources.Limits {
-					put(&c.Resources.Requests, name, limit.DeepCopy())
-				}
+				putAll(&c.Resources.Requests, c.Resources.Limits)
 				for j := range c.Ports {
 					if o.Spec.HostNetwork {
 						or(&c.Ports[j].HostPort, c.Ports[j].ContainerPort)
@@ -117,22 +115,6 @@ func defaultVolume(part any) {
 		or(&o.Status.Phase, corev1.ClaimPending)
 	case *corev1.PersistentVolumeClaimSpec:
 		orNew(&o.VolumeMode, corev1.PersistentVolumeFilesystem)
-	}
-}
-
-// admitPod does what the Priority and DefaultTolerationSeconds plugins do to a
-// Pod that has no priority class.
-func admitPod(spec *corev1.PodSpec) {
-	orNew(&spec.Priority, 0)
-	orNew(&spec.PreemptionPolicy, corev1.PreemptLowerPriority)
-	for _, taint := range []string{corev1.TaintNodeNotReady, corev1.TaintNodeUnreachable} {
-		if !slices.ContainsFunc(spec.Tolerations, func(t corev1.Toleration) bool {
-			return (t.Key == taint || t.Key == "") && (t.Effect == corev1.TaintEffectNoExecute || t.Effect == "")
-		}) {
-			spec.Tolerations = append(spec.Tolerations, corev1.Toleration{
-				Key: taint, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute, TolerationSeconds: new(int64(300)),
-			})
-		}
 	}
 }
 

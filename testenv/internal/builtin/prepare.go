@@ -9,6 +9,7 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	schedulingv1 "k8s.io/api/scheduling/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -27,8 +28,9 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 	case *corev1.Service:
 		a.allocate(&o.Spec, &corev1.ServiceSpec{})
 	case *corev1.Pod:
-		admitPod(&o.Spec)
 		o.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(&o.Spec)}
+	case *schedulingv1.PriorityClass:
+		o.Generation = 1 // for good
 	case *appsv1.DaemonSet:
 		o.Annotations[appsv1.DeprecatedTemplateGeneration] = strconv.Itoa(max(1, templateGeneration(o)))
 	case *batchv1.Job:
@@ -60,9 +62,6 @@ func (k Kind) PrepareUpdate(obj, old runtime.Object, a *Allocator) {
 		o.Spec = old.(*corev1.Namespace).Spec
 	case *corev1.Service:
 		a.allocate(&o.Spec, &old.(*corev1.Service).Spec)
-	case *corev1.Pod:
-		or(&o.Spec.Priority, old.(*corev1.Pod).Spec.Priority)
-		admitPod(&o.Spec)
 	case *appsv1.Deployment:
 		changed = differ(o.Annotations, old.(*appsv1.Deployment).Annotations)
 	case *discoveryv1.EndpointSlice:
@@ -88,6 +87,9 @@ func templateGeneration(ds *appsv1.DaemonSet) int {
 // PrepareStatusUpdate keeps what an update of the status cannot change.
 func PrepareStatusUpdate(obj, old runtime.Object) {
 	fieldOf(obj, "Spec").Set(fieldOf(old, "Spec"))
+	if pod, ok := obj.(*corev1.Pod); ok {
+		or(&pod.Status.QOSClass, old.(*corev1.Pod).Status.QOSClass)
+	}
 }
 
 // specChanged looks at every field but the metadata, since some kinds have no spec.

@@ -17,10 +17,12 @@ import (
 	"k8s.io/client-go/kubernetes"
 )
 
-// newAdmission returns the check of the namespace, then upstream's plugins for webhooks.
-func newAdmission(namespaces *namespaceAdmission, client kubernetes.Interface, caches informers.SharedInformerFactory) (admission.Interface, error) {
+// newAdmission returns our plugins, then upstream's plugins for webhooks.
+func newAdmission(stores stores, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (admission.Interface, error) {
 	plugins, names := admission.NewPlugins(), []string{lifecycle.PluginName, mutating.PluginName, validating.PluginName}
-	plugins.Register(lifecycle.PluginName, func(io.Reader) (admission.Interface, error) { return namespaces, nil })
+	plugins.Register(lifecycle.PluginName, func(io.Reader) (admission.Interface, error) {
+		return admission.NewChainHandler(&namespaceAdmission{stores, opts.NamespaceController}, classAdmission{stores, opts}), nil
+	})
 	mutating.Register(plugins)
 	validating.Register(plugins)
 	noFile, err := admission.ReadAdmissionConfiguration(names, "", nil)

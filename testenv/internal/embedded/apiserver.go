@@ -38,7 +38,7 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 	if err != nil {
 		return nil, err
 	}
-	namespaces := &namespaceAdmission{finalized: opts.NamespaceController}
+	stores := stores{}
 
 	cfg := server.NewRecommendedConfig(extserver.Codecs)
 	cfg.ExternalAddress = address
@@ -51,7 +51,7 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 		admin.BearerToken: {Name: "admin", Groups: []string{user.SystemPrivilegedGroup, user.AllAuthenticated}},
 	}, nil)
 	cfg.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
-	if cfg.AdmissionControl, err = newAdmission(namespaces, client, caches); err != nil {
+	if cfg.AdmissionControl, err = newAdmission(stores, opts, client, caches); err != nil {
 		return nil, err
 	}
 	// Start waits for the informer itself. This hook would end the process if
@@ -81,7 +81,7 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 	if err != nil {
 		return nil, fmt.Errorf("assemble the CRD server: %w", err)
 	}
-	if namespaces.store, err = installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached, opts); err != nil {
+	if err := installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached, stores, opts); err != nil {
 		crds.GenericAPIServer.Destroy()
 		return nil, fmt.Errorf("install built-in kinds: %w", err)
 	}

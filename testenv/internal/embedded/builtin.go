@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -27,12 +29,15 @@ import (
 // spares us k8s.io/kubernetes.
 func newScheme(kinds []builtin.Kind) (*runtime.Scheme, error) {
 	scheme := runtime.NewScheme()
-	for _, k := range kinds {
-		if !scheme.IsVersionRegistered(k.GroupVersion) {
-			metav1.AddToGroupVersion(scheme, k.GroupVersion)
+	register := func(gv schema.GroupVersion, types ...runtime.Object) {
+		if !scheme.IsVersionRegistered(gv) {
+			metav1.AddToGroupVersion(scheme, gv)
 		}
-		scheme.AddKnownTypes(k.GroupVersion, k.Object, k.List)
-		scheme.AddKnownTypes(schema.GroupVersion{Group: k.GroupVersion.Group, Version: runtime.APIVersionInternal}, k.Object, k.List)
+		scheme.AddKnownTypes(gv, types...)
+		scheme.AddKnownTypes(schema.GroupVersion{Group: gv.Group, Version: runtime.APIVersionInternal}, types...)
+	}
+	for _, k := range kinds {
+		register(k.GroupVersion, k.Object, k.List)
 		scheme.AddTypeDefaultingFunc(k.Object, builtin.Default)
 		extra := builtin.Selectable(k.Object)
 		err := scheme.AddFieldLabelConversionFunc(k.GroupVersion.WithKind(k.Name()), func(label, value string) (string, string, error) {
@@ -45,14 +50,14 @@ func newScheme(kinds []builtin.Kind) (*runtime.Scheme, error) {
 			return nil, err
 		}
 	}
-	metav1.AddToGroupVersion(scheme, autoscalingv1.SchemeGroupVersion)
-	scheme.AddKnownTypes(autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
-	scheme.AddKnownTypes(schema.GroupVersion{Group: autoscalingv1.GroupName, Version: runtime.APIVersionInternal}, &autoscalingv1.Scale{})
+	register(autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
+	register(corev1.SchemeGroupVersion, &corev1.Binding{})
+	register(policyv1.SchemeGroupVersion, &policyv1.Eviction{})
 	return scheme, nil
 }
 
-// installBuiltins serves kinds from api, and returns the store of namespaces.
-func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, opts Options) (rest.Getter, error) {
+// installBuiltins serves kinds from api, and fills stores.
+func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, stores stores, opts Options) error {
 	codecs := serializer.NewCodecFactory(scheme)
 	allocator := builtin.NewAllocator()
 	var core *server.APIGroupInfo
@@ -73,8 +78,9 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, allocator: allocator, opts: opts}
 		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.GroupVersion)))
 		if err != nil {
-			return nil, fmt.Errorf("%s: %w", k.Resource, err)
+			return fmt.Errorf("%s: %w", k.Resource, err)
 		}
+		stores[k.Resource] = store
 		groups[k.GroupVersion][k.Resource] = mainStore{store, strings.Fields(k.ShortName)}
 		if k.Resource == "namespaces" && opts.NamespaceController {
 			groups[k.GroupVersion][k.Resource], groups[k.GroupVersion]["namespaces/finalize"] = newNamespaceStores(mainStore{store, strings.Fields(k.ShortName)}, main)
@@ -88,10 +94,12 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 			groups[k.GroupVersion][k.Resource+"/status"] = statusStore{&copied}
 		}
 	}
+	groups[corev1.SchemeGroupVersion]["pods/binding"] = bindingStore{stores}
+	groups[corev1.SchemeGroupVersion]["pods/eviction"] = evictionStore{stores}
 	if err := api.InstallLegacyAPIGroup(server.DefaultLegacyAPIPrefix, core); err != nil {
-		return nil, err
+		return err
 	}
-	return core.VersionedResourcesStorageMap["v1"]["namespaces"].(rest.Getter), api.InstallAPIGroups(named...)
+	return api.InstallAPIGroups(named...)
 }
 
 func newStore(s strategy, options generic.RESTOptionsGetter) (*registry.Store, error) {

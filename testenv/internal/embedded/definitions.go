@@ -8,6 +8,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	generated "k8s.io/apiextensions-apiserver/pkg/generated/openapi"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/applyconfigurations"
@@ -33,6 +34,8 @@ func openAPIDefinitions(kinds []builtin.Kind) (common.GetOpenAPIDefinitions, err
 	return func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 		d := definer{ref: ref, defs: generated.GetOpenAPIDefinitions(ref), merge: sample.Schema()}
 		d.schema(reflect.TypeFor[autoscalingv1.Scale]())
+		d.schema(reflect.TypeFor[corev1.Binding]())
+		d.schema(reflect.TypeFor[policyv1.Eviction]())
 		for _, k := range kinds {
 			d.schema(reflect.TypeOf(k.Object))
 			d.schema(reflect.TypeOf(k.List))

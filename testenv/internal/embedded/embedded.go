@@ -16,14 +16,10 @@ import (
 	"sync"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/applyconfigurations"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/kubernetes/scheme"
-	corev1client "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/certificate"
@@ -37,6 +33,8 @@ type Options struct {
 	GarbageCollector bool
 	// NamespaceController keeps a deleted namespace until it is finalized.
 	NamespaceController bool
+	// ClaimController gives each claim the finalizer kubernetes.io/pvc-protection.
+	ClaimController bool
 }
 
 // Start returns once the server is ready, with an administrator's
@@ -105,7 +103,7 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 		return nil, nil, fmt.Errorf("wait for the caches of admission: %w", err)
 	}
 	api.RunPostStartHooks(running)
-	if err := bootstrap(ctx, client.CoreV1()); err != nil {
+	if err := bootstrap(ctx, client); err != nil {
 		return nil, nil, err
 	}
 	return rest.CopyConfig(cfg), undo.Run, nil
@@ -138,23 +136,4 @@ func serve(listener net.Listener, cert tls.Certificate, handler http.Handler) (s
 		}
 		return err
 	}
-}
-
-// bootstrap creates the namespaces that every cluster has, and waits for readiness.
-func bootstrap(ctx context.Context, core corev1client.CoreV1Interface) error {
-	for _, name := range []string{metav1.NamespaceDefault, metav1.NamespaceSystem, metav1.NamespacePublic, corev1.NamespaceNodeLease} {
-		ns := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if _, err := core.Namespaces().Create(ctx, ns, metav1.CreateOptions{}); err != nil {
-			return fmt.Errorf("create namespace %s: %w", name, err)
-		}
-	}
-	var last error
-	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
-		last = core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()
-		return last == nil, nil
-	})
-	if err != nil {
-		return fmt.Errorf("wait for readiness: %w", errors.Join(err, last))
-	}
-	return nil
 }

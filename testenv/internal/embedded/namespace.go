@@ -14,15 +14,12 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
-	"k8s.io/apiserver/pkg/storage"
-	storageerrors "k8s.io/apiserver/pkg/storage/errors"
-	"k8s.io/apiserver/pkg/util/dryrun"
 )
 
 // namespaceAdmission is the NamespaceLifecycle plugin on live reads. Upstream's
 // reads a cache, and sleeps 50 ms for each namespace that it lacks.
 type namespaceAdmission struct {
-	store rest.Getter
+	stores stores
 	// finalized is false if namespaces go at once. What they held stays writable.
 	finalized bool
 }
@@ -40,7 +37,7 @@ func (n *namespaceAdmission) Admit(ctx context.Context, a admission.Attributes, 
 	if a.GetNamespace() == "" || op == admission.Delete || op == admission.Update && !n.finalized {
 		return nil
 	}
-	ns, err := n.store.Get(request.WithNamespace(ctx, ""), a.GetNamespace(), &metav1.GetOptions{})
+	ns, err := n.stores["namespaces"].Get(request.WithNamespace(ctx, ""), a.GetNamespace(), &metav1.GetOptions{})
 	if apierrors.IsNotFound(err) { // the store's error names the resource of the request
 		return apierrors.NewNotFound(corev1.Resource("namespaces"), a.GetNamespace())
 	}
@@ -69,29 +66,15 @@ func newNamespaceStores(main mainStore, s strategy) (rest.Storage, rest.Storage)
 }
 
 func (s namespaceStore) Delete(ctx context.Context, name string, validate rest.ValidateObjectFunc, opts *metav1.DeleteOptions) (runtime.Object, bool, error) {
-	key, err := s.KeyFunc(ctx, name)
-	if err != nil {
-		return nil, false, err
-	}
-	var preconditions storage.Preconditions
-	if p := opts.Preconditions; p != nil {
-		preconditions = storage.Preconditions{UID: p.UID, ResourceVersion: p.ResourceVersion}
-	}
-	var out corev1.Namespace
-	err = s.Storage.GuaranteedUpdate(ctx, key, &out, false, &preconditions, storage.SimpleUpdate(func(obj runtime.Object) (runtime.Object, error) {
-		if err := validate(ctx, obj); err != nil {
-			return nil, err
-		}
-		if ns := obj.(*corev1.Namespace); ns.DeletionTimestamp == nil {
+	ns, err := edit(ctx, s.Store, name, opts, func(ns *corev1.Namespace) error {
+		err := validate(ctx, ns)
+		if ns.DeletionTimestamp == nil {
 			ns.DeletionTimestamp, ns.Status.Phase = new(metav1.Now()), corev1.NamespaceTerminating
 		}
-		return obj, nil
-	}), dryrun.IsDryRun(opts.DryRun), nil)
-	if err != nil {
-		return nil, false, storageerrors.InterpretDeleteError(err, s.DefaultQualifiedResource, name)
-	}
-	if len(out.Spec.Finalizers) > 0 {
-		return &out, false, nil
+		return err
+	})
+	if err != nil || len(ns.Spec.Finalizers) > 0 {
+		return ns, false, err
 	}
 	return s.Store.Delete(ctx, name, rest.ValidateAllObjectFunc, &metav1.DeleteOptions{DryRun: opts.DryRun})
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/registry/rest"
@@ -50,6 +51,14 @@ func (s strategy) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCo
 		return rest.OrphanDependents
 	}
 	return rest.DeleteDependents
+}
+
+func (strategy) CheckGracefulDelete(_ context.Context, obj runtime.Object, opts *metav1.DeleteOptions) bool {
+	pod, ok := obj.(*corev1.Pod)
+	if ok {
+		opts.GracePeriodSeconds = new(builtin.GracePeriod(pod, opts.GracePeriodSeconds))
+	}
+	return ok
 }
 
 func (s strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set { return s.reset("status") }
