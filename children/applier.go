@@ -160,7 +160,7 @@ func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) 
 	}
 	all, err := listCheck{a.kinds, a.marks, owner}.locateAll(keep)
 	if err != nil {
-		return nil, err
+		return nil, permanentError{err}
 	}
 	return p.finish(ctx, p.prune(ctx, p.unlisted(all), p.mayPrune(all)))
 }

@@ -16,6 +16,19 @@ var (
 	ErrContested = errors.New("another writer keeps changing it")
 )
 
+// permanentError tells app.ResultOf that no retry helps.
+type permanentError struct{ error }
+
+func (e permanentError) Unwrap() error { return e.error }
+
+func (permanentError) Permanent() bool { return true }
+
+// isMistake reports whether the list asks for what the server will not do.
+func isMistake(err error) bool {
+	_, immutable := errors.AsType[*ImmutableError](err)
+	return immutable || errors.Is(err, ErrInvalid)
+}
+
 // ImmutableError means that the server cannot change a child in place.
 type ImmutableError struct {
 	// Fields are the paths that the server named, such as "spec.selector".

@@ -35,12 +35,11 @@ func setUpShops(mgr manager.Manager) error {
 	}
 	shops, err := app.New(mgr, app.Hooks[*Shop]{
 		Apply: func(ctx context.Context, shop *Shop) (app.Result, error) {
-			state, err := kids.Apply(ctx, shop, []children.Child{
+			return app.ResultOf(kids.Apply(ctx, shop, []children.Child{
 				{Object: password(shop.Name), Once: true},
 				{Object: service(shop.Name)},
 				{Object: deployment(shop.Name, "shop:2")},
-			})
-			return app.Result{Waiting: !state.Ready(), Message: state.Message()}, err
+			}))
 		},
 	}, app.Options{})
 	if err != nil {

@@ -155,7 +155,7 @@ func (t target) outcome(action Action, v *store.Version, err error) Result {
 	case errors.Is(err, errStaleOwner):
 		r.Action, r.Message = Waiting, errStaleOwner.Error()
 	case err != nil:
-		r.Action, r.Err, r.Message = Failed, err, err.Error()
+		r.Action, r.Err, r.Readiness = Failed, err, Readiness{Stalled: isMistake(err), Message: err.Error()}
 	case v != nil:
 		r.Object, r.Readiness = v.Object, Readiness{v.Readiness.Ready, v.Readiness.Stalled, v.Readiness.Message}
 	}

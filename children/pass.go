@@ -3,8 +3,10 @@ package children
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +15,10 @@ import (
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
+
+// refusedDelay is the time until a child that the server will not take is tried again.
+// Its CRD or a webhook may have changed by then, which requeues nobody.
+const refusedDelay = 10 * time.Minute
 
 // pass is one call for one owner.
 type pass struct {
@@ -24,7 +30,7 @@ type pass struct {
 func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 	all, err := listCheck{p.applier.kinds, p.applier.marks, p.own.owner}.check(list)
 	if err != nil {
-		return nil, err
+		return nil, permanentError{err}
 	}
 	// What must go first, and what is to be kept, waits for no other child.
 	unlisted, mayPrune := p.unlisted(all), p.mayPrune(all)
@@ -172,7 +178,11 @@ func (p *pass) finish(ctx context.Context, state State) (State, error) {
 			}
 		}
 	}
-	return state, state.err()
+	err := state.err()
+	if _, permanent := errors.AsType[permanentError](err); permanent && !p.plan {
+		p.applier.watches.requeue(client.ObjectKeyFromObject(p.own.owner), refusedDelay)
+	}
+	return state, err
 }
 
 func (p *pass) request(t target, live *store.Version) *request {

@@ -1,6 +1,9 @@
 package children_test
 
 import (
+	"errors"
+	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -14,7 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -79,6 +84,32 @@ func TestAnAppBecomesReadyWithItsChildren(t *testing.T) {
 	testenv.WaitFor(t, srv.Client(), shop, func(s *Shop) bool {
 		return len(s.Status.Conditions) == 1 && s.Status.Conditions[0].Status == metav1.ConditionTrue
 	})
+}
+
+func TestAnAppIsStalledOnlyByWhatNoRetryFixes(t *testing.T) {
+	e := newEnv(t, &batchv1.Job{}, &corev1.ConfigMap{})
+	stalled := func(state children.State, err error) bool {
+		result, err := app.ResultOf(state, err)
+		assert.Equal(t, !state.Ready(), result.Waiting)
+		return errors.Is(err, reconcile.TerminalError(nil))
+	}
+	require.NoError(t, server.SetRollout(t.Context(), here(e, job("held", "")), testenv.RolloutHeld))
+	require.NoError(t, server.SetRollout(t.Context(), here(e, job("failed", "")), testenv.RolloutFailed))
+	held, failed, taken := job("held", "shop:1"), job("failed", "shop:1"), create(e, configMap("taken"))
+	assert.False(t, stalled(e.try(nil)), "no children")
+	assert.False(t, stalled(e.try(listOf(held))), "a Job that runs")
+
+	state := e.until(listOf(held, failed), children.State.Stalled)
+	assert.True(t, stalled(state, nil), "a Job that has failed")
+	assert.True(t, strings.HasPrefix(state.Message(), "Job "+e.Namespace+"/failed"), state.Message())
+	assert.False(t, stalled(e.try(listOf(held, failed, taken))), "a name may become free")
+
+	assert.True(t, stalled(e.try(listOf(job("held", "shop:2")))), "an immutable field")
+	assert.False(t, stalled(e.try(listOf(job("held", "shop:2"), taken))))
+	state, err := e.try(listOf(held, held))
+	assert.True(t, stalled(state, err), "a mistake in the list")
+	assert.True(t, stalled(state, fmt.Errorf("wrapped: %w", err)))
+	assert.False(t, stalled(state, errors.Join(err, errors.New("another, which needs a retry"))))
 }
 
 func newManager(cfg *rest.Config) (manager.Manager, error) {

@@ -43,7 +43,8 @@ const (
 // Readiness says whether a child does its job yet.
 type Readiness struct {
 	Ready bool
-	// Stalled means that waiting will not help, as with a Job that has failed.
+	// Stalled means that waiting will not help, as with a Job that has failed, or a
+	// change to an immutable field.
 	Stalled bool
 	// Message says why the child is not ready.
 	Message string
@@ -82,16 +83,26 @@ func (s State) Ready() bool {
 	return s != nil && !slices.ContainsFunc(s, Result.pending)
 }
 
+// Stalled reports whether a child will not become ready unless something is changed.
+func (s State) Stalled() bool {
+	return slices.ContainsFunc(s, func(r Result) bool { return r.pending() && r.Stalled })
+}
+
 // Message says which children are not ready and why, for a condition. It names
-// the first five, and is empty if all are ready.
+// five at most, first those that have failed or stalled, and is empty if all are ready.
 func (s State) Message() string {
 	const most = 5
-	var lines []string
+	var lines, waiting []string
 	for _, r := range s {
-		if r.pending() {
+		switch {
+		case !r.pending():
+		case r.Stalled || r.Err != nil:
 			lines = append(lines, r.name()+": "+r.Message)
+		default:
+			waiting = append(waiting, r.name()+": "+r.Message)
 		}
 	}
+	lines = append(lines, waiting...)
 	if len(lines) > most {
 		lines = append(lines[:most], fmt.Sprintf("and %d more", len(lines)-most))
 	}
@@ -100,10 +111,15 @@ func (s State) Message() string {
 
 func (s State) err() error {
 	var errs []error
+	permanent := true
 	for _, r := range s {
 		if r.Err != nil {
 			errs = append(errs, fmt.Errorf("%s: %w", r.name(), r.Err))
+			permanent = permanent && r.Stalled
 		}
+	}
+	if len(errs) > 0 && permanent {
+		return permanentError{errors.Join(errs...)}
 	}
 	return errors.Join(errs...)
 }

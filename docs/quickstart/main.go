@@ -53,8 +53,7 @@ func setUp(_ context.Context, mgr ctrl.Manager) error {
 	}
 	sites, err := app.New(mgr, app.Hooks[*Site]{
 		Apply: func(ctx context.Context, site *Site) (app.Result, error) {
-			state, err := kids.Apply(ctx, site, []children.Child{{Object: deployment(site)}, {Object: service(site)}})
-			return app.Result{Waiting: !state.Ready(), Message: state.Message()}, err
+			return app.ResultOf(kids.Apply(ctx, site, []children.Child{{Object: deployment(site)}, {Object: service(site)}}))
 		},
 	}, app.Options{})
 	if err != nil {

@@ -137,7 +137,7 @@ func (r reconciler) copy(ctx context.Context, m *v1alpha1.Mirror, t *targets) (a
 	case errors.Is(err, children.ErrNameTaken):
 		return app.Result{Reason: "NameTaken"}, err
 	case !state.Ready() || err != nil:
-		return app.Result{Waiting: true, Message: state.Message()}, err
+		return app.ResultOf(state, err)
 	case len(t.closed) > 0:
 		message := fmt.Sprintf("waiting for the label %s=true on %s", v1alpha1.AcceptLabel, strings.Join(t.closed, ", "))
 		if len(t.unlisted) > 0 {
