@@ -25,7 +25,7 @@ type kind struct {
 	namespaced bool
 	empty      client.Object // of the type that is watched
 	goType     reflect.Type  // nil if the scheme has none
-	check      func(client.Object) readiness.Result
+	readiness  readiness.Kind
 }
 
 func newKind(c client.Client, obj client.Object) (*kind, error) {
@@ -33,7 +33,7 @@ func newKind(c client.Client, obj client.Object) (*kind, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &kind{gvk: gvk, empty: emptyLike(obj, gvk)}
+	k := &kind{gvk: gvk, empty: emptyLike(obj, gvk), readiness: readiness.Kind{GroupKind: gvk.GroupKind()}}
 	k.goType = c.Scheme().AllKnownTypes()[gvk]
 	switch {
 	case k.isSecret() && k.goType == reflect.TypeFor[corev1.Secret]():
@@ -84,11 +84,11 @@ func newKinds(c client.Client, opts Options, namespaces []string) (kinds, error)
 		if err != nil {
 			return ks, fmt.Errorf("Options.Readiness: %w", err)
 		}
-		if k.check != nil {
+		if k.readiness.Check != nil {
 			return ks, fmt.Errorf("Options.Readiness has %s twice", k.gvk.GroupKind())
 		}
 		if check != nil {
-			k.check = func(obj client.Object) readiness.Result {
+			k.readiness.Check = func(obj client.Object) readiness.Result {
 				r := check(obj)
 				return readiness.Result{Ready: r.Ready, Stalled: r.Stalled, Message: r.Message}
 			}
@@ -156,8 +156,12 @@ func (t target) outcome(action Action, v *store.Version, err error) Result {
 		r.Action, r.Message = Waiting, errStaleOwner.Error()
 	case err != nil:
 		r.Action, r.Err, r.Readiness = Failed, err, Readiness{Stalled: isMistake(err), Message: err.Error()}
+	case v != nil && v.Readiness.Panicked:
+		r.Action, r.Err = Failed, errors.New(v.Readiness.Message)
+		fallthrough
 	case v != nil:
 		r.Object, r.Readiness = v.Object, Readiness{v.Readiness.Ready, v.Readiness.Stalled, v.Readiness.Message}
+		r.needsPod = v.Readiness.NeedsPod
 	}
 	return r
 }

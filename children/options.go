@@ -27,10 +27,10 @@ type Options struct {
 	// of a kind that is given as a PartialObjectMetadata. Such a child is ready
 	// once it exists.
 	Kinds []client.Object
-	// Readiness replaces the check of a kind, for which the default is kstatus. A
-	// check gets what [Result.Object] holds, so only the metadata of a Secret or
-	// ConfigMap, and must not modify it. It is not asked about a status that
-	// describes an earlier generation.
+	// Readiness replaces the default check of a kind; see docs/children.md. A check
+	// gets what [Result.Object] holds, so only the metadata of a Secret or ConfigMap,
+	// and must not modify it. It is not asked about a status that describes an
+	// earlier generation. If it panics, that child fails.
 	Readiness map[client.Object]func(client.Object) Readiness
 	// Namespaces limits the watches, and so the children, to these namespaces. The
 	// default is the DefaultNamespaces of the manager's cache. An empty name, which is

@@ -42,18 +42,17 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 	first := p.prune(ctx, early, mayPrune)
 
 	state := make(State, len(list))
-	var blocker *item // the first that is not ready
-	complete := true
-	for _, it := range all.inOrder() {
+	order, stages, complete := all.inOrder(), newGate(), true
+	for _, it := range order {
 		var r Result
-		if blocker != nil && blocker.Stage < it.Stage && !p.plan {
-			r = p.wait(ctx, it, blocker)
+		if it.Stage > stages.open && !p.plan {
+			r = p.wait(ctx, it, stages.blocker)
 		} else {
 			r = p.apply(ctx, it, state)
 		}
 		state[it.index] = r
-		if blocker == nil && !r.Ready {
-			blocker = it
+		if !r.Ready {
+			stages.close(it, r.needsPod && r.settled(), order)
 		}
 		complete = complete && r.settled()
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -12,6 +13,10 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -110,6 +115,139 @@ func TestAnAppIsStalledOnlyByWhatNoRetryFixes(t *testing.T) {
 	assert.True(t, stalled(state, err), "a mistake in the list")
 	assert.True(t, stalled(state, fmt.Errorf("wrapped: %w", err)))
 	assert.False(t, stalled(state, errors.Join(err, errors.New("another, which needs a retry"))))
+}
+
+// setStatus is the merge patch of a controller that the server lacks.
+func (e *env) setStatus(obj client.Object, status string) {
+	e.t.Helper()
+	require.NoError(e.t, e.Other.Status().Patch(e.t.Context(), here(e, obj), client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+}
+
+// installCRD adds a kind without a schema, in a group of the test's own. Its version has the extra fields.
+func (e *env) installCRD(srv *testenv.Server, kind, extra string) (crd, child *unstructured.Unstructured) {
+	crd, child = &unstructured.Unstructured{}, &unstructured.Unstructured{}
+	require.NoError(e.t, yaml.Unmarshal(fmt.Appendf(nil, `{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: %[2]ss.%[1]s},
+  spec: {group: %[1]s, scope: Namespaced, names: {kind: %[3]s, plural: %[2]ss}, versions: [{name: v1, served: true, storage: true, subresources: {status: {}},
+  schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}, %[4]s}]}}`, e.opts.Domain, strings.ToLower(kind), kind, extra), &crd.Object))
+	text, err := crd.MarshalJSON()
+	require.NoError(e.t, err)
+	require.NoError(e.t, testfixture.Install(e.t.Context(), srv.Config(), fstest.MapFS{"crd.yaml": {Data: text}}))
+	child.SetGroupVersionKind(schema.GroupVersionKind{Group: e.opts.Domain, Version: "v1", Kind: kind})
+	child.SetName("a")
+	e.opts.Kinds = append(e.opts.Kinds, child)
+	return crd, child
+}
+
+// TestStatusesByHand shares a server on which nothing but the tests writes a status.
+func TestStatusesByHand(t *testing.T) {
+	t.Parallel()
+	opts := serverOptions()
+	opts.Controllers = testenv.GarbageCollection
+	srv := testenv.NewWith(t, opts)
+	run := func(name string, test func(*testing.T, *env), kinds ...client.Object) {
+		t.Run(name, func(t *testing.T) {
+			e := prepareOn(t, srv, append(kinds, &corev1.ConfigMap{})...)
+			e.start()
+			test(t, e)
+		})
+	}
+	later := func(stage int) children.Child { return children.Child{Object: configMap("later"), Stage: stage} }
+	becomesReady := func(e *env, l list, status string) {
+		e.apply(l, created, waiting)
+		e.requireRest(l)
+		e.setStatus(l[0].Object, status)
+		e.awaitRequeue()
+		assert.True(e.t, e.apply(l, unchanged, created).Ready())
+	}
+
+	run("a LoadBalancer waits for its address", func(_ *testing.T, e *env) {
+		s := service("a")
+		s.Spec.Type = corev1.ServiceTypeLoadBalancer
+		becomesReady(e, list{{Object: s}, later(1)}, `{"loadBalancer":{"ingress":[{"ip":"127.0.0.1"}]}}`)
+	}, &corev1.Service{})
+
+	run("an OnDelete StatefulSet waits for its Pods", func(_ *testing.T, e *env) {
+		set := statefulSet("a", "shop:1")
+		set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+		becomesReady(e, list{{Object: set}, later(1)}, `{"observedGeneration":1,"replicas":1,"readyReplicas":1}`)
+	}, &appsv1.StatefulSet{})
+
+	run("a kind with a Ready column waits for its controller", func(t *testing.T, e *env) {
+		_, db := e.installCRD(srv, "Database", `additionalPrinterColumns: [{name: Up, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}]`)
+		_, rule := e.installCRD(srv, "Rule", "")
+		e.start()
+		becomesReady(e, list{{Object: db}, later(1)}, `{"observedGeneration":"1","conditions":[{"type":"Ready","status":"True"}]}`)
+		assert.True(t, e.apply(listOf(rule)).Ready(), "a kind that never gets a status")
+		e.Counter.Reset()
+		e.start()
+		assert.Empty(t, e.Counter.Requests().For("customresourcedefinitions"), "that would take another right")
+	})
+
+	run("a failed Pod is stalled", func(_ *testing.T, e *env) {
+		l := list{{Object: &corev1.Pod{ObjectMeta: named("a"), Spec: job("a", "shop:1").Spec.Template.Spec}}, later(1)}
+		e.apply(l, created, waiting)
+		e.setStatus(l[0].Object, `{"phase":"Failed"}`)
+		e.until(l, children.State.Stalled)
+		e.apply(l, unchanged, waiting)
+	}, &corev1.Pod{})
+
+	run("a claim waits for its capacity", func(t *testing.T, e *env) {
+		l := list{{Object: claim("a", "2Gi")}, later(1)}
+		e.apply(l, created, waiting)
+		e.setStatus(l[0].Object, `{"phase":"Bound","capacity":{"storage":"1Gi"}}`)
+		e.awaitRequeue()
+		assert.Contains(t, e.apply(l, unchanged, waiting).Message(), "it has 1Gi of 2Gi")
+		e.setStatus(l[0].Object, `{"capacity":{"storage":"2Gi"}}`)
+		e.until(l, children.State.Ready)
+	}, &corev1.PersistentVolumeClaim{})
+
+	mounts, claims := deployment("user", "shop:1"), statefulSet("user", "shop:1")
+	mounts.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "v", VolumeSource: corev1.VolumeSource{
+		PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{ClaimName: "data-user-0"},
+	}}}
+	claims.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claim("data", "1Gi")}
+	for _, user := range []client.Object{mounts, claims, custom("Plain", "user", map[string]any{"existingClaim": "data-user-0"})} {
+		run(fmt.Sprintf("a pending claim holds back all but its consumer, a %T", user), func(t *testing.T, e *env) {
+			l := list{{Object: claim("data-user-0", "1Gi")}, {Object: configMap("between"), Stage: 1}, {Object: user, Stage: 2}, later(3)}
+			assert.False(t, e.apply(l, created, created, created, waiting).Ready())
+			e.requireRequests(3)
+			e.requireRest(l)
+		}, &corev1.PersistentVolumeClaim{}, user)
+	}
+
+	partitioned := statefulSet("a", "shop:1")
+	partitioned.Spec.Replicas, partitioned.Spec.UpdateStrategy.RollingUpdate = new(int32(2)), &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}
+	partitioned.Spec.UpdateStrategy.Type = appsv1.RollingUpdateStatefulSetStrategyType
+	cron := &batchv1.CronJob{ObjectMeta: named("a"), Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: job("a", "shop:1").Spec}}}
+	for workload, statuses := range map[client.Object][2]string{
+		partitioned: {`{"observedGeneration":1,"replicas":2,"readyReplicas":2,"updatedReplicas":1}`, `{"updatedReplicas":2}`},
+		cron:        {`{"active":[{"name":"a-1"}]}`, `{"active":null}`},
+	} {
+		run(fmt.Sprintf("configuration stays for the old Pods of a ready %T", workload), func(t *testing.T, e *env) {
+			e.apply(listOf(workload, configMap("config-1")))
+			e.setStatus(workload, statuses[0])
+			e.start()
+			l := listOf(workload, configMap("config-2"))
+			assert.True(t, e.apply(l, unchanged, created, kept).Ready())
+			e.setStatus(workload, statuses[1])
+			e.awaitRequeue()
+			e.apply(l, unchanged, unchanged, pruned)
+		}, workload)
+	}
+}
+
+func TestAPanicInAReadinessFunctionFailsThatChild(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{})
+	e.opts.Readiness = map[client.Object]func(client.Object) children.Readiness{&corev1.ConfigMap{}: func(obj client.Object) children.Readiness {
+		return []children.Readiness{{Ready: true}}[len(obj.GetName())-1]
+	}}
+	for range 2 { // for the reply to a write, and then for an event
+		e.start()
+		state, err := e.try(listOf(configMap("bad"), configMap("a")))
+		require.ErrorContains(t, err, "Options.Readiness panicked")
+		assert.Equal(t, children.Failed, state[0].Action)
+		assert.True(t, state[1].Ready)
+	}
 }
 
 func newManager(cfg *rest.Config) (manager.Manager, error) {

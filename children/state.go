@@ -62,6 +62,8 @@ type Result struct {
 	Object client.Object
 	// Err says why the Action is Failed.
 	Err error
+
+	needsPod bool
 }
 
 func (r Result) name() string { return r.Kind.Kind + " " + path.Join(r.Key.Namespace, r.Key.Name) }

@@ -19,7 +19,6 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/children/internal/fields"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
-	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
@@ -36,7 +35,7 @@ func (vs versions) of(k *kind, obj client.Object) *store.Version {
 	if secret, ok := obj.(*hashedSecret); ok {
 		v.Object, v.Data = secret.PartialObjectMetadata, secret.data
 	}
-	v.Readiness = readiness.Of(v.Object, k.gvk, k.check)
+	v.Readiness = k.readiness.Of(v.Object)
 	v.OwnerID, v.Owner = vs.marks.Candidate(obj, k.gvk.GroupKind())
 
 	// A sum does not depend on the order of a map.

@@ -4,12 +4,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
@@ -20,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
+	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -31,15 +34,16 @@ type watches struct {
 	store    *store.Store
 	renewed  func() // called with each new watch, so every few minutes
 
-	cache    cache.Cache
-	handlers map[client.Object]toolscache.ResourceEventHandler
-	syncs    []toolscache.DoneChecker
-	queue    atomic.Pointer[queue]
-	synced   atomic.Bool
+	mgr    cluster.Cluster
+	kinds  kinds
+	cache  cache.Cache
+	syncs  []toolscache.DoneChecker
+	queue  atomic.Pointer[queue]
+	synced atomic.Bool
 }
 
 func newWatches(mgr cluster.Cluster, ks kinds, v versions, s *store.Store, renewed func()) (w *watches, err error) {
-	w = &watches{versions: v, store: s, renewed: renewed, handlers: map[client.Object]toolscache.ResourceEventHandler{}}
+	w = &watches{versions: v, store: s, renewed: renewed, mgr: mgr, kinds: ks}
 	opts := cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		DefaultLabelSelector: v.selector,
@@ -57,36 +61,44 @@ func newWatches(mgr cluster.Cluster, ks kinds, v versions, s *store.Store, renew
 			opts.DefaultNamespaces[namespace] = cache.Config{}
 		}
 	}
-	if w.cache, err = cache.New(mgr.GetConfig(), opts); err != nil {
-		return nil, err
-	}
-	for _, k := range ks.all {
-		w.handlers[k.newObject(client.ObjectKey{})] = w.events(k)
-	}
-	return w, nil
+	w.cache, err = cache.New(mgr.GetConfig(), opts)
+	return w, err
 }
 
 func (w *watches) Start(ctx context.Context, q queue) error {
 	if !w.queue.CompareAndSwap(nil, &q) {
 		return errors.New("the source of a children.Applier can serve only one controller")
 	}
-	for empty, handler := range w.handlers {
-		informer, err := w.cache.GetInformer(ctx, empty)
+	for _, k := range w.kinds.all {
+		informer, err := w.cache.GetInformer(ctx, k.newObject(client.ObjectKey{}))
 		if err != nil {
 			return err
 		}
-		registration, err := informer.AddEventHandler(handler)
+		registration, err := informer.AddEventHandler(w.events(k))
 		if err != nil {
 			return err
 		}
 		w.syncs = append(w.syncs, registration.HasSyncedChecker())
 	}
-	go func() {
-		if err := w.cache.Start(ctx); err != nil {
-			log.FromContext(ctx).Error(err, "The watches of the children have stopped")
-		}
-	}()
+	go w.run(ctx)
 	return nil
+}
+
+// run learns what each kind declares before any child is judged.
+func (w *watches) run(ctx context.Context) {
+	for _, k := range w.kinds.all {
+		backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
+		ended := retry.OnError(ctx, backoff, func(err error) bool {
+			log.FromContext(ctx).Error(err, "Could not list a kind of children", "kind", k.gvk.Kind)
+			return true
+		}, func() error { return k.learnColumns(ctx, w.mgr, w.kinds.namespaces) })
+		if ended != nil {
+			return
+		}
+	}
+	if err := w.cache.Start(ctx); err != nil {
+		log.FromContext(ctx).Error(err, "The watches of the children have stopped")
+	}
 }
 
 func (w *watches) WaitForSync(ctx context.Context) error {

@@ -85,8 +85,8 @@ func (c *Change) alwaysEncoded(path []string) bool {
 // unset reports whether the Go type could have produced v from nothing stored.
 // That is not always a zero: the zero Quantity is "0".
 func (c *Change) unset(path []string, v any) bool {
-	if isZero(v) || !c.alwaysEncoded(path) {
-		return isZero(v)
+	if IsZero(v) || !c.alwaysEncoded(path) {
+		return IsZero(v)
 	}
 	if tree, ok := v.(Tree); ok {
 		for key, value := range tree {

@@ -64,7 +64,7 @@ func (c *Change) merge(path []string, before, after, stored any) any {
 		return after // an empty list stays only if the Go type writes one
 	}
 	items, _ := asItems(stored)
-	if _, isList := after.([]any); (isList || after == nil) && isZero(before) && isZero(after) && len(items) > 0 {
+	if _, isList := after.([]any); (isList || after == nil) && IsZero(before) && IsZero(after) && len(items) > 0 {
 		return stored // from one kind of empty to another, beside another writer's items
 	}
 	b, wasTree := before.(Tree)

@@ -9,7 +9,7 @@ func (c *Change) Pruned(stored, sent, reply Tree) []string {
 }
 
 func (c *Change) pruned(name string, path []string, stored, sent, reply any) []string {
-	if isZero(sent) || equal(stored, sent) {
+	if IsZero(sent) || equal(stored, sent) {
 		return nil
 	}
 	var names []string
@@ -30,7 +30,7 @@ func (c *Change) pruned(name string, path []string, stored, sent, reply any) []s
 			names = append(names, c.pruned(fmt.Sprintf("%s[%d]", name, i), child(path, anyItem), was[i], item, got[i])...)
 		}
 	default:
-		if isZero(reply) {
+		if IsZero(reply) {
 			return []string{name}
 		}
 	}

@@ -58,14 +58,14 @@ func markNulls(v any, t reflect.Type) {
 	}
 }
 
-// isZero reports whether v is absent, null, or made of zeros only.
-func isZero(v any) bool {
+// IsZero reports whether v is absent, null, or made of zeros only.
+func IsZero(v any) bool {
 	switch v := v.(type) {
 	case nil:
 		return true
 	case Tree:
 		for _, value := range v {
-			if !isZero(value) {
+			if !IsZero(value) {
 				return false
 			}
 		}

@@ -1,13 +1,13 @@
-// Package readiness judges an object's status, with kstatus.
+// Package readiness says whether an object can do its job at its present spec.
+// The verdict depends on the object and its kind alone: on no clock and no request.
 package readiness
 
 import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/cli-utils/pkg/kstatus/status"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
@@ -19,102 +19,120 @@ type Result struct {
 	Message        string
 	// OldPods says that Pods of an earlier template may still run.
 	OldPods bool
+	// NeedsPod says that a claim may not become ready before a Pod uses it.
+	NeedsPod bool
+	// Panicked says that [Kind.Check] did.
+	Panicked bool
 }
 
-// Of judges obj, with check if there is one. A status that describes an earlier
-// generation is never ready.
-func Of(obj client.Object, kind schema.GroupVersionKind, check func(client.Object) Result) Result {
+func waiting(format string, args ...any) Result { return Result{Message: fmt.Sprintf(format, args...)} }
+
+func stalled(format string, args ...any) Result {
+	return Result{Stalled: true, Message: fmt.Sprintf(format, args...)}
+}
+
+func unseen(obj metav1.Object) Result {
+	return waiting("its controller has yet to see generation %d", obj.GetGeneration())
+}
+
+// Kind judges the objects of one kind.
+type Kind struct {
+	schema.GroupKind
+	// Declares is what the columns of a custom kind say of its status.
+	Declares Declared
+	// Check, if it is set, replaces the verdict on a status of the present generation.
+	Check func(client.Object) Result
+}
+
+// Of judges obj, which is typed, unstructured or only metadata.
+func (k Kind) Of(obj client.Object) Result {
 	if obj.GetDeletionTimestamp() != nil {
-		return Result{Message: "it is being deleted"}
+		return waiting("it is being deleted")
 	}
-	if _, partial := obj.(*metav1.PartialObjectMetadata); partial && check == nil {
-		return Result{Ready: true} // its status is not known
+	r := Result{Ready: true}
+	if _, partial := obj.(*metav1.PartialObjectMetadata); !partial {
+		r = k.judge(obj)
 	}
-	content, err := intent.Contents(obj)
-	if err != nil {
-		return Result{Message: "its status cannot be read: " + err.Error()}
+	if k.Check == nil {
+		return r
 	}
-	u := &unstructured.Unstructured{Object: content}
-	if u.GetKind() == "" { // a typed object, of which content is a copy
-		u.SetGroupVersionKind(kind)
+	own := k.check(obj)
+	own.OldPods, own.NeedsPod = r.OldPods, r.NeedsPod // it may be content with a roll-out that is under way
+	return own
+}
+
+func (k Kind) check(obj client.Object) (r Result) {
+	if observed, _ := statusOf(obj).observed(); observed != 0 && observed < obj.GetGeneration() {
+		return unseen(obj)
 	}
-	r := judge(obj, u, nil)
-	old := oldPods(u, r.Ready) // a check may be content with a roll-out that is under way
-	if check != nil {
-		r = judge(obj, u, check)
+	defer func() {
+		if v := recover(); v != nil {
+			r = Result{Panicked: true, Stalled: true, Message: fmt.Sprint("its function in Options.Readiness panicked: ", v)}
+		}
+	}()
+	return k.Check(obj)
+}
+
+func (k Kind) judge(obj client.Object) Result {
+	switch k.String() {
+	case "Deployment.apps":
+		return as(obj, deployment)
+	case "StatefulSet.apps":
+		return as(obj, statefulSet)
+	case "DaemonSet.apps":
+		return as(obj, daemonSet)
+	case "ReplicaSet.apps":
+		return as(obj, replicaSet)
+	case "ReplicationController":
+		return as(obj, replicationController)
+	case "Job.batch":
+		return as(obj, job)
+	case "CronJob.batch":
+		return as(obj, cronJob)
+	case "Pod":
+		return as(obj, pod)
+	case "Service":
+		return as(obj, service)
+	case "PersistentVolumeClaim":
+		return as(obj, claim)
+	case "PersistentVolume":
+		return as(obj, volume)
+	case "VolumeAttachment.storage.k8s.io":
+		return as(obj, attachment)
+	case "CertificateSigningRequest.certificates.k8s.io":
+		return as(obj, signingRequest)
+	case "CustomResourceDefinition.apiextensions.k8s.io":
+		return statusOf(obj).definition()
+	case "APIService.apiregistration.k8s.io":
+		return statusOf(obj).needs("Available")
+	case "PodCertificateRequest.certificates.k8s.io":
+		return statusOf(obj).needs("Issued", "Denied", "Failed")
+	case "StorageVersionMigration.storagemigration.k8s.io":
+		return statusOf(obj).needs("Succeeded", "Failed")
+	case "Node":
+		return statusOf(obj).needs("Ready")
 	}
-	r.OldPods = old
+	r := statusOf(obj).byConvention(obj, k.Declares)
+	if !r.Ready { // it may be a workload
+		contents, _ := intent.Contents(obj)
+		spec, _ := intent.PodTemplate(contents)["spec"].(map[string]any)
+		r.OldPods = spec["containers"] != nil
+	}
 	return r
 }
 
-func judge(obj client.Object, u *unstructured.Unstructured, check func(client.Object) Result) Result {
-	kind := u.GroupVersionKind()
-	if behind(u) {
-		return Result{Message: fmt.Sprintf("its controller has yet to see generation %d", u.GetGeneration())}
+// as calls judge with obj in its Go type. Only an unstructured one is converted.
+func as[T any](obj client.Object, judge func(*T) Result) Result {
+	if typed, ok := any(obj).(*T); ok {
+		return judge(typed)
 	}
-	if check != nil {
-		return check(obj)
+	typed := new(T)
+	contents, err := intent.Contents(obj)
+	if err == nil {
+		err = runtime.DefaultUnstructuredConverter.FromUnstructured(contents, typed)
 	}
-	if kind.GroupKind() == (schema.GroupKind{Group: "apps", Kind: "StatefulSet"}) {
-		u = withPartition(u)
+	if err != nil {
+		return waiting("its status cannot be read: %v", err)
 	}
-	computed, err := status.Compute(u)
-	switch {
-	case err != nil:
-		return Result{Message: "its status cannot be read: " + err.Error()}
-	case computed.Status != status.CurrentStatus:
-		return Result{Stalled: computed.Status == status.FailedStatus, Message: computed.Message}
-	case kind.GroupKind() == schema.GroupKind{Group: "batch", Kind: "Job"} && condition(u, "Complete")["status"] != "True":
-		// For kstatus it is enough that a Job has started. A later stage needs its result.
-		return Result{Message: computed.Message}
-	}
-	return Result{Ready: true}
-}
-
-func oldPods(u *unstructured.Unstructured, ready bool) bool {
-	field := func(path ...string) any {
-		v, _, _ := unstructured.NestedFieldNoCopy(u.Object, path...)
-		return v
-	}
-	switch u.GroupVersionKind().GroupKind() {
-	case schema.GroupKind{Group: "batch", Kind: "Job"}: // its template cannot change
-		return false
-	case schema.GroupKind{Group: "batch", Kind: "CronJob"}:
-		return field("status", "active") != nil
-	case schema.GroupKind{Group: "apps", Kind: "StatefulSet"}: // a partition is ready with old Pods
-		updated, _ := field("status", "updatedReplicas").(int64)
-		all, _ := field("status", "replicas").(int64)
-		return !ready || updated < all
-	}
-	return !ready && field("spec", "template", "spec", "containers") != nil
-}
-
-// withPartition spells out the partition 0. The server leaves it out if the strategy
-// was named, and kstatus would then judge the same roll-out by other fields.
-func withPartition(set *unstructured.Unstructured) *unstructured.Unstructured {
-	path := []string{"spec", "updateStrategy", "rollingUpdate", "partition"}
-	if _, found, _ := unstructured.NestedFieldNoCopy(set.Object, path...); !found {
-		set = set.DeepCopy()
-		_ = unstructured.SetNestedField(set.Object, int64(0), path...) // a stored spec has no other type there
-	}
-	return set
-}
-
-func behind(u *unstructured.Unstructured) bool {
-	observed, _, _ := unstructured.NestedInt64(u.Object, "status", "observedGeneration")
-	if observed == 0 {
-		observed, _ = condition(u, "Ready")["observedGeneration"].(int64)
-	}
-	return observed != 0 && observed < u.GetGeneration()
-}
-
-func condition(u *unstructured.Unstructured, conditionType string) map[string]any {
-	field, _, _ := unstructured.NestedFieldNoCopy(u.Object, "status", "conditions")
-	conditions, _ := field.([]any)
-	for _, item := range conditions {
-		if c, _ := item.(map[string]any); c["type"] == conditionType {
-			return c
-		}
-	}
-	return nil
+	return judge(typed)
 }
