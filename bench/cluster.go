@@ -30,7 +30,7 @@ type cluster struct {
 
 // withCluster runs f on a new server.
 func withCluster(ctx context.Context, f func(*cluster) error) (err error) {
-	srv, err := testenv.Start(ctx, testenv.Options{})
+	srv, err := testenv.Start(ctx, testenv.Options{Controllers: testenv.NoControllers})
 	if err != nil {
 		return err
 	}

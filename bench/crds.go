@@ -67,7 +67,7 @@ func (r crdRun) run(ctx context.Context) (result crdResult, err error) {
 	if err != nil {
 		return result, err
 	}
-	srv, err := testenv.Start(ctx, testenv.Options{})
+	srv, err := testenv.Start(ctx, testenv.Options{Controllers: testenv.NoControllers})
 	if err != nil {
 		return result, err
 	}

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) {
 
 // newTestCluster gives a test its own server, since an operator sees all namespaces.
 func newTestCluster(t *testing.T) *cluster {
-	c, err := newCluster(t.Context(), testenv.New(t))
+	c, err := newCluster(t.Context(), testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers}))
 	require.NoError(t, err)
 	return c
 }

@@ -50,9 +50,9 @@ func measureStart(ctx context.Context, s settings) ([]line, error) {
 // startOnce prints the seconds that it takes to start a server and get a reply.
 func startOnce(ctx context.Context, server string, out io.Writer) (err error) {
 	opts, ok := map[string]testenv.Options{
-		"binaries":   {},
-		"embedded":   {Embedded: true},
-		"everything": {Embedded: true, CRDs: testenv.FS(startManifests), Webhooks: testenv.FS(startManifests), Controllers: testenv.AllControllers},
+		"binaries":   {Controllers: testenv.NoControllers},
+		"embedded":   {Embedded: true, Controllers: testenv.NoControllers},
+		"everything": {Embedded: true, CRDs: testenv.FS(startManifests), Webhooks: testenv.FS(startManifests)},
 	}[server]
 	if !ok {
 		return fmt.Errorf("there is no server %q; choose embedded, everything or binaries", server)

@@ -53,7 +53,7 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	log.SetLogger(logr.Discard())
-	testenv.Main(m, &server, testenv.Options{})
+	testenv.Main(m, &server, testenv.Options{Controllers: testenv.NoControllers})
 }
 
 // cluster is one test's view of the server, with a Widget CRD of its own.

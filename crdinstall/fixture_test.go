@@ -56,7 +56,7 @@ type (
 var (
 	// server starts on first use, so that fuzzing workers have none.
 	server = sync.OnceValues(func() (*testenv.Server, error) {
-		srv, err := testenv.Start(context.Background(), testenv.Options{})
+		srv, err := testenv.Start(context.Background(), testenv.Options{Controllers: testenv.NoControllers})
 		if err != nil {
 			return nil, err
 		}
@@ -306,7 +306,7 @@ func reply(code int) (*http.Response, error) {
 
 // ownServer is for a test that would slow the others down.
 func ownServer(t *testing.T) *testenv.Server {
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	require.NoError(t, createNamespace(srv.Config()))
 	return srv
 }

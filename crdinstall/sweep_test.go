@@ -106,7 +106,7 @@ func (u sweptUpgrade) sweep(t *testing.T) {
 			}},
 		}
 	}, faults.Options{
-		Server: testenv.Options{Scheme: scheme}, Setup: func(context.Context, *rest.Config) error { return nil },
+		Server: testenv.Options{Scheme: scheme, Controllers: testenv.NoControllers}, Setup: func(context.Context, *rest.Config) error { return nil },
 		Extra: u.extra,
 	})
 }

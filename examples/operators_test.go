@@ -51,7 +51,7 @@ func TestOperatorsAsPrograms(t *testing.T) {
 	for name, plural := range map[string]string{"mirror": "mirrors", "eventbus": "eventbuses", "clusterimport": "managedclusters"} {
 		operators = append(operators, operator{name, plural, filepath.Join(dir, name)})
 	}
-	server := testenv.New(t)
+	server := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 
 	// A shutdown fails only after 30 seconds, so the other tests run meanwhile.
 	var awaitShutdowns []func()
@@ -171,7 +171,7 @@ func testMirrorMemory(t *testing.T, program string) {
 	}
 	scheme := k8sruntime.NewScheme()
 	require.NoError(t, errors.Join(corev1.AddToScheme(scheme), mirrorv1.AddToScheme(scheme)))
-	server := testenv.NewWith(t, testenv.Options{Scheme: scheme})
+	server := testenv.NewWith(t, testenv.Options{Scheme: scheme, Controllers: testenv.NoControllers})
 	c, ctx := server.Client(), t.Context()
 	big := metav1.ObjectMeta{Namespace: "default", Name: "big"}
 	source := &corev1.Secret{ObjectMeta: big, Data: map[string][]byte{"blob": make([]byte, 1_000_000)}}

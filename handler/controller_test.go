@@ -35,7 +35,7 @@ const deadline, tick = 60 * time.Second, 10 * time.Millisecond
 // startServer starts an API server that has the namespace "ns".
 func startServer(t *testing.T) (*rest.Config, client.Client) {
 	log.SetLogger(logr.Discard())
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	require.NoError(t, srv.Client().Create(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}))
 	return srv.Config(), srv.Client()
 }

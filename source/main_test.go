@@ -34,7 +34,7 @@ var srv *testenv.Server
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	testenv.Main(m, &srv, testenv.Options{})
+	testenv.Main(m, &srv, testenv.Options{Controllers: testenv.NoControllers})
 }
 
 func secret(namespace, name string) *corev1.Secret {

@@ -26,8 +26,10 @@ const (
 	// otherwise. It writes their status, and creates no Pods.
 	Rollouts
 
-	// AllControllers is these three, also in a release that has more.
+	// AllControllers is the default.
 	AllControllers = GarbageCollection | NamespaceDeletion | Rollouts
+	// NoControllers leaves a server that only stores objects, as envtest's does.
+	NoControllers Controllers = 1 << 15
 )
 
 // Rollout is how the roll-outs of a workload end.

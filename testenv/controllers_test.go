@@ -25,9 +25,8 @@ import (
 func TestAServerWithEverythingOn(t *testing.T) {
 	t.Parallel()
 	srv := testenv.NewWith(t, testenv.Options{
-		CRDs:        testenv.Paths("../internal/testfixture/crd.yaml"),
-		Scheme:      testfixture.Scheme(),
-		Controllers: testenv.AllControllers,
+		CRDs:   testenv.Paths("../internal/testfixture/crd.yaml"),
+		Scheme: testfixture.Scheme(),
 	})
 	c, ctx := srv.Client(), t.Context()
 	run := func(name string, test func(t *testing.T, in metav1.ObjectMeta)) {

@@ -25,7 +25,7 @@ func TestTheEmbeddedServerAgreesWithACluster(t *testing.T) {
 		t.Skip("KUBEBUILDER_ASSETS names no folder with kube-controller-manager")
 	}
 	t.Parallel()
-	opts := testenv.Options{CRDs: testenv.Paths("../internal/testfixture/crd.yaml"), Scheme: testfixture.Scheme()}
+	opts := testenv.Options{CRDs: testenv.Paths("../internal/testfixture/crd.yaml"), Scheme: testfixture.Scheme(), Controllers: testenv.NoControllers}
 	p := pair{cluster: testenv.NewWith(t, opts)}
 	version, err := discovery.NewDiscoveryClientForConfigOrDie(p.cluster.Config()).ServerVersion()
 	require.NoError(t, err)

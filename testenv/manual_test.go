@@ -15,9 +15,8 @@ func TestTheManualsExample(t *testing.T) {
 	t.Parallel()
 	ctx, scheme := t.Context(), newScheme()
 	server := testenv.NewWith(t, testenv.Options{
-		CRDs:        testenv.Paths("testdata/crd"),
-		Scheme:      scheme,
-		Controllers: testenv.AllControllers,
+		CRDs:   testenv.Paths("testdata/crd"),
+		Scheme: scheme,
 	})
 	c, namespace := server.Client(), server.Namespace(t)
 

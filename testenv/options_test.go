@@ -29,7 +29,8 @@ func TestABadOptionIsAClearErrorAndLeavesNothing(t *testing.T) {
 		"Options.CRDs: .*testdata/rbac.* no C":          {CRDs: testenv.Paths("testdata/crd", "testdata/rbac")},
 		"Options.CRDs: no file is named":                {CRDs: testenv.Paths()},
 		"Options.CRDs: a file system is nil":            {CRDs: testenv.FS(nil)},
-		"Options.Controllers: 8":                        {Controllers: 8},
+		"Options.Controllers: 256":                      {Controllers: 256},
+		"Options.Controllers: .*NoControllers":          {Controllers: testenv.NoControllers | testenv.Rollouts},
 		"Options.Webhooks: .*testdata/absent":           {Webhooks: testenv.Paths("testdata/absent")},
 		"Options.Webhooks: found no Mutating":           {Webhooks: testenv.Paths("testdata/crd")},
 		"manifests.yaml, document 1: yaml: line":        webhooks("[v1]", "[v1"),
@@ -40,7 +41,7 @@ func TestABadOptionIsAClearErrorAndLeavesNothing(t *testing.T) {
 		`an operation is "CRATE"`:                       webhooks("CREATE", "CRATE"),
 		"needs either a service or a url":               webhooks("service:", "# service:"),
 		// Only the running server finds this one.
-		"Options.CRDs: .*crd/timers.yaml.*whole": {CRDs: edited(t, "crd/timers.yaml", "integer", "whole"), Controllers: testenv.AllControllers},
+		"Options.CRDs: .*crd/timers.yaml.*whole": {CRDs: edited(t, "crd/timers.yaml", "integer", "whole")},
 	} {
 		_, err := testenv.Start(t.Context(), opts)
 		require.Error(t, err, want)

@@ -34,7 +34,7 @@ type Options struct {
 	// Scheme is that of [Server.Client], and is not changed. The default has
 	// the built-in kinds and CustomResourceDefinition.
 	Scheme *runtime.Scheme
-	// Controllers are run beside the server. By default there are none.
+	// Controllers are run beside the server. The default is all of them.
 	Controllers Controllers
 	// Webhooks holds the operator's admission webhook configurations, such as
 	// kubebuilder's config/webhook. They are installed, and call the operator

@@ -34,7 +34,7 @@ func newClient(t *testing.T, cfg *rest.Config) client.WithWatch {
 func named(name string) metav1.ObjectMeta { return metav1.ObjectMeta{Namespace: "default", Name: name} }
 
 func TestBothServersAgree(t *testing.T) {
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	c, ctx := newClient(t, srv.Config()), t.Context()
 
 	t.Run("requests without credentials are refused", func(t *testing.T) {
@@ -93,7 +93,7 @@ func TestBothServersAgree(t *testing.T) {
 	})
 	t.Run("roles are held against requests", func(t *testing.T) { testRBAC(t, srv) })
 	t.Run("an operator that compares with DeepEqual never rests", func(t *testing.T) { testDeepEqualOperator(t, srv) })
-	t.Run("no controller runs unless asked for", func(t *testing.T) { testNoControllers(t, srv) })
+	t.Run("no controller runs if none is asked for", func(t *testing.T) { testNoControllers(t, srv) })
 	t.Run("kubectl works", func(t *testing.T) { testKubectl(t, srv) })
 }
 

@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,8 +25,9 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	if s.opts.Controllers&^AllControllers != 0 {
-		return fmt.Errorf("Options.Controllers: %d is no set of the Controllers constants", s.opts.Controllers)
+	s.opts.Controllers = cmp.Or(s.opts.Controllers, AllControllers)
+	if on := s.opts.Controllers; on != NoControllers && on&^AllControllers != 0 {
+		return fmt.Errorf("Options.Controllers: %d is neither NoControllers nor a set of the other constants", on)
 	}
 	if s.opts.Scheme == nil {
 		s.opts.Scheme = runtime.NewScheme()
@@ -53,7 +55,7 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 		return err
 	}
 
-	if on := s.opts.Controllers; on != 0 {
+	if on := s.opts.Controllers; on != NoControllers {
 		s.controllers, err = controllers.New(ctx, s.config, controllers.Options{
 			GarbageCollection: on&GarbageCollection != 0, NamespaceDeletion: on&NamespaceDeletion != 0, Rollouts: on&Rollouts != 0,
 		})

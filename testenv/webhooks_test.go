@@ -94,10 +94,9 @@ func TestAnOperatorsWebhooksRunFromItsManifests(t *testing.T) {
 	t.Parallel()
 	ctrl.SetLogger(logr.Discard())
 	server := testenv.NewWith(t, testenv.Options{
-		CRDs:        testenv.Paths("testdata/crd"),
-		Webhooks:    testenv.Paths("testdata/webhook"),
-		Scheme:      newScheme(),
-		Controllers: testenv.AllControllers,
+		CRDs:     testenv.Paths("testdata/crd"),
+		Webhooks: testenv.Paths("testdata/webhook"),
+		Scheme:   newScheme(),
 	})
 	c, ctx := server.Client(), t.Context()
 	newOperator := func() func(context.Context) error {

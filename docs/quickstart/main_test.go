@@ -22,7 +22,7 @@ func TestMain(m *testing.M) {
 }
 
 func cluster() testenv.Options {
-	return testenv.Options{CRDs: testenv.FS(crds), Scheme: newScheme(), Controllers: testenv.AllControllers}
+	return testenv.Options{CRDs: testenv.FS(crds), Scheme: newScheme()}
 }
 
 func blog() *Site {

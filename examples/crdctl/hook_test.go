@@ -36,7 +36,7 @@ func TestAChartWithTheHookLosesNoFieldInAnyOrderOfInstallsAndLeavesNoRights(t *t
 }
 
 func tryChart(t *testing.T, program string) {
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	admin := newShell(t, srv.Kubeconfig())
 	hook, err := os.ReadFile("hook.yaml")
 	require.NoError(t, err)

@@ -83,7 +83,7 @@ func (s shell) expect(wantCode int, want, stdin, commandLine string, more ...str
 
 func TestTheLifeOfACRDGivesTheDocumentedExitStatuses(t *testing.T) {
 	t.Parallel()
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	sh := newShell(t, srv.Kubeconfig())
 	v1, v2 := manifest("Widget", "v1", "size"), manifest("Widget", "v2", "size")
 
@@ -116,7 +116,7 @@ func TestTheLifeOfACRDGivesTheDocumentedExitStatuses(t *testing.T) {
 
 func TestDowngradeAndAllowLossyVersionsReachTheInstaller(t *testing.T) {
 	t.Parallel()
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	sh, plain := newShell(t, srv.Kubeconfig()), manifest("Widget", "v1", "size")
 	sh.expect(0, "created", plain, "apply -f - --release v2.0.0")
 	sh.expect(0, "updated", plain, "apply -f - --release v1.0.0 --downgrade")
@@ -140,7 +140,7 @@ func TestTimeoutEndsAWaitForASilentServer(t *testing.T) {
 
 func TestGuardRestoresAndProtectsUntilInterrupted(t *testing.T) {
 	t.Parallel()
-	srv := testenv.New(t)
+	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers})
 	sh, widgets := newShell(t, srv.Kubeconfig()), manifest("Widget", "v1", "size")
 	testenv.Run(t, func(ctx context.Context) error {
 		if code, _, stderr := sh.run(ctx, widgets, "guard", "-f", "-", "--protect"); code != exitDone {
@@ -164,7 +164,7 @@ func TestGuardRestoresAndProtectsUntilInterrupted(t *testing.T) {
 
 func TestGuardExitsWith2IfItsManagerFails(t *testing.T) {
 	t.Parallel()
-	sh := newShell(t, testenv.New(t).Kubeconfig())
+	sh := newShell(t, testenv.NewWith(t, testenv.Options{Controllers: testenv.NoControllers}).Kubeconfig())
 	taken := httptest.NewServer(http.NotFoundHandler())
 	defer taken.Close()
 	sh.expect(2, "failed to start metrics server", manifest("Widget", "v1", "size"), "guard -f - --metrics-bind-address", taken.Listener.Addr().String())

@@ -48,7 +48,7 @@ func run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	if err := kinds.AddToScheme(scheme); err != nil {
 		return err
 	}
-	server, err := testenv.Start(ctx, testenv.Options{Embedded: true, Scheme: scheme, Controllers: testenv.AllControllers})
+	server, err := testenv.Start(ctx, testenv.Options{Embedded: true, Scheme: scheme})
 	if err != nil {
 		return err
 	}

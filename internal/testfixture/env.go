@@ -43,7 +43,7 @@ func Scheme() *runtime.Scheme {
 // Main is a TestMain that starts a server with the test kinds.
 func Main(m *testing.M, srv **testenv.Server) {
 	log.SetLogger(logr.Discard())
-	testenv.Main(m, srv, testenv.Options{CRDs: testenv.FS(manifests), Scheme: Scheme()})
+	testenv.Main(m, srv, testenv.Options{CRDs: testenv.FS(manifests), Scheme: Scheme(), Controllers: testenv.NoControllers})
 }
 
 // Install applies the CRDs in fsys.

@@ -26,11 +26,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
 // sharedServers spares each sweep in these tests the start of its own.
-var sharedServers servers.Pool
+var sharedServers = servers.Pool{Options: testenv.Options{Controllers: testenv.NoControllers}}
 
 func TestMain(m *testing.M) {
 	ctrl.SetLogger(logr.Discard())
@@ -137,6 +138,7 @@ func namespace() *corev1.Namespace {
 func testSweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) *sweep {
 	t.Helper()
 	opts.Server.Scheme, opts.Setup = testScheme(), installWidgets
+	opts.Server.Controllers = sharedServers.Options.Controllers
 	opts.Patience = cmp.Or(opts.Patience, 300*time.Millisecond)
 	s, err := newSweep(scenario, opts)
 	require.NoError(t, err)

@@ -19,7 +19,7 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 	const child = "FAULTS_TEST_CHILD"
 	if os.Getenv(child) != "" {
 		Sweep(t, widgetScenario(reconciler.retriesBlindly, false, createOnly), Options{
-			Server: testenv.Options{Scheme: testScheme()}, Setup: installWidgets, Skip: only(LostReply), Patience: 300 * time.Millisecond,
+			Server: testenv.Options{Scheme: testScheme(), Controllers: testenv.NoControllers}, Setup: installWidgets, Skip: only(LostReply), Patience: 300 * time.Millisecond,
 		})
 		return
 	}

@@ -55,8 +55,7 @@ func TestSweep(t *testing.T) {
 			{Name: "delete", Do: c.Delete(samples...)},
 		}}
 	}, faults.Options{Server: testenv.Options{
-		Scheme:      scheme,
-		CRDs:        testenv.Paths("testdata/config/crd/bases"),
-		Controllers: testenv.AllControllers,
+		Scheme: scheme,
+		CRDs:   testenv.Paths("testdata/config/crd/bases"),
 	}})
 }

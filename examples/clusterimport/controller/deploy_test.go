@@ -114,7 +114,7 @@ func editCRD(t *testing.T, c client.Client) {
 // an RBAC marker, add what needs it here.
 func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	t.Parallel()
-	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}))
 	cfg, counter := testenv.Count(serviceAccount(t, h.server))
 	flags := app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
 

@@ -35,7 +35,7 @@ var shared *testenv.Server
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
 	if !runAsChild() {
-		testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme()})
+		testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme(), Controllers: testenv.NoControllers})
 	}
 }
 

@@ -90,7 +90,7 @@ func TestUnrelatedSecretsDoNotRaiseTheHeap(t *testing.T) {
 		t.Skip("stores 30 MB")
 	}
 	const megabyte = 1_000_000
-	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()})) // its Secrets would slow the other tests
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers})) // its Secrets would slow the other tests
 	measure, stop := h.startChild()
 	east := h.importCluster("east")
 	before := measure()

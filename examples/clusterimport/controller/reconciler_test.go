@@ -212,7 +212,7 @@ func TestAConflictThatChangesNoConfigMapIsRetried(t *testing.T) {
 // The operator of any other test would remove the leftover, so this has a server of its own.
 func TestWhatAFrozenLeaderPublishesTooLateIsWithdrawn(t *testing.T) {
 	t.Parallel()
-	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	h := newHub(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}))
 	var freeze atomic.Bool
 	frozen, wake := make(chan struct{}), make(chan struct{})
 	late, counter := testenv.Count(h.server.Config())

@@ -53,7 +53,7 @@ func TestAWebhooksImageAndAnAddedTolerationCostNoWrite(t *testing.T) {
 
 func TestServersWithAnotherImmutableFieldAreRecreatedAndKeepTheirPods(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, testenv.NewWith(t, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme(), Controllers: testenv.AllControllers}))
+	c := newCluster(t, testenv.NewWith(t, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme()}))
 	bus := native("a")
 	c.do(c.create(bus))
 	old := servers(bus)

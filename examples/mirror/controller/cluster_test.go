@@ -41,7 +41,7 @@ var shared *testenv.Server
 
 func TestMain(m *testing.M) {
 	log.SetLogger(logr.Discard())
-	testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme()})
+	testenv.Main(m, &shared, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme(), Controllers: testenv.NoControllers})
 }
 
 func newScheme() *runtime.Scheme {

@@ -119,7 +119,7 @@ func hasEvents(counter *testenv.Counter) bool {
 // an RBAC marker, add what needs it here.
 func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}))
 	cfg, counter := testenv.Count(serviceAccount(t, c.server))
 
 	stop := c.run(raceForStatus(t, cfg, c, c.object()), app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace})

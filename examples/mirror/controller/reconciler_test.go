@@ -267,7 +267,7 @@ func (c *cluster) awaitCRDAsShipped() {
 
 func TestItWorksAgainAfterItsCRDWasEditedOrDeleted(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
+	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}))
 	c.run(c.server.Config(), app.Flags{})
 	c.create(c.object("a"))
 	c.await("Copied", values{"a": "one"})

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
@@ -80,7 +81,7 @@ func (r *Run) awaitRest(ctx context.Context, askControllers bool) (activity.Mark
 			return 0, err
 		}
 	}
-	if r.runner.Server.Controllers != 0 {
+	if r.runner.Server.Controllers != testenv.NoControllers {
 		if err := r.objects.readRevision(ctx); err != nil {
 			return 0, err
 		}

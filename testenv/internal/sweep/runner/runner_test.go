@@ -26,7 +26,7 @@ type configMaps = corev1client.ConfigMapInterface
 func newRunner(t *testing.T) *Runner {
 	t.Parallel()
 	rn := New(Options{
-		Server: testenv.Options{Embedded: true}, // With an old etcd, kube-apiserver ends a bare watch.
+		Server: testenv.Options{Embedded: true, Controllers: testenv.NoControllers}, // With an old etcd, kube-apiserver ends a bare watch.
 		Setup:  func(context.Context, *rest.Config) error { return nil }, Patience: 100 * time.Millisecond,
 	}, nil)
 	t.Cleanup(func() { assert.NoError(t, errors.Join(rn.AwaitOperators(), rn.Servers.Stop())) })

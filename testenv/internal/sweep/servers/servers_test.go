@@ -21,7 +21,7 @@ const crdsPath = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 // A real stall is a race, so a finalizer stands in for it.
 func TestPurgeWakesAServerWhoseCleanupHasStalled(t *testing.T) {
 	ctx := t.Context()
-	s, err := start(ctx, testenv.Options{})
+	s, err := start(ctx, testenv.Options{Controllers: testenv.NoControllers})
 	require.NoError(t, err)
 	defer func() { require.NoError(t, s.Stop()) }()
 	held := &apiextensionsv1.CustomResourceDefinition{}
