@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -62,13 +63,14 @@ func New[T client.Object](name string, fn MapFunc[T], opts Options) (ctrlhandler
 	if err != nil {
 		return nil, fmt.Errorf("handler %q: %w", name, err)
 	}
+	limit := cmp.Or(opts.MaxBackoff, 30*time.Second)
 	return &mapHandler[T]{
 		name:     name,
 		fn:       fn,
-		backoff:  newBackoff(cmp.Or(opts.MaxBackoff, 30*time.Second)),
+		backoff:  wait.Backoff{Duration: min(firstBackoff, limit), Factor: 2, Cap: limit, Steps: math.MaxInt},
 		turn:     make(chan struct{}, 1),
 		failures: failures.WithLabelValues(name),
-		pending:  pending.WithLabelValues(name),
+		backlog:  backlog[T]{size: pending.WithLabelValues(name), objects: map[subject][]*retry[T]{}},
 	}, nil
 }
 
@@ -79,8 +81,8 @@ type mapHandler[T client.Object] struct {
 	fn       MapFunc[T]
 	backoff  wait.Backoff
 	failures prometheus.Counter
-	pending  prometheus.Gauge
 	turn     chan struct{} // holds a value while a retry runs
+	backlog  backlog[T]
 }
 
 func (h *mapHandler[T]) Create(ctx context.Context, e event.TypedCreateEvent[T], q queue) {
@@ -100,22 +102,15 @@ func (h *mapHandler[T]) Generic(ctx context.Context, e event.TypedGenericEvent[T
 	h.handle(ctx, destination{queue: q}, e.Object)
 }
 
-func (h *mapHandler[T]) handle(ctx context.Context, to destination, obj T, others ...T) {
-	requests := h.mapOrRetry(ctx, to, obj)
-	added := make(map[reconcile.Request]struct{}, len(requests))
-	to.add(requests, added)
-	for _, other := range others {
-		to.add(h.mapOrRetry(ctx, to, other), added)
+func (h *mapHandler[T]) handle(ctx context.Context, to destination, versions ...T) {
+	added := map[reconcile.Request]struct{}{}
+	for _, obj := range versions {
+		requests, err := h.fn(ctx, obj)
+		to.add(requests, added)
+		if err != nil {
+			h.retryLater(ctx, to, obj, err)
+		}
 	}
-}
-
-func (h *mapHandler[T]) mapOrRetry(ctx context.Context, to destination, obj T) []reconcile.Request {
-	requests, err := h.fn(ctx, obj)
-	if err != nil {
-		// controller-runtime's sources cancel ctx as soon as the handler returns.
-		h.failed(context.WithoutCancel(ctx), retry[T]{obj: obj, to: to, backoff: h.backoff}, err)
-	}
-	return requests
 }
 
 // destination is where the requests of one event go.

@@ -3,9 +3,10 @@ package handler
 import (
 	"context"
 	"errors"
-	"math"
 	"math/bits"
+	"sync"
 	"time"
+	"weak"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,7 +16,10 @@ import (
 
 const (
 	firstBackoff = 10 * time.Millisecond
-
+	// longestTurn is how long a retry keeps the next one waiting.
+	longestTurn = 2 * time.Second
+	// retryTimeout is above the minute that the API server gives a request.
+	retryTimeout = 2 * time.Minute
 	// shutdownPoll is how often a running retry looks at its queue. A handler
 	// has no other way to learn that its controller has stopped.
 	shutdownPoll = 100 * time.Millisecond
@@ -28,58 +32,80 @@ type retry[T client.Object] struct {
 	to       destination
 	failures uint
 	backoff  wait.Backoff
+	cancel   context.CancelFunc
+	values   []value // of obj; the backlog reads them when it must choose
 }
 
-func newBackoff(limit time.Duration) wait.Backoff {
-	return wait.Backoff{Duration: min(firstBackoff, limit), Factor: 2, Cap: limit, Steps: math.MaxInt}
+// retryLater follows the failure of an event's own call.
+func (h *mapHandler[T]) retryLater(ctx context.Context, to destination, obj T, err error) {
+	// controller-runtime's sources cancel ctx as soon as the handler returns.
+	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	r := &retry[T]{obj: obj, to: to, backoff: h.backoff, cancel: cancel}
+	if h.report(ctx, r, err) {
+		h.backlog.add(r)
+		h.schedule(ctx, r)
+	}
 }
 
-// failed reports err and schedules the next attempt. A waiting retry is only a
-// timer, so a stopped controller leaves no goroutine behind.
-func (h *mapHandler[T]) failed(ctx context.Context, r retry[T], err error) {
-	if r.to.queue.ShuttingDown() {
-		return
+// report counts and logs a failure, and says whether to try again.
+func (h *mapHandler[T]) report(ctx context.Context, r *retry[T], err error) (again bool) {
+	if r.to.queue.ShuttingDown() || ctx.Err() != nil {
+		return false
 	}
 	h.failures.Inc()
 	r.failures++
 	logger := log.FromContext(ctx, "handler", h.name, "object", client.ObjectKeyFromObject(r.obj))
 	if errors.Is(err, reconcile.TerminalError(nil)) {
 		logger.Error(err, "Cannot map the object to requests")
-		return
+		return false
 	}
 	// In an outage every event fails, so log only failures 1, 2, 4, 8 and so on.
 	if bits.OnesCount(r.failures) == 1 {
 		logger.Error(err, "Failed to map the object to requests; will retry", "failures", r.failures)
 	}
+	return true
+}
 
-	h.pending.Inc()
+// schedule makes the next attempt. A waiting retry is only a timer, so a stopped
+// controller leaves no goroutine behind. The timer holds no version that the
+// backlog has let go.
+func (h *mapHandler[T]) schedule(ctx context.Context, r *retry[T]) {
+	held := weak.Make(r)
 	time.AfterFunc(r.backoff.Step(), func() {
-		defer h.pending.Dec()
-		// Many failed events must not become many concurrent calls to whatever made them fail.
-		h.turn <- struct{}{}
-		defer func() { <-h.turn }()
-		h.attempt(ctx, r)
+		r := held.Value()
+		if r == nil {
+			return
+		}
+		if err := h.attempt(ctx, r); err != nil && h.report(ctx, r, err) {
+			h.schedule(ctx, r)
+		} else {
+			h.backlog.remove(r)
+		}
 	})
 }
 
-// retryTimeout bounds each retry, since a handler runs its retries one at a time.
-const retryTimeout = 30 * time.Second
-
-func (h *mapHandler[T]) attempt(ctx context.Context, r retry[T]) {
-	if r.to.queue.ShuttingDown() {
-		return
+func (h *mapHandler[T]) attempt(ctx context.Context, r *retry[T]) error {
+	// Many failed events must not become many concurrent calls to whatever made them fail.
+	select {
+	case h.turn <- struct{}{}:
+	case <-ctx.Done():
+		return nil
 	}
-	attemptCtx, cancel := context.WithTimeout(ctx, retryTimeout)
+	endTurn := sync.OnceFunc(func() { <-h.turn })
+	defer endTurn()
+	defer time.AfterFunc(longestTurn, endTurn).Stop()
+	if r.to.queue.ShuttingDown() || ctx.Err() != nil {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
-	go wait.UntilWithContext(attemptCtx, func(context.Context) {
+	go wait.UntilWithContext(ctx, func(context.Context) {
 		if r.to.queue.ShuttingDown() {
 			cancel()
 		}
 	}, shutdownPoll)
 
-	requests, err := h.fn(attemptCtx, r.obj)
+	requests, err := h.fn(ctx, r.obj)
 	r.to.add(requests, map[reconcile.Request]struct{}{})
-	if err != nil {
-		h.failed(ctx, r, err)
-	}
+	return err
 }
