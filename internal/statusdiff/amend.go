@@ -15,43 +15,62 @@ func (c *Change) Amend(stored Tree, causes []metav1.StatusCause) (amended bool, 
 	if c.before == nil {
 		c.before = Tree{}
 	}
-	sent, done := c.Merge(stored), map[string]bool{}
-	for _, cause := range causes {
-		if done[cause.Field] {
-			continue
-		}
-		done[cause.Field] = true
-		// Kubernetes 1.30 names a field that breaks the schema without "status." in front.
-		for _, name := range []string{cause.Field, "status." + cause.Field} {
-			rest, inStatus := strings.CutPrefix(name, "status")
-			if !inStatus {
-				continue
-			}
-			if result := c.amend(nil, rest, cause.Type == metav1.CauseTypeFieldValueRequired, c.before, c.after, sent); result != notAmended {
-				amended = true
-				if result == givenUp {
-					dropped = append(dropped, name)
-				}
-				break
-			}
-		}
+	sent := c.Merge(stored)
+	for _, o := range c.objections(causes, sent) {
+		ok, lost := c.amend(nil, o.path, o, c.before, c.after, sent)
+		amended, dropped = amended || ok, append(dropped, lost...)
 	}
 	return amended, dropped
 }
 
-type amendment int
+// objection is what the server says against one field, or against the items of
+// one list. Those go together, as each look at a list takes all of its items.
+type objection struct {
+	path     string // within the status, such as ".a.b"
+	required bool
+	fields   []string // as errors name them
+	items    []int    // the index of each field, if they are in a list
+}
 
-const (
-	notAmended amendment = iota
-	adjusted             // nothing that the caller set is lost
-	givenUp
-)
+func (c *Change) objections(causes []metav1.StatusCause, sent Tree) (all []*objection) {
+	byPath := map[string]*objection{}
+	for _, cause := range causes {
+		path, inStatus := strings.CutPrefix(cause.Field, "status")
+		// Kubernetes 1.30 names a field that breaks the schema without "status." in front.
+		if _, _, known := cutKey(path, c.before, c.after); !inStatus || !known {
+			path = "." + cause.Field
+		}
+		field := "status" + path
+		path, item := cutItem(path, sent)
+		o := byPath[path]
+		if o == nil {
+			o = &objection{path: path, required: cause.Type == metav1.CauseTypeFieldValueRequired}
+			byPath[path], all = o, append(all, o)
+		}
+		o.fields, o.items = append(o.fields, field), append(o.items, item)
+	}
+	return all
+}
+
+// cutItem takes an item of a list of tree, and what is below it, off a path.
+// The index is -1 if the path leads through no list.
+func cutItem(path string, tree Tree) (list string, index int) {
+	for key, rest, ok := cutKey(path, tree, nil); ok; key, rest, ok = cutKey(rest, tree, nil) {
+		items, _ := tree[key].([]any)
+		digits, _, _ := strings.Cut(strings.TrimPrefix(rest, "["), "]")
+		if i, err := strconv.Atoi(digits); err == nil && i >= 0 && i < len(items) {
+			return strings.TrimSuffix(path, rest), i
+		}
+		tree, _ = tree[key].(Tree)
+	}
+	return path, -1
+}
 
 // amend follows the server's field path, rest, as deep as it can be undone.
-func (c *Change) amend(path []string, rest string, required bool, before, after, sent Tree) amendment {
+func (c *Change) amend(path []string, rest string, o *objection, before, after, sent Tree) (amended bool, dropped []string) {
 	key, rest, ok := cutKey(rest, before, after)
 	if !ok {
-		return notAmended
+		return false, nil
 	}
 	path = child(path, key)
 	if a, ok := after[key].(Tree); ok && rest != "" {
@@ -60,37 +79,34 @@ func (c *Change) amend(path []string, rest string, required bool, before, after,
 		if !existed {
 			b = Tree{}
 		}
-		if result := c.amend(path, rest, required, b, a, s); result != notAmended {
-			return result
+		if amended, dropped := c.amend(path, rest, o, b, a, s); amended {
+			return true, dropped
 		}
 	}
-	b, a, s := asList(before[key]), asList(after[key]), asList(sent[key])
-	if i, ok := cutIndex(rest); ok && b != nil && a != nil && i < len(s) {
-		if undone, ok := c.undoItem(path, b, a, s[i]); ok {
-			if equal(undone, a) {
-				return notAmended
+	if b, a, s := asList(before[key]), asList(after[key]), asList(sent[key]); rest == "" && b != nil && a != nil && s != nil && !slices.Contains(o.items, -1) {
+		if undone, dropped, ok := c.undoItems(path, o, b, a, s); ok {
+			if len(dropped) > 0 {
+				after[key] = undone.value()
 			}
-			after[key] = undone.value()
-			return givenUp
+			return len(dropped) > 0, dropped
 		}
 	}
 	items, _ := after[key].([]any)
 	switch {
-	case required && sent[key] == nil && len(items) > 0:
+	case o.required && sent[key] == nil && len(items) > 0:
 		after[key] = []any{} // another writer has removed the items that the caller kept
-		return adjusted
 	case !equal(before[key], after[key]):
 		undo(key, before, after)
-		return givenUp
-	case required && sent[key] == nil:
+		return true, o.fields[:1]
+	case o.required && sent[key] == nil:
 		delete(before, key) // the Go type showed a field that is not stored: send it
-		return adjusted
 	case c.unset(path, after[key]):
 		delete(before, key) // a zero that came along with a new object: leave it out
 		delete(after, key)
-		return adjusted
+	default:
+		return false, nil
 	}
-	return notAmended
+	return true, nil
 }
 
 func undo(key string, before, after Tree) {
@@ -99,23 +115,31 @@ func undo(key string, before, after Tree) {
 	}
 }
 
-// undoItem returns after without the caller's change to one item. It cannot if
-// the list has no keys and lost an item, which may be this one before an edit.
-func (c *Change) undoItem(path []string, before, after list, item Tree) (list, bool) {
+// undoItems returns after without the caller's changes to the rejected items. It
+// cannot if the list has no keys and lost an item, which may be one before an edit.
+func (c *Change) undoItems(path []string, o *objection, before, after, sent list) (undone list, dropped []string, ok bool) {
 	listKeys := c.listKeys(path, before, after)
-	_, inAfter := identify(after, listKeys)
-	beforeIDs, _ := identify(before, listKeys)
-	if listKeys == nil && slices.ContainsFunc(beforeIDs, func(id itemID) bool { _, ok := inAfter[id]; return !ok }) {
-		return nil, false
+	was, is := group(before, listKeys), group(after, listKeys)
+	for key := range was {
+		if listKeys == nil && len(is[key]) < len(was[key]) {
+			return nil, nil, false
+		}
 	}
-	key := keyOf(item, listKeys)
-	at, ok := inAfter[itemID{key: key}]
-	if !ok {
-		return after, true
+	rejected := map[string]bool{}
+	for n, i := range o.items {
+		if key := keyOf(sent[i], listKeys); !rejected[key] && is[key] != nil && !equal(was[key], is[key]) {
+			rejected[key], dropped = true, append(dropped, o.fields[n])
+		}
 	}
-	isItem := func(t Tree) bool { return keyOf(t, listKeys) == key }
-	was := slices.DeleteFunc(slices.Clone(before), func(t Tree) bool { return !isItem(t) })
-	return slices.Insert(slices.DeleteFunc(slices.Clone(after), isItem), at, was...), true
+	for _, item := range after {
+		if key := keyOf(item, listKeys); rejected[key] {
+			undone = append(undone, was[key]...)
+			delete(was, key)
+		} else {
+			undone = append(undone, item)
+		}
+	}
+	return undone, dropped, true
 }
 
 // DropLargest gives up the largest field of the change, and names it. That is
@@ -161,10 +185,4 @@ func cutKey(path string, a, b Tree) (key, rest string, ok bool) {
 		}
 	}
 	return "", "", false
-}
-
-func cutIndex(path string) (int, bool) {
-	digits, _, _ := strings.Cut(strings.TrimPrefix(path, "["), "]")
-	i, err := strconv.Atoi(digits)
-	return i, err == nil && i >= 0
 }

@@ -31,18 +31,22 @@ func byType(conditions list) map[any]list {
 // the caller changed is stored once, however often it was there.
 func (c *Change) mergeConditions(path []string, before, after, stored list) list {
 	was, is := byType(before), byType(after)
-	out := slices.DeleteFunc(slices.Clone(stored), func(s Tree) bool { return was[s["type"]] != nil && is[s["type"]] == nil })
-	for _, first := range after {
-		ofType := func(condition Tree) bool { return condition["type"] == first["type"] }
-		b, a := c.edit(path, was[first["type"]], is[first["type"]])
-		delete(is, first["type"])
-		switch i := slices.IndexFunc(out, ofType); {
-		case a == nil:
-		case i < 0:
+	var out list
+	written := map[any]bool{}
+	for i, condition := range slices.Concat(stored, after) {
+		t, isStored := condition["type"], i < len(stored)
+		if written[t] || was[t] != nil && is[t] == nil {
+			continue
+		}
+		b, a := c.edit(path, was[t], is[t])
+		written[t] = a != nil
+		switch {
+		case a != nil && isStored:
+			out = append(out, c.mergeCondition(b, a, condition))
+		case a != nil:
 			out = append(out, a)
-		default:
-			merged := c.mergeCondition(b, a, out[i])
-			out = slices.Insert(slices.DeleteFunc(out, ofType), i, merged)
+		case isStored:
+			out = append(out, condition)
 		}
 	}
 	return out

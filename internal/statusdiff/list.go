@@ -56,6 +56,16 @@ func identify[T any](l []T, listKeys []string) ([]itemID, map[itemID]int) {
 	return ids, index
 }
 
+// group returns the items of a list by their keys.
+func group(l list, listKeys []string) map[string]list {
+	groups := map[string]list{}
+	for _, item := range l {
+		key := keyOf(item, listKeys)
+		groups[key] = append(groups[key], item)
+	}
+	return groups
+}
+
 func keyOf(item any, listKeys []string) string {
 	fields, isObject := item.(Tree)
 	if listKeys == nil || !isObject {

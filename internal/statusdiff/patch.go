@@ -71,7 +71,7 @@ func (c *Change) patch(at string, path []string, stored, target any) []uidpatch.
 func (c *Change) patchList(at string, path []string, stored, target list) []uidpatch.Op {
 	item := func(i int) string { return at + "/" + strconv.Itoa(i) }
 	listKeys := c.listKeys(path, stored, target)
-	storedIDs, _ := identify(stored, listKeys)
+	storedIDs, inStored := identify(stored, listKeys)
 	targetIDs, inTarget := identify(target, listKeys)
 
 	// Additions and moves come last, when the list has only the items that stay.
@@ -79,12 +79,13 @@ func (c *Change) patchList(at string, path []string, stored, target list) []uidp
 	var placements []uidpatch.Op
 	moved := map[itemID]bool{}
 	for i, id := range targetIDs {
-		switch from := slices.Index(order, id); from {
-		case 0:
-			order = order[1:]
-		case -1:
+		switch _, isStored := inStored[id]; {
+		case !isStored:
 			placements = append(placements, uidpatch.Add(item(i), target[i]))
+		case order[0] == id:
+			order = order[1:]
 		default:
+			from := slices.Index(order, id)
 			placements = append(placements, uidpatch.Move(item(i+from), item(i)))
 			order, moved[id] = slices.Delete(order, from, from+1), true
 		}
@@ -106,6 +107,7 @@ func (c *Change) patchList(at string, path []string, stored, target list) []uidp
 		}
 		telling = keys(all, nil)
 	}
+	conditions := areConditions(path, stored, target)
 	for i, s := range slices.Backward(stored) {
 		t, stays := inTarget[storedIDs[i]]
 		changed := !stays || !equal(s, target[t])
@@ -120,7 +122,7 @@ func (c *Change) patchList(at string, path []string, stored, target list) []uidp
 		switch {
 		case !stays:
 			ops = append(ops, uidpatch.Remove(item(i)))
-		case changed && areConditions(path, stored, target):
+		case changed && conditions:
 			ops = append(ops, patchCondition(item(i), s, target[t])...)
 		case changed:
 			ops = append(ops, c.patchTree(item(i), child(path, anyItem), s, target[t])...)
