@@ -94,7 +94,7 @@ func add(mgr manager.Manager, set *crdinstall.Set, install crdinstall.Options, o
 	log := mgr.GetLogger().WithValues("controller", controllerName)
 	c, err := controller.NewTyped(controllerName, mgr, controller.TypedOptions[string]{
 		Reconciler:              g,
-		MaxConcurrentReconciles: 4,
+		MaxConcurrentReconciles: len(set.Names()), // one that waits holds up no other
 		NeedLeaderElection:      new(true),
 		SkipNameValidation:      new(true), // a process may guard several sets
 		RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[string](250*time.Millisecond, 5*time.Minute),

@@ -66,6 +66,10 @@ type cluster struct {
 
 func newCluster(t *testing.T) *cluster {
 	t.Parallel()
+	return newGroup(t)
+}
+
+func newGroup(t *testing.T) *cluster {
 	group := fmt.Sprintf("g%d.example.com", groups.Add(1))
 	return &cluster{
 		t: t, group: group, name: "widgets." + group,

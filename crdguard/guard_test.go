@@ -229,9 +229,9 @@ func TestARepairThatWouldLoseDataIsReportedAfterServingIsRestored(t *testing.T) 
 	g.awaitMetric("repairs_total", 1)
 }
 
-func TestADeadWebhookIsRemovedIfTheManifestSaysNone(t *testing.T) {
-	c := newCluster(t)
-	// v1 is wider than v2, and both are stored, so the objects must be read.
+// storedTwice installs a CRD that says None, with the object "a". Its v1 is wider
+// than v2, and both are stored, so the objects must be read before a webhook goes.
+func (c *cluster) storedTwice() *crdinstall.Set {
 	ship := func(storage int) *crdinstall.Set {
 		set, err := crdinstall.LoadReader("widgets.yaml", strings.NewReader(fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
@@ -246,12 +246,18 @@ spec:
   - {name: v1, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, old: {type: string}}}}}
   - {name: v2, served: true, storage: %t, schema: {openAPIV3Schema: {type: object, properties: {size: {type: string}, mark: {type: string, default: x}}}}}
 `, c.name, c.group, storage == 1, storage == 2)))
-		require.NoError(t, err)
+		require.NoError(c.t, err)
 		return c.install("", set)
 	}
 	ship(1)
 	set := ship(2)
 	c.create("a", "size")
+	return set
+}
+
+func TestADeadWebhookIsRemovedIfTheManifestSaysNone(t *testing.T) {
+	c := newCluster(t)
+	set := c.storedTwice()
 	c.edit(func(live *crd) {
 		live.Spec.Conversion = &apiextensionsv1.CustomResourceConversion{Strategy: apiextensionsv1.WebhookConverter, Webhook: &apiextensionsv1.WebhookConversion{
 			ConversionReviewVersions: []string{"v1"}, ClientConfig: &apiextensionsv1.WebhookClientConfig{URL: new(deadWebhook(t))},
