@@ -90,10 +90,12 @@ func (u *upgrade) test(ctx context.Context, p *plan.Plan) (note string, err erro
 	if err := u.dryRun(ctx, p); err != nil || p.Action == plan.Create || p.Action == plan.Keep {
 		return "", err
 	}
-	if note, err = u.rehearse(ctx, p); err != nil {
-		return "", err
+	if note, err = u.rehearse(ctx, p); err == nil {
+		u.interim, err = u.inspect(ctx, p)
 	}
-	u.interim, err = u.inspect(ctx, p)
+	if errors.Is(err, cluster.ErrWebhook) && p.WithoutBrokenWebhook() != nil {
+		u.interim, err = p.WithoutBrokenWebhook(), nil
+	}
 	if p.Action == plan.Migrate && !u.opts.Migrate {
 		err = errors.Join(fmt.Errorf("%w: %s lacks %s, which is in status.storedVersions; keep the version, or rewrite the objects as %s with Migrate (--migrate)",
 			ErrStoredVersion, u.manifest.Origin, strings.Join(p.Dropped, " and "), p.Target.Spec.Storage()), err)

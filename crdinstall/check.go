@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/plan"
 )
 
@@ -44,7 +43,7 @@ func (in *Installer) Check(ctx context.Context, set *Set) ([]Skew, error) {
 		return nil, err
 	}
 	skews, errs := make([]Skew, len(set.crds)), make([]error, len(set.crds))
-	each(len(set.crds), cluster.MaxInFlight, func(i int) {
+	each(len(set.crds), func(i int) {
 		m := set.crds[i]
 		live, err := in.client.Get(ctx, m.Name)
 		if err != nil {

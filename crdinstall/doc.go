@@ -42,7 +42,8 @@
 //
 // Bad input is a [*ManifestError]. A refusal is a [*DataLossError],
 // [ErrLossyVersion], [ErrStoredVersion], [ErrNotUpgraded], [ErrForbidden],
-// [ErrUninspectable], [ErrNameConflict], [ErrHasInstances] or [ErrTerminating].
-// Lost races, 429s, 5xx and broken connections are retried a bounded number of
-// times. API errors keep their cause.
+// [ErrUninspectable], [ErrUnwritable], [ErrNameConflict], [ErrHasInstances] or
+// [ErrTerminating]. Lost races, 429s, 5xx and broken connections are retried a
+// bounded number of times, but a conversion webhook that hangs is waited for
+// once. API errors keep their cause.
 package crdinstall

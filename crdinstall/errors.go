@@ -17,6 +17,9 @@ var (
 	// ErrLossyVersion means that an upgrade adds a field which a served version
 	// lacks, so that each write through that version would erase it.
 	ErrLossyVersion = errors.New("a served version would erase a new field")
+	// ErrUnwritable means that stricter validation would refuse every write to an
+	// object, even the removal of its finalizers.
+	ErrUnwritable = errors.New("an object could no longer have its finalizers removed")
 	// ErrNotUpgraded means that a CRD is left alone, as for [Yielded] or
 	// [Suspended], although it lacks a version or a field of the manifest. A CRD
 	// of a higher [Options.Release] never gives it.

@@ -29,8 +29,8 @@ func (in *Installer) inspect(ctx context.Context, p *plan.Plan) (interim crd.Spe
 	if interim == nil && err == nil && p.Action == plan.Update && len(p.Removed) > 0 && len(p.Live.Spec.Served()) > 0 {
 		_, _, err = in.client.SomeInstances(ctx, p.Live) // removeVersions will list them
 	}
-	if errors.Is(err, cluster.ErrWebhook) && p.WithoutBrokenWebhook() != nil {
-		return p.WithoutBrokenWebhook(), nil
+	if interim == nil && err == nil {
+		err = in.inspectRules(ctx, p)
 	}
 	return interim, err
 }
@@ -73,6 +73,31 @@ func (in *Installer) inspectNewFields(ctx context.Context, p *plan.Plan) error {
 	}
 	return fmt.Errorf("%w: %s; add the field to that version, stop serving it, or use a conversion webhook; or accept this risk with AllowLossyVersions (--allow-lossy-versions)",
 		ErrLossyVersion, crd.Sample(erased[:min(len(erased), crd.SampleSize)], len(erased)))
+}
+
+// inspectRules refuses validation under which an object could not be rid of its
+// finalizers. That loses no data, so objects that cannot be read do not stop it.
+func (in *Installer) inspectRules(ctx context.Context, p *plan.Plan) error {
+	for version, change := range p.Tightened() {
+		err := in.client.Objects(p.Live, version).Each(ctx, func(o *unstructured.Unstructured) error {
+			if len(o.GetFinalizers()) == 0 {
+				return nil
+			}
+			fields, err := change.Blocks(ctx, o.Object)
+			if len(fields) == 0 {
+				return err
+			}
+			return fmt.Errorf("%w: %s would be refused for %s; correct the object or let it go first, or go on with Force (--force)",
+				ErrUnwritable, cluster.NameOf(o), crd.Sample(fields[:min(len(fields), crd.SampleSize)], len(fields)))
+		})
+		if !errors.Is(err, ErrUnwritable) && (errors.Is(err, ErrUninspectable) || errors.Is(err, cluster.ErrWebhook)) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // serve returns the live spec with versions served, if objects may be stored in

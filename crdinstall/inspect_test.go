@@ -2,8 +2,10 @@ package crdinstall_test
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -239,4 +241,49 @@ func TestTheCheckGoesOnWhenItsListExpires(t *testing.T) {
 		return next.RoundTrip(r)
 	})
 	c.requireLoss(crdinstall.Options{}, c.widgets(size), usedBy("spec.color", "red"))
+}
+
+// readCounter adds up what is read of one reply.
+type readCounter struct {
+	io.ReadCloser
+	total, most *int
+}
+
+func (r readCounter) Read(p []byte) (int, error) {
+	n, err := r.ReadCloser.Read(p)
+	*r.total += n
+	*r.most = max(*r.most, *r.total)
+	return n, err
+}
+
+// The objects are made up, as storing them would take most of this package's time.
+func TestTheCheckHoldsFewMegabytesOfLargeObjectsThatFollowSmallOnes(t *testing.T) {
+	t.Parallel()
+	const small, large = 250, 60
+	c := newCluster(t)
+	def := c.widgets(sizeAndColor)
+	c.install(def)
+	most := 0
+	testfixture.Intercept(c.cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if apirequest.Parse(r).Resource != "widgets" {
+			return next.RoundTrip(r)
+		}
+		i, _ := strconv.Atoi(r.URL.Query().Get("continue"))
+		limit, _ := strconv.Atoi(r.URL.Query().Get("limit"))
+		items, meta := []object{}, object{}
+		for ; i < small+large && len(items) < limit; i++ {
+			items = append(items, instance(def, "v1", fmt.Sprint("w", i), object{"color": strings.Repeat("x", 1+i/small*100_000)}).Object)
+		}
+		if i < small+large {
+			meta["continue"] = fmt.Sprint(i)
+		}
+		resp, err := replyJSON(http.StatusOK, object{"apiVersion": c.group + "/v1", "kind": "WidgetList", "metadata": meta, "items": items})
+		resp.Body = readCounter{resp.Body, new(0), &most}
+		return resp, err
+	})
+	_, err := c.apply(crdinstall.Options{}, c.widgets(size))
+	var loss *crdinstall.DataLossError
+	require.ErrorAs(t, err, &loss)
+	assert.Equal(t, small+large, loss.Fields[0].Count)
+	assert.LessOrEqual(t, most, 4<<20)
 }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,7 +34,7 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 	objects, schema := u.client.Objects(p.Live, served[0]), schemadiff.Of(target, target.Storage())
 	converts := p.Live.Spec.HasWebhook() || target.HasWebhook()
 	var mu sync.Mutex
-	samples, disowned := map[string]metav1.PartialObjectMetadata{}, sets.New[string]()
+	samples, disowned := map[string]*metav1.PartialObjectMetadata{}, sets.New[string]()
 	err = objects.EachMetadata(ctx, func(o *metav1.PartialObjectMetadata) error {
 		mu.Lock()
 		defer mu.Unlock()
@@ -51,15 +49,16 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 			}
 		}
 		if written {
-			samples[o.Namespace] = *o
+			o.ManagedFields, o.Annotations = nil, nil // they may be large
+			samples[o.Namespace] = o
 		}
 		return nil
 	})
 	if denial, ok := errors.AsType[*apierrors.StatusError](err); ok && migrates && apierrors.IsForbidden(denial) {
 		return "", objects.Forbidden("list", denial)
 	}
-	// The inspection judges these two, and may mend a broken webhook.
-	if err != nil && !errors.Is(err, ErrUninspectable) && !errors.Is(err, cluster.ErrWebhook) {
+	// The inspection judges a list that is forbidden.
+	if err != nil && !errors.Is(err, ErrUninspectable) && (!u.opts.Force || !errors.Is(err, cluster.ErrWebhook)) {
 		return "", err
 	}
 	if disowned.Len() > 0 {
@@ -69,5 +68,5 @@ func (u *upgrade) rehearse(ctx context.Context, p *plan.Plan) (note string, err 
 	if !migrates && u.opts.Force {
 		return note, nil
 	}
-	return note, objects.MayRewrite(ctx, slices.Collect(maps.Values(samples)))
+	return note, objects.MayRewrite(ctx, samples)
 }

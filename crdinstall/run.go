@@ -41,7 +41,7 @@ func (in *Installer) run(ctx context.Context, set *Set, newTask func(*manifest.M
 	}
 	report := &report{opts: in.opts, names: set.Names(), results: make([]Result, len(set.crds))}
 	tasks, expected := make([]task, len(set.crds)), make([]outcome, len(set.crds))
-	each(len(tasks), cluster.MaxInFlight, func(i int) {
+	each(len(tasks), func(i int) {
 		tasks[i] = newTask(set.crds[i])
 		err := cluster.UntilCurrent(ctx, func() (err error) {
 			expected[i], err = tasks[i].check(ctx)
@@ -70,8 +70,7 @@ func (in *Installer) run(ctx context.Context, set *Set, newTask func(*manifest.M
 		act(largest)
 	}
 	if proceed() {
-		// The client bounds the requests, and one CRD's wait must not hold up another.
-		each(len(tasks), len(tasks), act)
+		each(len(tasks), act)
 	}
 
 	refused := report.err() != nil
@@ -86,10 +85,10 @@ func (in *Installer) run(ctx context.Context, set *Set, newTask func(*manifest.M
 	return report.results, report.err()
 }
 
-// each calls do for 0 to n-1, at most limit at a time. It leaves none out when
-// the caller's context ends, as each CRD needs a result.
-func each(n, limit int, do func(i int)) {
-	workqueue.ParallelizeUntil(context.Background(), limit, n, do)
+// each calls do for 0 to n-1, all at once: the client bounds the requests, and one
+// CRD's wait must not hold up another.
+func each(n int, do func(i int)) {
+	workqueue.ParallelizeUntil(context.Background(), n, n, do)
 }
 
 // report gathers the results of one call, and passes each on as it comes.

@@ -135,7 +135,7 @@ func refused(err error) bool {
 	denied := (apierrors.IsForbidden(err) || apierrors.IsInvalid(err)) && strings.Contains(err.Error(), " denied ")
 	return loss || denied || slices.ContainsFunc([]error{
 		crdinstall.ErrStoredVersion, crdinstall.ErrUninspectable, crdinstall.ErrNameConflict,
-		crdinstall.ErrHasInstances, crdinstall.ErrTerminating,
+		crdinstall.ErrHasInstances, crdinstall.ErrTerminating, crdinstall.ErrUnwritable,
 		crdinstall.ErrLossyVersion, crdinstall.ErrNotUpgraded, crdinstall.ErrForbidden,
 	}, func(target error) bool { return errors.Is(err, target) })
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"sync"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -21,8 +22,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
-// MaxInFlight bounds the requests of one client.
-const MaxInFlight = 8
+const (
+	// maxInFlight bounds the requests of one client, but for those that have taken
+	// longer than slowRequest. So no webhook holds up the CRDs of others.
+	maxInFlight = 8
+	slowRequest = 2 * time.Second
+	// hungRequest is the least time in which the server gives up on a webhook.
+	hungRequest = 10 * time.Second
+)
 
 // The errors that callers act on. crdinstall exports the last four.
 var (
@@ -48,6 +55,7 @@ type Client struct {
 	fieldManager string
 	waitTimeout  time.Duration
 	slots        *semaphore.Weighted
+	converts     bool // its requests may call a conversion webhook
 }
 
 // New returns a client that gives up each wait after waitTimeout.
@@ -63,7 +71,7 @@ func New(cfg *rest.Config, fieldManager string, waitTimeout time.Duration) (*Cli
 	}
 	cfg.RateLimiter = plain.GetRateLimiter()
 	partial, err := metadata.NewForConfigAndClient(cfg, plain.Client)
-	return &Client{plain, dynamic.New(plain), partial, fieldManager, waitTimeout, semaphore.NewWeighted(MaxInFlight)}, err
+	return &Client{plain, dynamic.New(plain), partial, fieldManager, waitTimeout, semaphore.NewWeighted(maxInFlight), false}, err
 }
 
 // warningLogger keeps a migration from printing a deprecation for each request.
@@ -73,14 +81,22 @@ func (warningLogger) HandleWarningHeaderWithContext(ctx context.Context, _ int, 
 	logr.FromContextOrDiscard(ctx).V(1).Info("Warning from the API server", "warning", text)
 }
 
-// send makes a request, and again after a transient failure. Each write carries
-// a precondition, so any request may be sent twice.
+// send makes a request, and again after a transient failure, unless that was a
+// long wait for a conversion. Each write carries a precondition, so any request
+// may be sent twice.
 func send[T any](ctx context.Context, c *Client, request func() (T, error)) (reply T, err error) {
-	err = retry.OnError(ctx, backoff(7), apierror.Transient, func() (err error) {
+	var sent time.Time
+	again := func(err error) bool {
+		return apierror.Transient(err) && (!c.converts || time.Since(sent) < hungRequest)
+	}
+	err = retry.OnError(ctx, backoff(7), again, func() (err error) {
 		if err := c.slots.Acquire(ctx, 1); err != nil {
 			return err
 		}
-		defer c.slots.Release(1)
+		release := sync.OnceFunc(func() { c.slots.Release(1) })
+		defer release()
+		defer time.AfterFunc(slowRequest, release).Stop()
+		sent = time.Now()
 		reply, err = request()
 		return err
 	})

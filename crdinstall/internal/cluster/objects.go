@@ -1,29 +1,22 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"path"
-	"sync"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
-	"k8s.io/client-go/tools/pager"
 	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
-
-const pageSize = 250
 
 // Objects are the instances of a CRD, as one of its versions shows them.
 type Objects struct {
@@ -33,7 +26,11 @@ type Objects struct {
 }
 
 // Objects returns the instances of live.
-func (c *Client) Objects(live *crd.Live, version string) Objects { return Objects{c, live, version} }
+func (c *Client) Objects(live *crd.Live, version string) Objects {
+	own := *c
+	own.converts = live.Spec.HasWebhook()
+	return Objects{&own, live, version}
+}
 
 // NameOf is how messages name an object.
 func NameOf(o metav1.Object) string { return path.Join(o.GetNamespace(), o.GetName()) }
@@ -50,58 +47,14 @@ func (s Objects) metadata(namespace string) metadata.ResourceInterface {
 	return s.client.metadata.Resource(s.resource()).Namespace(namespace)
 }
 
-// Each visits every object, several at a time. It holds few pages in memory.
+// Each visits every object, several at a time. It holds one page in memory.
 func (s Objects) Each(ctx context.Context, visit func(*unstructured.Unstructured) error) error {
-	return each(ctx, pages(s, s.whole("").List), visit)
+	return each(ctx, list[unstructured.Unstructured](ctx, s, asWhole, nil), visit)
 }
 
 // EachMetadata is [Objects.Each] for the metadata alone.
 func (s Objects) EachMetadata(ctx context.Context, visit func(*metav1.PartialObjectMetadata) error) error {
-	return each(ctx, pages(s, s.metadata("").List), visit)
-}
-
-// pages goes on in a newer snapshot when one has expired, as the server offers.
-func pages[L runtime.Object](s Objects, list func(context.Context, metav1.ListOptions) (L, error)) pager.ListPageFunc {
-	return func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-		request := func() (L, error) { return list(ctx, opts) }
-		page, err := send(ctx, s.client, request)
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && apierrors.IsResourceExpired(err) && status.Status().Continue != "" {
-			opts.Continue = status.Status().Continue
-			page, err = send(ctx, s.client, request)
-		}
-		if err != nil {
-			return nil, s.readError(err)
-		}
-		return page, nil
-	}
-}
-
-// each goes on after a failure until it has a few, so that one message names
-// several objects.
-func each[T runtime.Object](ctx context.Context, pages pager.ListPageFunc, visit func(T) error) error {
-	var visits errgroup.Group
-	visits.SetLimit(MaxInFlight)
-	listing, stop := context.WithCancel(ctx)
-	defer stop()
-	var mu sync.Mutex
-	var failures []error
-	err := (&pager.ListPager{PageSize: pageSize, PageFn: pages}).EachListItem(listing, metav1.ListOptions{}, func(o runtime.Object) error {
-		visits.Go(func() error {
-			err := visit(o.(T))
-			mu.Lock()
-			defer mu.Unlock()
-			if err != nil {
-				failures = append(failures, err)
-			}
-			if len(failures) >= crd.SampleSize {
-				stop()
-			}
-			return nil
-		})
-		return listing.Err()
-	})
-	_ = visits.Wait() // no visit returns its failure
-	return cmp.Or(ctx.Err(), errors.Join(failures...), err)
+	return each(ctx, list[metav1.PartialObjectMetadata](ctx, s, asMetadata, nil), visit)
 }
 
 // Get returns the object that has o's name, or nil if there is none.
@@ -123,7 +76,7 @@ func (c *Client) SomeInstances(ctx context.Context, live *crd.Live) ([]metav1.Pa
 		return nil, 0, fmt.Errorf("%w: no version is served; serve one, or go on unchecked with Force (--force)", ErrUninspectable)
 	}
 	s := c.Objects(live, served[0])
-	got, err := send(ctx, c, func() (*metav1.PartialObjectMetadataList, error) {
+	got, err := send(ctx, s.client, func() (*metav1.PartialObjectMetadataList, error) {
 		return s.metadata("").List(ctx, metav1.ListOptions{Limit: crd.SampleSize})
 	})
 	if err != nil {
@@ -138,8 +91,11 @@ func (s Objects) readError(err error) error {
 		return fmt.Errorf("%w: %w; grant that in all namespaces, or go on unchecked with Force (--force)", ErrUninspectable, err)
 	case apierrors.IsNotFound(err):
 		return fmt.Errorf("read the objects as %s: %w", s.version, ErrNotServed)
-	case s.live.Spec.HasWebhook() && errors.As(err, new(*apierrors.StatusError)) && apierror.Transient(err):
-		return fmt.Errorf("read the objects as %s (%w): %w", s.version, ErrWebhook, err)
+	case !s.client.converts:
+	case errors.As(err, new(*apierrors.StatusError)) && apierror.Transient(err):
+		return fmt.Errorf("read the objects as %s through %s (%w): %w", s.version, s.live.Spec.Webhook(), ErrWebhook, err)
+	case errors.Is(err, context.DeadlineExceeded): // ours, which proves nothing about the webhook
+		return fmt.Errorf("read the objects as %s through the conversion webhook %s: %w", s.version, s.live.Spec.Webhook(), err)
 	}
 	return fmt.Errorf("read the objects as %s: %w", s.version, err)
 }

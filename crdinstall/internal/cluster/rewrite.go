@@ -5,14 +5,13 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"iter"
 	"slices"
 	"sync/atomic"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
@@ -24,7 +23,7 @@ import (
 // old version. It also does what [Objects.Relabel] does.
 func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 	var moved atomic.Int64
-	err := each(ctx, s.checkedPage, func(o *metav1.PartialObjectMetadata) error {
+	err := each(ctx, s.checked(ctx), func(o *metav1.PartialObjectMetadata) error {
 		wasOld, err := s.rewrite(ctx, o, final)
 		if wasOld {
 			moved.Add(1)
@@ -38,7 +37,7 @@ func (s Objects) Rewrite(ctx context.Context, final crd.Spec) (int64, error) {
 // to the storage version. One such entry makes every server-side apply to its
 // object fail. Other objects are not written.
 func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
-	return each(ctx, s.checkedPage, func(o *metav1.PartialObjectMetadata) (err error) {
+	return each(ctx, s.checked(ctx), func(o *metav1.PartialObjectMetadata) (err error) {
 		if s.relabeled(o, final) != nil {
 			_, err = s.rewrite(ctx, o, final)
 		}
@@ -46,13 +45,9 @@ func (s Objects) Relabel(ctx context.Context, final crd.Spec) error {
 	})
 }
 
-// checkedPage reads a page of objects that may be rewritten.
-func (s Objects) checkedPage(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-	page, err := pages(s, s.metadata("").List)(ctx, opts)
-	if err == nil && meta.LenList(page) > 0 {
-		err = s.checkCRD(ctx)
-	}
-	return page, err
+// checked lists objects that may be rewritten.
+func (s Objects) checked(ctx context.Context) iter.Seq2[*metav1.PartialObjectMetadata, error] {
+	return list[metav1.PartialObjectMetadata](ctx, s, asMetadata, s.checkCRD)
 }
 
 // checkCRD fails with [ErrChanged] unless the CRD's spec is still that of s. An

@@ -3,10 +3,10 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"maps"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 )
 
@@ -20,9 +20,9 @@ func (w *Writer) MayTrimStoredVersions(ctx context.Context) error {
 
 // MayRewrite fails if a read of one of the objects, or a dry run of its rewrite,
 // is forbidden. Any other refusal may end with the new spec.
-func (s Objects) MayRewrite(ctx context.Context, objects []metav1.PartialObjectMetadata) error {
-	all := func(context.Context, metav1.ListOptions) (runtime.Object, error) {
-		return &metav1.PartialObjectMetadataList{Items: objects}, nil
+func (s Objects) MayRewrite(ctx context.Context, objects map[string]*metav1.PartialObjectMetadata) error {
+	all := func(yield func(*metav1.PartialObjectMetadata, error) bool) {
+		maps.Values(objects)(func(o *metav1.PartialObjectMetadata) bool { return yield(o, nil) })
 	}
 	return each(ctx, all, func(o *metav1.PartialObjectMetadata) error {
 		if _, err := s.tryRewrite(ctx, o); apierrors.IsForbidden(err) {

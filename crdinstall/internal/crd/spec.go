@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -134,6 +135,14 @@ func (s Spec) HasWebhook() bool { return jsonvalue.Dig(s, "conversion")["strateg
 // ClientConfig returns where the webhook is, or nil.
 func (s Spec) ClientConfig() jsonvalue.Object {
 	return jsonvalue.Dig(s, "conversion", "webhook", "clientConfig")
+}
+
+// Webhook names the webhook, by its URL or its Service.
+func (s Spec) Webhook() string {
+	if service := jsonvalue.Dig(s.ClientConfig(), "service"); service != nil {
+		return fmt.Sprintf("%s.%s.svc", service["name"], service["namespace"])
+	}
+	return jsonvalue.AsString(s.ClientConfig()["url"])
 }
 
 // CABundle returns the webhook's CA bundle, or "" if that holds no certificate.

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"iter"
 	"slices"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
@@ -64,6 +65,24 @@ func (p *Plan) relabelings(version string, before, after map[string]*schemadiff.
 		}
 	}
 	return changes
+}
+
+// Tightened yields each served version that gains a rule of validation, with the
+// live version in which to read the objects for it.
+func (p *Plan) Tightened() iter.Seq2[string, schemadiff.Change] {
+	live, target := p.Live.Spec, p.Target.Spec
+	return func(yield func(string, schemadiff.Change) bool) {
+		for _, version := range target.Served() {
+			readAs := version
+			if live.Version(version) == nil && !target.HasWebhook() {
+				readAs = live.Storage()
+			}
+			change := schemadiff.Change{From: schemadiff.Of(live, readAs), To: schemadiff.Of(target, version)}
+			if live.Version(readAs).Served() && change.Tightens() && !yield(readAs, change) {
+				return
+			}
+		}
+	}
 }
 
 // Erased returns, as "v1 lacks spec.color", the fields that the plan adds and

@@ -20,14 +20,20 @@ import (
 )
 
 // Schema is the schema of one version of a CRD.
-type Schema struct{ root *structural.Structural }
+type Schema struct {
+	shipped   jsonvalue.Object
+	root      *structural.Structural
+	validator func() (validator, error)
+}
 
 // Of returns the schema of the named version.
 func Of(spec crd.Spec, version string) *Schema {
+	shipped := jsonvalue.Dig(spec.Version(version), "schema", "openAPIV3Schema")
+	s := &Schema{shipped, convert(shipped), lazyValidator(shipped)}
 	if jsonvalue.IsTrue(spec["preserveUnknownFields"]) {
-		return &Schema{&structural.Structural{Extensions: structural.Extensions{XPreserveUnknownFields: true}}}
+		s.root = &structural.Structural{Extensions: structural.Extensions{XPreserveUnknownFields: true}}
 	}
-	return &Schema{convert(jsonvalue.Dig(spec.Version(version), "schema", "openAPIV3Schema"))}
+	return s
 }
 
 // convert takes what decides how a value is stored, and leaves out validation.
