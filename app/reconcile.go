@@ -233,9 +233,7 @@ func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why 
 	}
 	run.Failed = err != nil || done.outcome.State == Failed
 	err = errors.Join(done.outcome.Err, err)
-	if delayed, ok := errors.AsType[*delayedError](err); ok {
-		run.RetryAfter = delayed.delay
-	}
+	run.RetryAfter = retryAfter(err)
 	return r.schedule.Next(run), err
 }
 

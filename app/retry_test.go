@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	utilerrors "k8s.io/apimachinery/pkg/util/errors"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -206,4 +207,18 @@ func TestAFailureIsLoggedOnceAndCountsInControllerRuntimesMetric(t *testing.T) {
 		}
 	}
 	require.EqualValues(t, 1, failures)
+}
+
+func TestTheLongestOfJoinedDelaysCounts(t *testing.T) {
+	f := newFixture(t)
+	var err error
+	f.startByHand(hooks{Apply: func(context.Context, *Widget) (app.Result, error) { return app.Result{}, err }}, app.Options{})
+	f.Create("w")
+	short, long := app.RetryAfter(errors.New("a"), time.Second), app.RetryAfter(errors.New("b"), time.Hour)
+	for _, err = range []error{
+		errors.Join(short, long), errors.Join(long, short), app.RetryAfter(long, time.Second),
+		fmt.Errorf("%w, %w", short, fmt.Errorf("wrapped: %w", long)), utilerrors.NewAggregate([]error{short, long}),
+	} {
+		require.GreaterOrEqual(t, f.pass(), time.Hour, err)
+	}
 }
