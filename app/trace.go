@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/internal/valid"
 )
 
 // Without a tracer the spans are nil, since even one that does nothing would cost each
@@ -43,7 +44,7 @@ func (in *instruments) endSpan(span trace.Span, state State, err error) {
 		span.SetAttributes(attribute.String("reconcilekit.outcome", string(state)))
 	}
 	if err != nil {
-		err = errors.New(in.redact(err.Error()))
+		err = errors.New(valid.Cut(in.redact(err.Error()), valid.MaxMessage)) // or no span of its batch can be exported
 		span.RecordError(err)
 		span.SetStatus(codes.Error, err.Error())
 	}

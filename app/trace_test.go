@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 	"time"
+	"unicode/utf8"
 
 	"github.com/go-logr/logr/funcr"
 	"github.com/stretchr/testify/assert"
@@ -29,7 +30,7 @@ func TestAFailedPassIsAnErrorSpanWithItsWakeReasonHookAndWrites(t *testing.T) {
 		Cleanup:  succeed,
 		Apply: func(ctx context.Context, _ *Widget) (app.Result, error) {
 			hookSpan <- trace.SpanContextFromContext(ctx).SpanID()
-			return app.Result{}, app.RetryAfter(errors.New("login with hunter2 failed"), time.Hour)
+			return app.Result{}, app.RetryAfter(errors.New("login with hunter2 failed: \xff"), time.Hour)
 		},
 	}, app.Options{
 		TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSyncer(exporter)),
@@ -49,11 +50,12 @@ func TestAFailedPassIsAnErrorSpanWithItsWakeReasonHookAndWrites(t *testing.T) {
 	require.Equal(t, []string{"Validate Unset", "AddFinalizer Unset", "Apply Error", "SaveStatus Unset"}, summary)
 	require.Equal(t, spans[2].SpanContext.SpanID(), receive(t, hookSpan))
 	require.Equal(t, "Reconcile widget", root.Name)
-	require.Equal(t, sdktrace.Status{Code: codes.Error, Description: "login with *** failed"}, root.Status)
+	require.Equal(t, sdktrace.Status{Code: codes.Error, Description: "login with *** failed: \uFFFD"}, root.Status)
 	require.Contains(t, root.Attributes, attribute.String("reconcilekit.wake", "Created"))
 	require.Contains(t, root.Attributes, attribute.String("reconcilekit.object.name", "w"))
 	for _, s := range spans {
 		require.NotContains(t, fmt.Sprint(s.Status, s.Events, s.Attributes), "hunter2")
+		require.True(t, utf8.ValidString(fmt.Sprint(s.Status, s.Events, s.Attributes)), "OTLP could not encode %s", s.Name)
 	}
 }
 
