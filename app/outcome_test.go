@@ -258,3 +258,16 @@ func TestEventsGoThroughTheManagersRecorderByDefault(t *testing.T) {
 		require.Equal(t, []string{"w", "Succeeded", "widgets"}, []string{e.Regarding.Name, e.Reason, e.ReportingController})
 	})
 }
+
+func TestAFailureThatReportDoesNotWriteStillGetsOneEvent(t *testing.T) {
+	f := newFixture(t)
+	var events recorder
+	f.startByHand(hooks{
+		Report: func(*Widget, app.Outcome) {},
+		Apply:  func(context.Context, *Widget) (app.Result, error) { return app.Result{}, errors.New("boom") },
+	}, app.Options{Recorder: &events})
+	f.Create("w")
+	f.pass()
+	f.pass()
+	require.Equal(t, []string{"Warning Failed Apply: boom"}, events.all())
+}

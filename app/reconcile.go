@@ -168,15 +168,7 @@ func (a *App[T]) conclude(ctx context.Context, r *record[T], obj T, c controls, 
 	}
 	reportErr := a.report(obj, c, o)
 	saveErr := a.save(ctx, r, obj, c)
-	if !c.unmanaged {
-		o = asReported(obj, o)
-	}
-	// After a restart, only a write shows that the outcome has changed.
-	now, known := transition{o.State, o.Reason}, r.announced != transition{} || r.writer.Contacted()
-	if now != r.announced && known && !r.writer.Finished() {
-		a.event(r, c, o)
-	}
-	r.announced = now
+	a.announce(r, obj, c, o)
 	return errors.Join(reportErr, saveErr)
 }
 

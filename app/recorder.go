@@ -12,6 +12,20 @@ type transition struct {
 	reason string
 }
 
+// announce records an Event if an outcome, which has been reported in obj, is news.
+func (a *App[T]) announce(r *record[T], obj T, c controls, o Outcome) {
+	if !c.unmanaged {
+		o = asReported(obj, o)
+	}
+	// After a restart, only a write shows that the outcome has changed. A failure that
+	// no condition shows may never have been told.
+	now, known := transition{o.State, o.Reason}, r.announced != transition{} || r.writer.Contacted()
+	if now != r.announced && (known || o.Err != nil && !hasReady(obj)) && !r.writer.Finished() {
+		a.event(r, c, o)
+	}
+	r.announced = now
+}
+
 // event records an Event within the server's limits. It is a warning if o has an error.
 func (a *App[T]) event(r *record[T], c controls, o Outcome) {
 	const maxReason, maxNote = 128, 1024

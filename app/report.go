@@ -103,6 +103,11 @@ func asReported(obj client.Object, o Outcome) Outcome {
 	return o
 }
 
+func hasReady(obj client.Object) bool {
+	r, ok := reportable(obj)
+	return ok && meta.FindStatusCondition(r.GetConditions(), status.Ready) != nil
+}
+
 // history reads what an earlier process left in the status of obj.
 func history(obj, empty client.Object) schedule.History {
 	if statusdiff.Identical(obj, empty) {
