@@ -46,6 +46,7 @@ func Shard(opts *manager.Options, selector string, kinds ...client.Object) error
 	byObject := map[client.Object]cache.ByObject{}
 	maps.Copy(byObject, opts.Cache.ByObject)
 	types, selectors := cmp.Or(opts.Cache.Scheme, opts.Scheme, scheme.Scheme), map[schema.GroupKind]labels.Selector{}
+	var keys []client.Object
 	for _, kind := range kinds {
 		gvk, err := apiutil.GVKForObject(kind, types)
 		if err != nil {
@@ -59,6 +60,7 @@ func Shard(opts *manager.Options, selector string, kinds ...client.Object) error
 			}
 		}
 		byObject[key] = narrow(byObject[key], opts.Cache, terms)
+		keys = append(keys, key)
 	}
 	opts.Cache.ByObject = byObject
 	newCache := opts.NewCache
@@ -66,6 +68,15 @@ func Shard(opts *manager.Options, selector string, kinds ...client.Object) error
 		newCache = cache.New
 	}
 	opts.NewCache = func(cfg *rest.Config, cacheOpts cache.Options) (cache.Cache, error) {
+		// Only the server knows which kinds are cluster-scoped, and must have no namespaces.
+		cacheOpts.ByObject = maps.Clone(cacheOpts.ByObject)
+		for _, key := range keys {
+			if namespaced, err := apiutil.IsObjectNamespaced(key, types, cacheOpts.Mapper); err == nil && !namespaced {
+				kind := cacheOpts.ByObject[key]
+				kind.Namespaces = nil
+				cacheOpts.ByObject[key] = kind
+			}
+		}
 		c, err := newCache(cfg, cacheOpts)
 		return &shardCache{c, selectors}, err
 	}
@@ -102,10 +113,8 @@ func narrow(kind cache.ByObject, defaults cache.Options, terms labels.Requiremen
 		}
 		return labels.NewSelector().Add(terms...)
 	}
-	selects := func(c cache.Config) bool { return c.LabelSelector != nil }
 	namespaces := kind.Namespaces
-	// A cluster-scoped kind must not get namespaces, so copy them only if it matters.
-	if namespaces == nil && slices.ContainsFunc(slices.Collect(maps.Values(defaults.DefaultNamespaces)), selects) {
+	if namespaces == nil {
 		namespaces = defaults.DefaultNamespaces
 	}
 	kind.Namespaces = maps.Clone(namespaces)

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 func TestEachSelectorHasOneLeaseHoweverItIsSpelled(t *testing.T) {
@@ -131,4 +133,17 @@ func TestObjectsMoveBetweenThreeShardsAlsoWhileAHookRuns(t *testing.T) {
 	for uid := range external.Range {
 		t.Errorf("%s was not cleaned up", uid)
 	}
+}
+
+func TestAClusterScopedKindIsShardedBesideASelectorForANamespace(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	mgr, err := app.NewManager(f.Config, app.Flags{WatchLabelSelector: corev1.LabelMetadataName + "=" + f.Namespace}, manager.Options{
+		Scheme: testfixture.Scheme(),
+		Cache:  cache.Options{DefaultNamespaces: map[string]cache.Config{f.Namespace: {LabelSelector: labels.SelectorFromSet(labels.Set{"team": "x"})}}},
+	}, &corev1.Namespace{}, &Widget{})
+	require.NoError(t, err)
+	testenv.Run(t, mgr.Start)
+	require.True(t, mgr.GetCache().WaitForCacheSync(ctx))
+	require.NoError(t, mgr.GetCache().Get(ctx, client.ObjectKey{Name: f.Namespace}, &corev1.Namespace{}))
+	require.True(t, apierrors.IsNotFound(mgr.GetCache().Get(ctx, client.ObjectKey{Name: "default"}, &corev1.Namespace{})))
 }
