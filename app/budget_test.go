@@ -16,7 +16,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
-func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
+func TestALifeCostsThreeWritesNoReadAndOneApplyForEachChange(t *testing.T) {
 	for _, tc := range []struct {
 		name                      string
 		objects                   int
@@ -39,7 +39,7 @@ func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
 						created.add(w.Name)
 						w.Status.ID = "id-" + w.Name
 					}
-					if !tc.contended {
+					if !tc.contended || w.Labels["k"] == "v" {
 						return app.Result{}, nil
 					}
 					return app.Result{}, f.Other.Patch(ctx, w.DeepCopy(), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"k":"v"}}}`)))
@@ -53,9 +53,13 @@ func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
 			for i := range tc.objects {
 				f.Create(fmt.Sprint("w", i))
 			}
-			awaitAll := func(n int, runs *atomic.Int32) {
+			applies := tc.objects
+			if tc.contended {
+				applies *= 2 // the label reaches a hook too
+			}
+			awaitAll := func(n int, runs *atomic.Int32, wantRuns int) {
 				require.EventuallyWithT(t, func(t *assert.CollectT) {
-					require.GreaterOrEqual(t, int(runs.Load()), tc.objects) // before the costly list
+					require.GreaterOrEqual(t, int(runs.Load()), wantRuns) // before the costly list
 					var all testfixture.WidgetList
 					require.NoError(t, f.Other.List(ctx, &all, client.InNamespace(f.Namespace)))
 					require.Equal(t, n, len(all.Items))
@@ -64,14 +68,14 @@ func TestALifeCostsThreeWritesNoReadAndOneApply(t *testing.T) {
 					}
 				}, 5*patience, 10*tick)
 			}
-			awaitAll(tc.objects, &f.applies)
+			awaitAll(tc.objects, &f.applies, applies)
 			require.NoError(t, f.Other.DeleteAllOf(ctx, &Widget{}, client.InNamespace(f.Namespace)))
-			awaitAll(0, &f.cleanups)
+			awaitAll(0, &f.cleanups, tc.objects)
 			f.stop()
 
 			f.RequireCost(3*tc.objects, 0)
 			require.Len(t, created.all(), tc.objects)
-			require.EqualValues(t, tc.objects, f.applies.Load())
+			require.EqualValues(t, applies, f.applies.Load())
 			require.EqualValues(t, tc.objects, f.cleanups.Load())
 			f.requireNoErrorLogged()
 		})

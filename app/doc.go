@@ -4,7 +4,7 @@
 // type never imports this package, and the package puts no name of its own on
 // an object. The manual, docs/app.md, says what a reconcile does in each case.
 //
-// Hooks must be idempotent, and return when their context ends. Our own writes never
+// Hooks must be idempotent, and return when their context ends. The App's own writes never
 // wake an object. From creation to Ready to deletion it gets three writes and no live
 // read, and a reconcile that changes nothing costs no request.
 package app

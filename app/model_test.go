@@ -76,12 +76,13 @@ type model struct {
 
 // inputs is all that Apply must not miss a change to.
 type inputs struct {
-	uid, request string
-	size, child  int
+	uid, request      string
+	label, annotation string
+	size, child       int
 }
 
 func (m *model) inputs(w *Widget) inputs {
-	return inputs{string(w.UID), w.Annotations["run"], w.Spec.Size, m.child}
+	return inputs{string(w.UID), w.Annotations["run"], w.Labels["k"], w.Annotations["k"], w.Spec.Size, m.child}
 }
 
 func modelRequest() reconcile.Request {
@@ -136,9 +137,9 @@ func (m *model) disturb() {
 		c.edit(edit)
 		m.logf("%s: version %s", what, c.stored.ResourceVersion)
 	}
-	kind := m.rand.IntN(12)
+	kind := m.rand.IntN(13)
 	if m.kinds&(1<<kind) == 0 {
-		kind = 11 + m.rand.IntN(7)
+		kind = 12 + m.rand.IntN(7)
 	}
 	switch kind {
 	case 0:
@@ -182,7 +183,9 @@ func (m *model) disturb() {
 		}
 	case 10:
 		m.relist()
-	case 11, 12, 13:
+	case 11:
+		change("annotation", func(w *Widget) { metav1.SetMetaDataAnnotation(&w.ObjectMeta, "k", fmt.Sprint(n)) })
+	case 12, 13, 14:
 		m.receive()
 	default:
 		m.deliver()

@@ -35,8 +35,9 @@ type Options struct {
 
 	// RefKinds are the kinds that Refs may name. By default there are none.
 	RefKinds []RefKind
-	// WakeOn widens what wakes an object: it does so when WakeOn's Update returns
-	// true, unless the update is our own write. By default nothing is added.
+	// WakeOn widens what wakes an object, as to another writer's part of the status: it does
+	// so when WakeOn's Update returns true, unless the update is our own write. By default
+	// nothing is added.
 	WakeOn predicate.Predicate
 
 	// Backoff gives the delay after each failure in a row, before jitter. The sync period

@@ -8,10 +8,10 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 )
 
 type (
@@ -40,11 +40,9 @@ func (q *queue[T]) start(name string, limiter rateLimiter) workQueue {
 
 // enqueue queues an object whose inbox has the reason already.
 func (q *queue[T]) enqueue(req reconcile.Request, why inbox.Reason) {
-	var opts priorityqueue.AddOpts
-	if why == inbox.Startup {
-		opts.Priority = new(handler.LowPriority)
+	if q.PriorityQueue != nil { // a test may call Reconcile without a controller
+		q.PriorityQueue.AddWithOpts(priorityqueue.AddOpts{Priority: new(schedule.Priority(why))}, req)
 	}
-	q.PriorityQueue.AddWithOpts(opts, req)
 }
 
 func (q *queue[T]) Add(req reconcile.Request) { q.AddWithOpts(priorityqueue.AddOpts{}, req) }

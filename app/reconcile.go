@@ -216,7 +216,9 @@ func (a *App[T]) save(ctx context.Context, r *record[T], obj T, c controls) erro
 // schedule says when to run next. err is the failure of reporting and saving, and is
 // returned together with that of the step.
 func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why inbox.Reason, err error) (reconcile.Result, error) {
-	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter, MayLoop: why.CanLoop() && r.writer.WroteStatus()}
+	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter}
+	// Nothing shows whether a hook has patched the metadata.
+	run.MayLoop = why.CanLoop() && (r.writer.WroteStatus() || why&inbox.MetadataChanged != 0)
 	if run.End == schedule.Succeeded || run.End == schedule.Waiting {
 		run.Due = ask(a.hooks.Due, obj, &err) // Apply and Report have changed the status
 	}
@@ -230,8 +232,8 @@ func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why 
 }
 
 func (a *App[T]) reportLoop(ctx context.Context, r *record[T], why inbox.Reason) {
-	err := errors.New("each run changes the status and is followed by another wake-up, so runs are slowed down; " +
-		"look for a cycle of references, or for another writer of this status")
+	err := errors.New("each run is followed by another change, so runs are slowed down; " +
+		"look for a cycle of references, another writer of this status, or a label or annotation that keeps changing")
 	log.FromContext(ctx).Error(err, "The object does not come to rest", "wake", why.String())
 	a.event(r, a.controlsOf(r.writer.Object()), Outcome{Reason: "ReconcileLoop", Message: err.Error(), Err: err})
 }

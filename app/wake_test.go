@@ -49,16 +49,22 @@ func TestOnlyRealChangesWakeAnObject(t *testing.T) {
 	}, app.Options{})
 	f.Create("w")
 	f.requireApplies(1, "creation")
+	var owner corev1.Namespace
+	require.NoError(t, f.Other.Get(t.Context(), client.ObjectKey{Name: "default"}, &owner))
 	for _, tc := range []struct {
 		patch   string
 		applies int
 	}{
-		{`{"metadata":{"labels":{"k":"v"},"annotations":{"k":"v"}}}`, 1},
+		{`{"metadata":{"finalizers":["` + ours + `","` + theirs + `"]}}`, 1},
 		{`{"status":{"phase":"Up"}}`, 1},
 		{`{"spec":{"size":2}}`, 2},
 		{`{"metadata":{"annotations":{"run":"1"}}}`, 3},
 		{`{"metadata":{"annotations":{"period":"1h"}}}`, 4},
 		{`{"metadata":{"finalizers":null}}`, 5},
+		{`{"metadata":{"labels":{"k":"v"}}}`, 6},
+		{`{"metadata":{"annotations":{"k":"v"}}}`, 7},
+		{`{"metadata":{"labels":null}}`, 8},
+		{`{"metadata":{"ownerReferences":[{"apiVersion":"v1","kind":"Namespace","name":"default","uid":"` + string(owner.UID) + `"}]}}`, 9},
 	} {
 		f.Patch("w", tc.patch)
 		f.requireApplies(tc.applies, tc.patch)
@@ -217,7 +223,7 @@ func TestAWakeUpDuringAHookForcesAnotherRun(t *testing.T) {
 		}
 		return apply(ctx, w)
 	}
-	f.start(h, app.Options{Clock: clock, WakeOn: predicate.LabelChangedPredicate{}})
+	f.start(h, app.Options{Clock: clock})
 	f.Create("w")
 	f.requireApplies(2, "the label forces a run; our own change to Due does not")
 }
@@ -467,4 +473,18 @@ func TestAWatchsEventsBeforeTheWorkersStartWaitForDue(t *testing.T) {
 	testenv.Run(t, f.mgr.Start)
 	f.awaitWorkers()
 	f.requireApplies(1, "a restart runs nothing that is not due")
+}
+
+func TestAHookThatKeepsChangingAnAnnotationIsSlowedDownAndReported(t *testing.T) {
+	f := newFixture(t)
+	var events recorder
+	started := time.Now()
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		stamped := w.DeepCopy()
+		stamped.Annotations = map[string]string{"run": fmt.Sprint(f.applies.Load())}
+		return app.Result{}, f.Other.Patch(ctx, stamped, client.MergeFrom(w))
+	}}, app.Options{Recorder: &events})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, fmt.Sprint(events.all()), "Warning ReconcileLoop") })
+	require.LessOrEqual(t, float64(f.applies.Load()), 13+time.Since(started).Seconds())
 }

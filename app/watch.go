@@ -53,7 +53,7 @@ func (h objectEvents[T]) Update(_ context.Context, e event.TypedUpdateEvent[T], 
 	r.inbox.Updated(inbox.Update{
 		Old: old, New: obj, Why: why, UnlessOurs: unlessOurs,
 		HadFinalizer: was.finalizer, LacksFinalizer: !now.finalizer && !now.deleting,
-		Enqueue: func() { a.queue.enqueue(r.key, why) },
+		Enqueue: func(why inbox.Reason) { a.queue.enqueue(r.key, why) },
 	})
 }
 

@@ -1,6 +1,7 @@
 package inbox
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 
@@ -30,6 +31,10 @@ func Between(old, obj client.Object) Reason {
 		r |= Deleted // which also raises the generation
 	case old.GetGeneration() != obj.GetGeneration() || !sameSpec(old, obj):
 		r |= SpecChanged
+	}
+	if !maps.Equal(old.GetLabels(), obj.GetLabels()) || !maps.Equal(old.GetAnnotations(), obj.GetAnnotations()) ||
+		!reflect.DeepEqual(old.GetOwnerReferences(), obj.GetOwnerReferences()) {
+		r |= MetadataChanged
 	}
 	return r
 }

@@ -42,11 +42,11 @@ type Version struct {
 // Update is an update event of the object.
 type Update struct {
 	Old, New       client.Object
-	Why            Reason // these count whoever wrote New
-	UnlessOurs     Reason // these do not count if we wrote New
-	HadFinalizer   bool   // Old has ours
-	LacksFinalizer bool   // New lacks ours, and is not being deleted
-	Enqueue        func() // called if the update gives a reason to reconcile
+	Why            Reason       // these count whoever wrote New
+	UnlessOurs     Reason       // these do not count if we wrote New
+	HadFinalizer   bool         // Old has ours
+	LacksFinalizer bool         // New lacks ours, and is not being deleted
+	Enqueue        func(Reason) // called if the update gives a reason to reconcile
 }
 
 // Stop says why the hooks must not go on for an object. A nil cause lets that hook run.
@@ -125,7 +125,7 @@ func (b *Inbox) EndRequest(versions ...Version) {
 func (b *Inbox) wake(u Update, why Reason) {
 	if why != 0 {
 		b.reasons |= why
-		u.Enqueue()
+		u.Enqueue(why)
 	}
 }
 

@@ -75,7 +75,7 @@ func TestAnEventIsMatchedToOurWriteWhicheverComesFirst(t *testing.T) {
 	var b Inbox
 	var got []Reason
 	update := func(old, obj client.Object, why Reason) {
-		b.Updated(Update{Old: old, New: obj, Why: why, UnlessOurs: another, LacksFinalizer: true, Enqueue: func() {
+		b.Updated(Update{Old: old, New: obj, Why: why, UnlessOurs: another, LacksFinalizer: true, Enqueue: func(Reason) {
 			got, b.reasons = append(got, b.reasons), 0
 		}})
 	}

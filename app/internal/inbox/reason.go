@@ -9,6 +9,7 @@ type Reason uint32
 const (
 	Created Reason = 1 << iota
 	SpecChanged
+	MetadataChanged
 	Deleted
 	FinalizerRemoved
 	Restored
@@ -29,9 +30,9 @@ const (
 func (r Reason) IsChange() bool { return r&(Startup-1) != 0 }
 
 // CanLoop reports whether r may be only the reaction of another controller, or of
-// another object, to our last reconcile and its write of the status.
+// another object, to our last reconcile and its writes.
 func (r Reason) CanLoop() bool {
-	const reactions = StatusChanged | ReferenceChanged
+	const reactions = MetadataChanged | StatusChanged | ReferenceChanged
 	return r&reactions != 0 && !(r &^ (reactions | Watch)).IsChange()
 }
 
@@ -39,7 +40,7 @@ func (r Reason) CanLoop() bool {
 func (r Reason) String() string {
 	var names []string
 	for i, name := range [...]string{
-		"Created", "SpecChanged", "Deleted", "FinalizerRemoved", "Restored", "ControlChanged", "WakeOn",
+		"Created", "SpecChanged", "MetadataChanged", "Deleted", "FinalizerRemoved", "Restored", "ControlChanged", "WakeOn",
 		"StatusChanged", "ReferenceChanged", "Watch", "Startup", "Resync", "Timer", "Retry",
 	} {
 		if r&(1<<i) != 0 {

@@ -17,8 +17,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 )
 
-// The priorities in the controller's queue. Events have normalPriority. A result always
-// names one, or it would keep that of the current reconcile, which is low after a restart.
+// The priorities in the controller's queue. A result always names one, or it would keep
+// that of the current reconcile, which is low after a restart.
 const (
 	normalPriority  = 0
 	retryPriority   = handler.LowPriority / 2
@@ -38,6 +38,18 @@ const (
 	loopBurst    = 10
 	loopInterval = time.Second
 )
+
+// Priority returns the priority of an event. A tool that labels every object must not
+// hold up new objects and new specs.
+func Priority(why inbox.Reason) int {
+	switch why {
+	case inbox.Startup:
+		return routinePriority
+	case inbox.MetadataChanged:
+		return retryPriority
+	}
+	return normalPriority
+}
 
 // Policy is what the schedules of one controller share.
 type Policy struct {
@@ -89,7 +101,7 @@ type Run struct {
 	RequeueAfter time.Duration // as the hook asked
 	Failed       bool          // so it needs a retry
 	RetryAfter   time.Duration // the least delay of that retry, in place of the back-off
-	MayLoop      bool          // a reaction to our status woke it, and it changed the status again
+	MayLoop      bool          // a reaction to the last reconcile may have woken it, and may follow again
 }
 
 // Schedule says when one object runs next. It is not safe for concurrent use.
@@ -113,7 +125,7 @@ type Schedule struct {
 // with it at once. first is set once for each loop.
 func (s *Schedule) Begin(why inbox.Reason) (delay reconcile.Result, first bool) {
 	s.pending = s.pending || why.IsChange()
-	s.edited = s.edited || (why &^ inbox.Watch).IsChange()
+	s.edited = s.edited || (why &^ (inbox.Watch | inbox.MetadataChanged)).IsChange()
 	if s.loop == nil || !why.CanLoop() || s.loop.Tokens() >= 1 {
 		return reconcile.Result{}, false
 	}
