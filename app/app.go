@@ -21,10 +21,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
-	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 	"github.com/reconcilekit/reconcilekit/app/internal/refs"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 	"github.com/reconcilekit/reconcilekit/app/internal/writer"
@@ -252,26 +250,6 @@ func (a *App[T]) checkFinalizers() error {
 	for _, name := range append([]string{a.opts.Finalizer}, a.opts.FormerFinalizers...) {
 		if problems := validation.IsQualifiedName(name); len(problems) > 0 {
 			return fmt.Errorf("finalizer %q: %s", name, strings.Join(problems, "; "))
-		}
-	}
-	return nil
-}
-
-func (a *App[T]) setUpRefs() error {
-	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
-		return errors.New("Hooks.Refs and Options.RefKinds need each other")
-	}
-	a.refs = refs.New(a.mgr, func(req reconcile.Request) {
-		a.records.update(req, func(r *record[T]) { r.inbox.Add(inbox.ReferenceChanged) })
-		a.queue.enqueue(req, inbox.ReferenceChanged)
-	})
-	for i, kind := range a.opts.RefKinds {
-		if isNil(kind.Object) {
-			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)
-		}
-		err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer)
-		if err != nil {
-			return fmt.Errorf("Options.RefKinds[%d]: %w", i, err)
 		}
 	}
 	return nil

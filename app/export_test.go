@@ -8,6 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	kithandler "github.com/reconcilekit/reconcilekit/handler"
 )
 
 // Records counts the objects that a holds anything for.
@@ -31,3 +33,6 @@ func NewQueue[T client.Object](a *App[T]) priorityqueue.PriorityQueue[reconcile.
 func RetryDelay[T client.Object](a *App[T], req reconcile.Request) time.Duration {
 	return time.Duration(a.records.get(req).retryDelay.Load())
 }
+
+// ReferenceChanged is an event of a referenced object.
+func ReferenceChanged[T client.Object](a *App[T], ref kithandler.Ref) { a.refs.Changed(ref) }

@@ -26,7 +26,8 @@ type Hooks[T client.Object] struct {
 	Validate func(T) error
 	// Refs names the objects that the hooks read, which need not exist. A change
 	// to one wakes T. Their kinds are declared in [Options.RefKinds]. It is
-	// called before Validate, so it does not see what this reconcile puts in the status.
+	// called before Validate. It may name an object that a hook has put in the status,
+	// and then that hook runs once more, when the object is watched.
 	//
 	// An object that the manager's cache leaves out, by a selector, wakes T as
 	// well. A hook must read that one through the manager's API reader.

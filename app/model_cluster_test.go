@@ -7,13 +7,16 @@ import (
 	"fmt"
 	"net/http"
 	"reflect"
+	"testing/fstest"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-logr/logr"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -141,6 +144,9 @@ type simulatedCache struct {
 func (c simulatedCache) Get(_ context.Context, key client.ObjectKey, into client.Object, _ ...client.GetOption) error {
 	c.model.interleave()
 	defer c.model.interleave()
+	if _, ok := into.(*Widget); !ok {
+		return nil // every referenced object is cached
+	}
 	if c.model.cached == nil {
 		return apierrors.NewNotFound(schema.GroupResource{}, key.Name)
 	}
@@ -157,7 +163,12 @@ func (m simulatedManager) GetScheme() *runtime.Scheme  { return m.cluster.scheme
 func (m simulatedManager) GetCache() cache.Cache       { return simulatedCache{model: m.cluster.model} }
 func (m simulatedManager) GetClient() client.Client    { return m.cluster }
 func (m simulatedManager) GetAPIReader() client.Reader { return m.cluster }
-func (simulatedManager) GetLogger() logr.Logger        { return logr.Discard() }
+func (simulatedManager) GetConfig() *rest.Config       { return &rest.Config{} }
+func (simulatedManager) GetHTTPClient() *http.Client {
+	return &http.Client{Transport: http.NewFileTransportFS(fstest.MapFS{})}
+}
+func (simulatedManager) GetRESTMapper() meta.RESTMapper { return nil }
+func (simulatedManager) GetLogger() logr.Logger         { return logr.Discard() }
 
 func (simulatedManager) GetEventRecorder(string) ctrlrecorder.EventRecorder {
 	return &events.FakeRecorder{}

@@ -14,8 +14,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -24,6 +26,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/handler"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/status"
 )
@@ -69,20 +72,28 @@ type model struct {
 	dueAtStart  bool
 	lastWrite   *Widget // the reply to its last status write, unless a restore has undone it
 
-	child int    // the state of an object that the operator's own watch covers
-	seen  inputs // by the last Apply that succeeded
-	runs  int
+	child      int    // the state of an object that the operator's own watch covers
+	referenced [3]int // the states of the objects of which Apply chooses one
+	seen       inputs // by the last Apply that succeeded
+	runs       int
 }
 
 // inputs is all that Apply must not miss a change to.
 type inputs struct {
-	uid, request      string
-	label, annotation string
-	size, child       int
+	uid, request            string
+	label, annotation       string
+	size, child, referenced int
 }
 
 func (m *model) inputs(w *Widget) inputs {
-	return inputs{string(w.UID), w.Annotations["run"], w.Labels["k"], w.Annotations["k"], w.Spec.Size, m.child}
+	return inputs{string(w.UID), w.Annotations["run"], w.Labels["k"], w.Annotations["k"], w.Spec.Size, m.child, m.referenced[m.choice(w)]}
+}
+
+// choice depends on more than the object, so that only the status can name it.
+func (m *model) choice(w *Widget) int { return (w.Spec.Size + m.child) % len(m.referenced) }
+
+func modelRef(name string) handler.Ref {
+	return handler.Ref{Kind: schema.GroupKind{Kind: "ConfigMap"}, Name: name}
 }
 
 func modelRequest() reconcile.Request {
@@ -137,9 +148,9 @@ func (m *model) disturb() {
 		c.edit(edit)
 		m.logf("%s: version %s", what, c.stored.ResourceVersion)
 	}
-	kind := m.rand.IntN(13)
+	kind := m.rand.IntN(14)
 	if m.kinds&(1<<kind) == 0 {
-		kind = 12 + m.rand.IntN(7)
+		kind = 13 + m.rand.IntN(7)
 	}
 	switch kind {
 	case 0:
@@ -185,7 +196,12 @@ func (m *model) disturb() {
 		m.relist()
 	case 11:
 		change("annotation", func(w *Widget) { metav1.SetMetaDataAnnotation(&w.ObjectMeta, "k", fmt.Sprint(n)) })
-	case 12, 13, 14:
+	case 12:
+		i := n % len(m.referenced)
+		m.logf("referenced object %d", i)
+		m.referenced[i]++
+		m.undelivered = append(m.undelivered, func() { app.ReferenceChanged(m.app, modelRef(fmt.Sprint(i))) })
+	case 13, 14, 15:
 		m.receive()
 	default:
 		m.deliver()
@@ -278,7 +294,8 @@ func (m *model) restart() {
 	// and the conditions. Due has to notice the rest.
 	ready := meta.FindStatusCondition(w.Status.Conditions, status.Ready)
 	shown := ready == nil || ready.ObservedGeneration != w.Generation
-	m.dueAtStart = !shown && (m.seen != m.inputs(w) || !isReady(w) || w.Status.ID == "" || w.Status.Count != w.Spec.Size)
+	m.dueAtStart = !shown && (m.seen != m.inputs(w) || !isReady(w) || w.Status.ID == "" || w.Status.Count != w.Spec.Size ||
+		w.Status.Endpoint.Host != fmt.Sprint(m.choice(w)))
 
 	h := hooks{Apply: m.apply, Cleanup: succeed, Paused: app.AnnotationIsTrue[*Widget]("pause"), RunRequest: app.AnnotationValue[*Widget]("run")}
 	if m.withDue {
@@ -290,6 +307,8 @@ func (m *model) restart() {
 		}
 	}
 	opts := app.Options{Finalizer: ours, Registerer: prometheus.NewRegistry()}
+	h.Refs = func(w *Widget) []handler.Ref { return []handler.Ref{modelRef(w.Status.Endpoint.Host)} }
+	opts.RefKinds = []app.RefKind{{Object: &corev1.ConfigMap{}}}
 	if m.wakeOnAll {
 		opts.WakeOn = predicate.ResourceVersionChangedPredicate{}
 	}
@@ -308,6 +327,7 @@ func (m *model) apply(ctx context.Context, w *Widget) (app.Result, error) {
 	m.runs++
 	m.dueAtStart = false
 	seen := m.inputs(w)
+	w.Status.Endpoint.Host = fmt.Sprint(m.choice(w))
 	if m.interleave(); m.chance(6) {
 		return app.Result{}, errors.New("the cloud is down")
 	}

@@ -79,7 +79,11 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 	c.unmanaged = c.unmanaged || found == outsideCache
 
 	// Run.
-	done := a.run(ctx, r, obj, c)
+	named, refsErr := a.trackRefs(ctx, r, obj, c)
+	done := a.run(ctx, r, obj, c, refsErr)
+	if done.end >= schedule.CleanupWaiting {
+		a.followRefs(r, obj, named)
+	}
 
 	// Report and save.
 	if done.release {
@@ -218,7 +222,7 @@ func (a *App[T]) save(ctx context.Context, r *record[T], obj T, c controls) erro
 func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why inbox.Reason, err error) (reconcile.Result, error) {
 	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter}
 	// Nothing shows whether a hook has patched the metadata.
-	run.MayLoop = why.CanLoop() && (r.writer.WroteStatus() || why&inbox.MetadataChanged != 0)
+	run.MayLoop = why.CanLoop() && (r.writer.WroteStatus() || len(r.chosen) > 0 || why&inbox.MetadataChanged != 0)
 	if run.End == schedule.Succeeded || run.End == schedule.Waiting {
 		run.Due = ask(a.hooks.Due, obj, &err) // Apply and Report have changed the status
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 	"github.com/reconcilekit/reconcilekit/app/internal/writer"
+	"github.com/reconcilekit/reconcilekit/handler"
 )
 
 // record is what is kept for one name, from its first event to its last reconcile.
@@ -29,6 +30,7 @@ type record[T client.Object] struct {
 	writer    writer.Writer[T]
 	schedule  schedule.Schedule
 	announced transition
+	chosen    []handler.Ref // the references that the last hook added
 }
 
 // takeReasons says why a reconcile starts.
@@ -48,7 +50,7 @@ func (r *record[T]) setUID(uid types.UID) {
 	replaced := r.writer.SetUID(uid)
 	if replaced {
 		r.schedule.Reset()
-		r.announced = transition{}
+		r.announced, r.chosen = transition{}, nil
 	}
 }
 

@@ -230,3 +230,39 @@ func TestARelistOfUnchangedReferencesRunsNoHook(t *testing.T) {
 	f.settle()
 	require.Equal(t, []string{"v"}, applied.all()[2:])
 }
+
+func TestAReferenceThatApplyChoosesIsFollowed(t *testing.T) {
+	for name, field := range map[string]func(*Widget) *string{
+		"in the status":         func(w *Widget) *string { return &w.Status.Endpoint.Host },
+		"as an unsaved default": func(w *Widget) *string { return &w.Spec.Secret },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			cm := func(value string) *corev1.ConfigMap {
+				return &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace, Name: "c"}, Data: map[string]string{"k": value}}
+			}
+			require.NoError(t, f.Other.Create(t.Context(), cm("first")))
+			f.start(hooks{
+				Due: nextYear,
+				Refs: func(w *Widget) []handler.Ref {
+					return []handler.Ref{{Kind: schema.GroupKind{Kind: "ConfigMap"}, Namespace: w.Namespace, Name: *field(w)}}
+				},
+				Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+					read := cm("")
+					err := f.Other.Get(ctx, client.ObjectKeyFromObject(read), read)
+					*field(w), w.Status.ID = read.Name, read.Data["k"]
+					if f.applies.Load() == 1 {
+						assert.NoError(t, f.Other.Update(ctx, cm("before it is watched")))
+					}
+					return app.Result{}, err
+				},
+			}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.ConfigMap{}}}})
+			f.Create("w")
+			f.await(hasID("before it is watched"))
+			require.NoError(t, f.Other.Update(t.Context(), cm("later")))
+			f.await(hasID("later"))
+			f.settle()
+			require.LessOrEqual(t, f.applies.Load(), int32(4), "one for each change, and one to start watching")
+		})
+	}
+}

@@ -23,10 +23,8 @@ type stepResult struct {
 }
 
 // run takes the step that the controls call for.
-func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls) stepResult {
-	step := c.step()
-	refsErr := a.trackRefs(ctx, r.key, obj, c.unmanaged && step != stepCleanup)
-	switch step {
+func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
+	switch c.step() {
 	case stepFail:
 		return stepResult{outcome: a.redact.classify(Result{}, c.panicked)}
 	case stepRelease:
@@ -50,16 +48,6 @@ func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls) stepR
 		return done
 	}
 	return stepResult{}
-}
-
-func (a *App[T]) trackRefs(ctx context.Context, key reconcile.Request, obj T, none bool) error {
-	if a.hooks.Refs == nil {
-		return nil
-	}
-	if none {
-		return a.refs.Track(ctx, key, nil)
-	}
-	return protect(func() error { return a.refs.Track(ctx, key, a.hooks.Refs(obj)) })
 }
 
 func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {

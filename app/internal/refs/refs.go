@@ -129,11 +129,16 @@ func (w *Watcher) Track(ctx context.Context, referrer reconcile.Request, refs []
 	return errors.Join(undeclared, w.uncached.track(ctx, referrer, missing))
 }
 
+// Changed wakes the referrers of an object.
+func (w *Watcher) Changed(ref handler.Ref) {
+	for _, req := range w.tracker.Referrers(ref) {
+		w.wake(req)
+	}
+}
+
 func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
 	changed := func(obj client.Object) {
-		for _, req := range w.tracker.Referrers(handler.Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}) {
-			w.wake(req)
-		}
+		w.Changed(handler.Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()})
 	}
 	// The initial list needs no lower priority: it is over before the first
 	// reconcile, and so before anything refers to it.

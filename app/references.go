@@ -1,0 +1,80 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/app/internal/inbox"
+	"github.com/reconcilekit/reconcilekit/app/internal/refs"
+	"github.com/reconcilekit/reconcilekit/handler"
+)
+
+func (a *App[T]) setUpRefs() error {
+	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
+		return errors.New("Hooks.Refs and Options.RefKinds need each other")
+	}
+	a.refs = refs.New(a.mgr, a.referenceChanged)
+	for i, kind := range a.opts.RefKinds {
+		if isNil(kind.Object) {
+			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)
+		}
+		err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer)
+		if err != nil {
+			return fmt.Errorf("Options.RefKinds[%d]: %w", i, err)
+		}
+	}
+	return nil
+}
+
+func (a *App[T]) referenceChanged(req reconcile.Request) {
+	a.records.update(req, func(r *record[T]) { r.inbox.Add(inbox.ReferenceChanged) })
+	a.queue.enqueue(req, inbox.ReferenceChanged)
+}
+
+// trackRefs watches the references that obj names, and those that its last hook chose.
+// It returns the former.
+func (a *App[T]) trackRefs(ctx context.Context, r *record[T], obj T, c controls) (named []handler.Ref, err error) {
+	if a.hooks.Refs == nil {
+		return nil, nil
+	}
+	if c.unmanaged && c.step() != stepCleanup {
+		return nil, a.refs.Track(ctx, r.key, nil)
+	}
+	err = protect(func() error {
+		named = a.hooks.Refs(obj)
+		return a.refs.Track(ctx, r.key, append(slices.Clip(named), r.chosen...))
+	})
+	if err != nil {
+		r.chosen = nil // or it would keep the hook from choosing another
+	}
+	return named, err
+}
+
+// followRefs has a hook run again if it has given obj a reference that was not watched.
+// That object may have changed since the hook read it.
+func (a *App[T]) followRefs(r *record[T], obj T, named []handler.Ref) {
+	if a.hooks.Refs == nil {
+		return
+	}
+	var chosen []handler.Ref
+	err := protect(func() error {
+		chosen = without(a.hooks.Refs(obj), named)
+		return nil
+	})
+	if err == nil && len(without(chosen, r.chosen)) > 0 { // the next reconcile reports a panic
+		a.referenceChanged(r.key)
+	}
+	r.chosen = chosen
+}
+
+func without(refs, others []handler.Ref) []handler.Ref {
+	if slices.Equal(refs, others) {
+		return nil
+	}
+	return sets.New(refs...).Delete(others...).UnsortedList()
+}
