@@ -121,7 +121,7 @@ func (a *App[T]) saveAtShutdown(ctx context.Context) error {
 	var wg sync.WaitGroup
 	for _, r := range a.records.all() {
 		wg.Go(func() {
-			r.busy.Lock() // so the deadline starts when the object's reconcile has ended
+			r.busy.Lock() // so the retries start when the object's reconcile has ended
 			defer r.busy.Unlock()
 			err := protect(func() error { return r.writer.SaveAtShutdown(ctx) })
 			if err != nil {

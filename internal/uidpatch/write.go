@@ -36,6 +36,10 @@ var ErrNoSubresource = errors.New("the CRD has no status subresource; add subres
 // maxRaces bounds the races that a write may lose on the fields that it tests.
 const maxRaces = 20
 
+// RequestTimeout ends a request whose reply will never come. The server gives up after 60
+// seconds, and may rightly spend much of that in its queues and on webhooks.
+const RequestTimeout = 70 * time.Second
+
 // Plan returns the operations that are still needed, or none. It is first
 // called with nil, to plan from the caller's copy, and after a failed test with
 // the live object.
@@ -133,7 +137,7 @@ func (w *Writer) patch(ctx context.Context, ops []Op) (client.Object, error) {
 	// The client decodes the reply over its argument, so that cannot be obj.
 	reply := reflect.New(reflect.TypeOf(w.obj).Elem()).Interface().(client.Object)
 	// A patch whose reply was lost is safe to repeat: it changes nothing more, or fails a test.
-	err = send(ctx, func() error {
+	err = send(ctx, func(ctx context.Context) error {
 		reply.GetObjectKind().SetGroupVersionKind(w.obj.GetObjectKind().GroupVersionKind())
 		reply.SetNamespace(w.obj.GetNamespace())
 		reply.SetName(w.obj.GetName())
@@ -180,7 +184,7 @@ func (w *Writer) read(ctx context.Context) (*unstructured.Unstructured, error) {
 	live.SetName(w.obj.GetName())
 	// A subresource is never cached, and the empty one is the object itself.
 	// So callers cannot get this wrong by handing us a cached reader.
-	err = send(ctx, func() error { return w.client.SubResource("").Get(ctx, live, live) })
+	err = send(ctx, func(ctx context.Context) error { return w.client.SubResource("").Get(ctx, live, live) })
 	if err != nil {
 		return nil, err
 	}
@@ -191,6 +195,10 @@ func (w *Writer) read(ctx context.Context) (*unstructured.Unstructured, error) {
 }
 
 // send repeats a request that failed in transit.
-func send(ctx context.Context, request func() error) error {
-	return retry.OnError(ctx, wait.Backoff{Duration: 20 * time.Millisecond, Factor: 4, Jitter: 1, Steps: 4}, apierror.Transient, request)
+func send(ctx context.Context, request func(context.Context) error) error {
+	return retry.OnError(ctx, wait.Backoff{Duration: 20 * time.Millisecond, Factor: 4, Jitter: 1, Steps: 4}, apierror.Transient, func() error {
+		ctx, cancel := context.WithTimeout(ctx, RequestTimeout)
+		defer cancel()
+		return request(ctx)
+	})
 }

@@ -23,8 +23,8 @@ import (
 )
 
 const (
-	// writeTimeout fits twice in a manager's default 30 seconds for shutting down.
-	writeTimeout = 10 * time.Second
+	// No new try at a status starts this long after a shutdown has got to it.
+	shutdownRetries = 10 * time.Second
 	// A cache that is behind for this many waits, about half a minute, is checked
 	// against the server, which may have been restored from a backup.
 	maxCacheWaits = 36
@@ -127,6 +127,8 @@ func (w *Writer[T]) ReadLive(ctx context.Context) (found bool, err error) {
 }
 
 func (w *Writer[T]) get(ctx context.Context) (live T, found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, uidpatch.RequestTimeout)
+	defer cancel()
 	live = clone(w.config.Empty)
 	err = w.config.Live.Get(ctx, w.key, live)
 	if apierror.Gone(err) {
@@ -192,7 +194,7 @@ func (w *Writer[T]) AddFinalizer(ctx context.Context, obj T) (bool, error) {
 
 // RemoveFinalizer removes our finalizer, even if ctx has ended.
 func (w *Writer[T]) RemoveFinalizer(ctx context.Context) error {
-	ctx, cancel := detach(ctx)
+	ctx, cancel := outlive(ctx)
 	defer cancel()
 	err := w.write(ctx, "RemoveFinalizer", inbox.Version{}, func(ctx context.Context) (uidpatch.Versions, error) {
 		return write.RemoveFinalizer(ctx, w.config.Client, clone(w.read), w.config.Finalizer, w.config.FormerFinalizers...)
@@ -213,11 +215,7 @@ func (w *Writer[T]) Checkpoint(ctx context.Context, snapshot T) error {
 	if w.stored.has(snapshot) {
 		return nil
 	}
-	return w.stored.save(w.identify(snapshot), func(c change[T]) error {
-		ctx, cancel := detach(ctx)
-		defer cancel()
-		return w.writeStatus(ctx, c)
-	})
+	return w.stored.save(w.identify(snapshot), func(c change[T]) error { return w.writeStatus(ctx, c) })
 }
 
 // Save saves the status at the end of a reconcile, even if ctx has ended. After an error
@@ -227,8 +225,6 @@ func (w *Writer[T]) Save(ctx context.Context, obj T) error {
 	if w.stored.has(obj) {
 		return nil
 	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
 	c := w.stored.changeTo(w.identify(statusdiff.Snapshot(obj)))
 	err := w.writeStatus(ctx, c)
 	if err == nil {
@@ -238,7 +234,7 @@ func (w *Writer[T]) Save(ctx context.Context, obj T) error {
 		return nil
 	}
 	if partlySaved(err) {
-		live, found, _ := w.get(ctx)
+		live, found, _ := w.get(context.WithoutCancel(ctx))
 		if found { // or else all of it is kept
 			c = c.remainder(live)
 		}
@@ -253,8 +249,6 @@ func (w *Writer[T]) SaveUnsaved(ctx context.Context) error {
 	if w.unsaved == nil {
 		return nil
 	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
 	err := w.writeStatus(ctx, *w.unsaved)
 	if worthRetrying(err) {
 		return err
@@ -263,14 +257,12 @@ func (w *Writer[T]) SaveUnsaved(ctx context.Context) error {
 	return nil
 }
 
-// SaveAtShutdown keeps trying to save what is unsaved, for as long as one write may take.
+// SaveAtShutdown keeps trying to save what is unsaved.
 func (w *Writer[T]) SaveAtShutdown(ctx context.Context) (err error) {
 	if w.unsaved == nil {
 		return nil
 	}
-	ctx, cancel := detach(ctx)
-	defer cancel()
-	_ = wait.PollUntilContextCancel(ctx, 250*time.Millisecond, true, func(ctx context.Context) (bool, error) {
+	_ = wait.PollUntilContextTimeout(context.WithoutCancel(ctx), 250*time.Millisecond, shutdownRetries, true, func(context.Context) (bool, error) {
 		err = w.writeStatus(ctx, *w.unsaved)
 		return !worthRetrying(err), nil
 	})
@@ -286,6 +278,8 @@ func (w *Writer[T]) identify(snapshot T) T {
 }
 
 func (w *Writer[T]) writeStatus(ctx context.Context, c change[T]) error {
+	ctx, cancel := outlive(ctx)
+	defer cancel()
 	return w.write(ctx, "SaveStatus", inbox.Version{Status: c.after}, func(ctx context.Context) (all uidpatch.Versions, err error) {
 		err = c.save(func(before, after T) error {
 			versions, err := write.Status(ctx, w.config.Client, before, after)
@@ -324,9 +318,21 @@ func (w *Writer[T]) write(ctx context.Context, name string, want inbox.Version, 
 
 func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
-// detach gives a write its own deadline: it is needed most when ctx has ended.
-func detach(ctx context.Context) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
+// outlive returns a context that ends later than ctx, by as long as a request may take.
+// A write is needed most when ctx has ended.
+func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		select {
+		case <-time.After(uidpatch.RequestTimeout):
+			cancel()
+		case <-longer.Done():
+		}
+	})
+	return longer, func() {
+		stop()
+		cancel()
+	}
 }
 
 func isGone(err error) bool {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -133,4 +134,45 @@ func TestASaveThatNoRetryCanCompleteIsNotRetried(t *testing.T) {
 		require.False(t, worthRetrying(err), err)
 	}
 	require.True(t, worthRetrying(errors.New("lost reply")))
+}
+
+// slowServer answers each patch after a delay.
+type slowServer struct {
+	client.Client
+	delay time.Duration
+}
+
+func (s slowServer) Patch(ctx context.Context, _ client.Object, _ client.Patch, _ ...client.PatchOption) error {
+	select {
+	case <-time.After(s.delay):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func TestAWriteWaitsAsLongAsTheServerMayTakeAndNotForEver(t *testing.T) {
+	const never = 1000 * time.Hour
+	for _, tc := range []struct {
+		delay, atMost time.Duration
+		shutdown      bool
+	}{
+		{delay: time.Minute, atMost: time.Minute},
+		{delay: time.Minute, atMost: time.Minute, shutdown: true},
+		{delay: never, atMost: 5 * time.Minute},
+		{delay: never, atMost: uidpatch.RequestTimeout, shutdown: true},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			f, started := newFixture(), time.Now()
+			f.config.Client = slowServer{delay: tc.delay}
+			f.read = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: "1", Finalizers: []string{"ours"}}}
+			ctx, cancel := context.WithCancel(t.Context())
+			defer cancel()
+			if tc.shutdown {
+				cancel()
+			}
+			require.Equal(t, tc.delay == never, f.RemoveFinalizer(ctx) != nil, "%+v", tc)
+			require.LessOrEqual(t, time.Since(started), tc.atMost)
+		})
+	}
 }
