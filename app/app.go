@@ -67,7 +67,9 @@ func (a *App[T]) Builder() *Builder {
 	for _, src := range a.refs.Sources() {
 		inner.WatchesRawSource(src)
 	}
-	return &Builder{inner: inner, newQueue: a.queue.start, built: a.addToManager}
+	all := a.mgr.GetControllerOptions()
+	workers := cmp.Or(all.GroupKindConcurrency[a.gvk.GroupKind().String()], all.MaxConcurrentReconciles, defaultWorkers)
+	return &Builder{inner: inner, workers: workers, newQueue: a.queue.start, built: a.addToManager}
 }
 
 // Synced is a readiness check. It fails until every watch of the controller has

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"errors"
 
 	"sigs.k8s.io/controller-runtime/pkg/builder"
@@ -13,11 +14,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 )
 
+// defaultWorkers replaces controller-runtime's one, which an object that hangs would take.
+const defaultWorkers = 16
+
 // Builder makes the controller of an App. Its methods are those of controller-runtime's
 // builder, but the controller always gets the App's queue.
 type Builder struct {
 	inner    *builder.Builder
 	opts     controller.Options
+	workers  int // unless opts has a number
 	newQueue func(string, rateLimiter) workQueue
 	built    func(manager.LeaderElectionRunnable) error
 }
@@ -48,7 +53,8 @@ func (b *Builder) WithEventFilter(p predicate.Predicate) *Builder {
 }
 
 // WithOptions sets the controller's options, which must not have NewQueue. The delays of
-// retries come from [Options.Backoff], and not from their RateLimiter.
+// retries come from [Options.Backoff], and not from their RateLimiter. Unless they or the
+// manager's options say otherwise, up to 16 objects are reconciled at once.
 func (b *Builder) WithOptions(opts controller.Options) *Builder {
 	b.opts = opts
 	return b
@@ -66,7 +72,7 @@ func (b *Builder) Build(r reconcile.Reconciler) (controller.Controller, error) {
 		return nil, errors.New("an App makes its controller's queue: leave NewQueue unset")
 	}
 	opts := b.opts
-	opts.NewQueue = b.newQueue
+	opts.NewQueue, opts.MaxConcurrentReconciles = b.newQueue, cmp.Or(opts.MaxConcurrentReconciles, b.workers)
 	c, err := b.inner.WithOptions(opts).Build(r)
 	if err != nil {
 		return nil, err

@@ -1,12 +1,14 @@
 package app_test
 
 import (
+	"context"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -33,4 +35,21 @@ func TestAnObjectGoesThoughAnIgnoredWebhookUsesAllItsTime(t *testing.T) {
 	}
 	f.start(hooks{Apply: succeed, Cleanup: succeed}, app.Options{})
 	f.awaitGone()
+}
+
+func TestByDefaultAnObjectThatHangsHoldsUpNoOther(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.Controller.MaxConcurrentReconciles = 0 }
+	hanging := make(chan bool, 1)
+	f.start(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		if w.Name == "hangs" {
+			hanging <- true
+			<-ctx.Done()
+		}
+		return app.Result{}, ctx.Err()
+	}}, app.Options{})
+	f.Create("hangs")
+	receive(t, hanging)
+	f.Create("w")
+	f.await(isReady)
 }

@@ -12,7 +12,8 @@ import (
 // Hooks is what an operator does with objects of type T. Only Apply is
 // required; a nil function is off, and costs nothing.
 //
-// Apply, Cleanup and Report may change the status of their object. The other
+// Apply, Cleanup and Report run for several objects at once, but never twice at
+// once for one. They may change the status of their object. The other
 // functions must change nothing and be quick, since they also see the cache's
 // own objects, on the informer's goroutine.
 type Hooks[T client.Object] struct {
