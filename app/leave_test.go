@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/labels"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
 )
@@ -164,4 +166,14 @@ func TestAMoveToAnotherShardIsNeverCleanedUp(t *testing.T) {
 	f.eventually(func(t *assert.CollectT) { require.Zero(t, app.Records(f.app)) })
 	require.Zero(t, f.cleanups.Load())
 	require.Equal(t, []string{ours}, f.Get("w").Finalizers)
+}
+
+func TestAnObjectOutsideTheCachesNamespacesIsIgnored(t *testing.T) {
+	f := newFixture(t)
+	f.startByHand(hooks{Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.LeaveCleanup})
+	result, err := f.app.Reconcile(t.Context(), reconcile.Request{NamespacedName: client.ObjectKey{Namespace: "another-installation", Name: "w"}})
+	require.NoError(t, err)
+	require.Zero(t, result)
+	require.Zero(t, app.Records(f.app))
+	f.RequireCost(0, 0)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -116,6 +117,10 @@ func (a *App[T]) read(ctx context.Context, r *record[T], why inbox.Reason) (foun
 	if apierrors.IsNotFound(err) {
 		found, err = a.readOutsideCache(ctx, r)
 		return found, 0, err
+	}
+	// A watch may name an object of another installation. Only its words tell this error from others.
+	if err != nil && strings.HasSuffix(err.Error(), "unknown namespace for the cache") {
+		return nowhere, 0, nil
 	}
 	if err != nil {
 		return nowhere, 0, fmt.Errorf("read from the cache: %w", err)
