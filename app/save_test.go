@@ -1,15 +1,18 @@
 package app_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -328,4 +331,41 @@ func TestAControllerThatNeedsNoLeaseSavesAtShutdownOnAStandby(t *testing.T) {
 	allow()
 	f.stop()
 	require.Equal(t, "made", f.Get("w").Status.ID)
+}
+
+func TestACheckpointFailsIfAWebhookRewritesWhatTheHookChanged(t *testing.T) {
+	f := newFixture(t)
+	testenv.Admit(t, srv, &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: f.Namespace}}, func(w *Widget) error {
+		w.Status.ID, w.Status.Count, w.Status.Phase = strings.ToLower(w.Status.ID), 7, "Up"
+		for i := range w.Status.Ports {
+			w.Status.Ports[i].Port = min(cmp.Or(w.Status.Ports[i].Port, 80), 1000)
+		}
+		return nil
+	}, testenv.AdmitOptions{Subresource: "status"})
+	var edit func(*testfixture.Status)
+	var got error
+	f.startByHand(hooks{Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		edit(&w.Status)
+		_ = app.SaveProgress(ctx, w) // which must not hide it
+		got = app.Checkpoint(ctx, w)
+		return app.Result{}, nil
+	}}, app.Options{})
+	f.Create("w")
+	for _, tc := range []struct {
+		edit func(*testfixture.Status)
+		want string
+	}{
+		{func(s *testfixture.Status) { s.ID, s.Ports = "id", []testfixture.Port{{Name: "defaulted"}} }, ""},
+		{func(s *testfixture.Status) { s.ID = "ID2" }, "status.id"},
+		{func(s *testfixture.Status) { s.Phase = "" }, "status.phase"},
+		{func(s *testfixture.Status) { s.Ports[0].Port = 2000 }, "status.ports"},
+	} {
+		edit = tc.edit
+		require.Zero(t, f.pass(), "the save at the end takes what the webhook makes of it")
+		if tc.want == "" {
+			require.NoError(t, got)
+		} else {
+			require.ErrorContains(t, got, tc.want+": the server stored another value")
+		}
+	}
 }

@@ -23,6 +23,9 @@ var (
 	ErrListChanged = errors.New("the list has changed since it was read, and has no keys by which to match its items; read the object again")
 )
 
+// ErrRewritten is an error of [ExactStatus].
+var ErrRewritten = errors.New("the server stored another value than was sent; look for a mutating or conversion webhook")
+
 const (
 	// maxAmendments bounds the writes that try to get past the server's objections.
 	maxAmendments = 10
@@ -32,24 +35,37 @@ const (
 	maxNames = 20
 )
 
+// StatusFunc is [Status] or one of its variants.
+type StatusFunc func(ctx context.Context, c client.Client, before, obj client.Object) (uidpatch.Versions, error)
+
 // Status is status.Save.
 func Status(ctx context.Context, c client.Client, before, obj client.Object) (uidpatch.Versions, error) {
-	s := &statusWrite{writer: uidpatch.NewWriter(c, before, "status"), obj: obj}
-	err := s.save(ctx, before)
-	if err != nil {
-		err = fmt.Errorf("save status of %s: %w", client.ObjectKeyFromObject(before), err)
-	}
-	return s.writer.Versions(), err
+	return (&statusWrite{obj: obj}).run(ctx, c, before)
+}
+
+// ExactStatus is Status that also fails if the server has rewritten a changed value.
+func ExactStatus(ctx context.Context, c client.Client, before, obj client.Object) (uidpatch.Versions, error) {
+	return (&statusWrite{obj: obj, exact: true}).run(ctx, c, before)
 }
 
 // statusWrite is one call of Status.
 type statusWrite struct {
 	writer   *uidpatch.Writer
 	obj      client.Object
+	exact    bool
 	change   *statusdiff.Change
 	stored   statusdiff.Tree // what the server has, as far as we know
 	raced    bool            // somebody else wrote since obj was read
 	rejected error           // names what was given up to save the rest
+}
+
+func (s *statusWrite) run(ctx context.Context, c client.Client, before client.Object) (uidpatch.Versions, error) {
+	s.writer = uidpatch.NewWriter(c, before, "status")
+	err := s.save(ctx, before)
+	if err != nil {
+		err = fmt.Errorf("save status of %s: %w", client.ObjectKeyFromObject(before), err)
+	}
+	return s.writer.Versions(), err
 }
 
 func (s *statusWrite) save(ctx context.Context, before client.Object) (err error) {
@@ -139,6 +155,10 @@ func (s *statusWrite) check(ctx context.Context, reply client.Object) error {
 		return err
 	}
 	pruned := s.change.Pruned(s.stored, sent, saved)
+	var changed []string
+	if s.exact {
+		changed = rewritten("status", s.stored, sent, saved)
+	}
 	// A patch that only edits a condition does not notice a second one of its type.
 	if statusdiff.Duplicates(saved) > statusdiff.Duplicates(sent) {
 		s.stored, s.raced = saved, true
@@ -148,6 +168,9 @@ func (s *statusWrite) check(ctx context.Context, reply client.Object) error {
 	}
 	if len(pruned) > 0 {
 		return fmt.Errorf("%s: %w", names(pruned), ErrPruned)
+	}
+	if len(changed) > 0 {
+		return fmt.Errorf("%s: %w", names(changed), ErrRewritten)
 	}
 	if !s.raced && s.change.Equivalent(sent, saved) {
 		advance(s.obj, reply)

@@ -6,12 +6,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
+	"github.com/reconcilekit/reconcilekit/internal/write"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
 // partlySaved reports a save of which the server took what it could.
 func partlySaved(err error) bool {
-	return errors.Is(err, status.ErrPruned) || errors.Is(err, status.ErrRejected) || errors.Is(err, status.ErrListChanged)
+	return errors.Is(err, status.ErrPruned) || errors.Is(err, status.ErrRejected) || errors.Is(err, status.ErrListChanged) ||
+		errors.Is(err, write.ErrRewritten)
 }
 
 // change is a change of status that the server does not have.

@@ -215,7 +215,7 @@ func (w *Writer[T]) Checkpoint(ctx context.Context, snapshot T) error {
 	if w.stored.has(snapshot) {
 		return nil
 	}
-	return w.stored.save(w.identify(snapshot), func(c change[T]) error { return w.writeStatus(ctx, c) })
+	return w.stored.save(w.identify(snapshot), func(c change[T]) error { return w.writeStatus(ctx, c, write.ExactStatus) })
 }
 
 // Save saves the status at the end of a reconcile, even if ctx has ended. After an error
@@ -226,7 +226,7 @@ func (w *Writer[T]) Save(ctx context.Context, obj T) error {
 		return nil
 	}
 	c := w.stored.changeTo(w.identify(statusdiff.Snapshot(obj)))
-	err := w.writeStatus(ctx, c)
+	err := w.writeStatus(ctx, c, write.Status)
 	if err == nil {
 		w.stored = stored[T]{read: c.after, saved: c.after}
 	}
@@ -249,7 +249,7 @@ func (w *Writer[T]) SaveUnsaved(ctx context.Context) error {
 	if w.unsaved == nil {
 		return nil
 	}
-	err := w.writeStatus(ctx, *w.unsaved)
+	err := w.writeStatus(ctx, *w.unsaved, write.Status)
 	if worthRetrying(err) {
 		return err
 	}
@@ -263,7 +263,7 @@ func (w *Writer[T]) SaveAtShutdown(ctx context.Context) (err error) {
 		return nil
 	}
 	_ = wait.PollUntilContextTimeout(context.WithoutCancel(ctx), 250*time.Millisecond, shutdownRetries, true, func(context.Context) (bool, error) {
-		err = w.writeStatus(ctx, *w.unsaved)
+		err = w.writeStatus(ctx, *w.unsaved, write.Status)
 		return !worthRetrying(err), nil
 	})
 	return failure(err)
@@ -277,12 +277,12 @@ func (w *Writer[T]) identify(snapshot T) T {
 	return snapshot
 }
 
-func (w *Writer[T]) writeStatus(ctx context.Context, c change[T]) error {
+func (w *Writer[T]) writeStatus(ctx context.Context, c change[T], save write.StatusFunc) error {
 	ctx, cancel := outlive(ctx)
 	defer cancel()
 	return w.write(ctx, "SaveStatus", inbox.Version{Status: c.after}, func(ctx context.Context) (all uidpatch.Versions, err error) {
 		err = c.save(func(before, after T) error {
-			versions, err := write.Status(ctx, w.config.Client, before, after)
+			versions, err := save(ctx, w.config.Client, before, after)
 			all.Written = append(all.Written, versions.Written...)
 			all.Newest = cmp.Or(versions.Newest, all.Newest)
 			return err
