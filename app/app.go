@@ -165,7 +165,8 @@ func (a *App[T]) setUp() error {
 	a.cache = a.mgr.GetCache()
 	a.writes = writer.Config[T]{
 		Client: a.mgr.GetClient(), Live: a.mgr.GetAPIReader(), Empty: a.empty,
-		Finalizer: a.opts.Finalizer, FormerFinalizers: a.opts.FormerFinalizers, Observe: a.observeWrite,
+		Finalizer: a.opts.Finalizer, FormerFinalizers: a.opts.FormerFinalizers,
+		CleanUpOnLeave: a.opts.OnLeave == LeaveCleanup, Observe: a.observeWrite,
 	}
 	if a.opts.FieldManager != "" {
 		a.writes.Client = client.WithFieldOwner(a.writes.Client, a.opts.FieldManager)

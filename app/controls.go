@@ -98,9 +98,12 @@ func (c controls) step() step {
 	return stepApply
 }
 
+// left reports whether the object is known to be another controller's.
+func (c controls) left() bool { return c.unmanaged && !c.ownerUnknown }
+
 // stopCauses says why Apply and Cleanup must not go on. A nil cause lets that hook run.
 func (c controls) stopCauses() (apply, cleanup error) {
-	left := c.unmanaged && !c.ownerUnknown
+	left := c.left()
 	switch {
 	case c.deleting:
 		apply = ErrDeleted

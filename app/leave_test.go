@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 const moveAway, moveBack = `{"metadata":{"labels":{"elsewhere":"true"}}}`, `{"metadata":{"labels":null}}`
@@ -127,16 +128,18 @@ func TestAnObjectThatLeftWhileTheOperatorWasDownIsCleanedUp(t *testing.T) {
 	require.EqualValues(t, 1, f.cleanups.Load())
 }
 
-func TestALateStatusFromTheOldShardIsCorrectedByTheNewOne(t *testing.T) {
+func TestALateOutcomeFromTheOldShardLeavesTheNewOnesAlone(t *testing.T) {
 	f := newFixture(t)
 	var firstRun atomic.Bool
 	started, finish := make(chan bool, 1), make(chan bool)
 	f.tune = func(o *manager.Options) { require.NoError(t, app.Shard(o, "!elsewhere", &Widget{})) }
-	f.start(hooks{Cleanup: succeed, Apply: func(context.Context, *Widget) (app.Result, error) {
+	f.start(hooks{Cleanup: succeed, Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
 		if firstRun.CompareAndSwap(false, true) {
 			started <- true
-			<-finish // it ignores its context
+			<-ctx.Done()
+			<-finish
 		}
+		w.Status.ID = "made by the old shard"
 		return app.Result{Waiting: true}, nil
 	}}, app.Options{})
 	f.Create("w")
@@ -147,8 +150,8 @@ func TestALateStatusFromTheOldShardIsCorrectedByTheNewOne(t *testing.T) {
 	f.Patch("w", moveAway)
 	f.await(isReady)
 	close(finish)
-	f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 3, f.applies.Load()) })
-	f.await(func(w *Widget) bool { return isReady(w) && len(w.Status.Conditions) == 1 })
+	require.Equal(t, map[string]string{"Ready": "True/Succeeded"}, conditions(f.await(hasID("made by the old shard"))))
+	require.EqualValues(t, 2, f.applies.Load())
 
 	f.Delete("w")
 	f.awaitGone()
@@ -176,4 +179,62 @@ func TestAnObjectOutsideTheCachesNamespacesIsIgnored(t *testing.T) {
 	require.Zero(t, result)
 	require.Zero(t, app.Records(f.app))
 	f.RequireCost(0, 0)
+}
+
+func TestACanceledHookThatReturnsLateLeavesTheNextClassesStatusAlone(t *testing.T) {
+	for _, policy := range []app.LeavePolicy{app.LeaveHandOver, app.LeaveCleanup} {
+		for _, selector := range []bool{false, true} {
+			t.Run(fmt.Sprint("policy ", policy, ", selector ", selector), func(t *testing.T) {
+				f := newFixture(t)
+				started, finish := make(chan bool, 1), make(chan bool)
+				var cleaned list[string]
+				a := hooks{
+					Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+						started <- true
+						<-ctx.Done()
+						<-finish
+						w.Status.ID, w.Status.Endpoint = "a", testfixture.Endpoint{Host: "a", Port: 1}
+						assert.Error(t, app.SaveProgress(ctx, w))
+						return app.Result{}, ctx.Err()
+					},
+					Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
+						if cleaned.add(w.Status.ID); f.cleanups.Load() == 1 {
+							return app.Result{}, errors.New("the cloud is down")
+						}
+						w.Status.ID = ""
+						return app.Result{}, nil
+					},
+				}
+				if selector {
+					f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere") }
+				} else {
+					a.Manages = isHere
+				}
+				f.start(a, app.Options{OnLeave: policy})
+				f.Create("w")
+				receive(t, started)
+
+				f.tune = nil
+				f.start(hooks{Manages: func(w *Widget) bool { return !isHere(w) }, Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+					w.Status.ID, w.Status.Endpoint.Host = "b", "b"
+					return app.Result{}, nil
+				}}, app.Options{})
+				f.Patch("w", moveAway)
+				f.await(isReady)
+				allow := f.refusePatches("/status") // so that a later reconcile has to save it
+				close(finish)
+				f.eventually(func(t *assert.CollectT) { require.Contains(t, fmt.Sprint(f.logs.all()), "StatusNotSaved") })
+				allow()
+
+				w := f.await(func(w *Widget) bool {
+					return w.Status.Endpoint.Port == 1 && (policy == app.LeaveHandOver || noFinalizer(w))
+				})
+				require.Equal(t, []string{"b", "b"}, []string{w.Status.ID, w.Status.Endpoint.Host})
+				require.EqualValues(t, 2, f.applies.Load())
+				if policy == app.LeaveCleanup {
+					require.Equal(t, []string{"a", "a"}, cleaned.all(), "it cleans up what it made, and not what b did")
+				}
+			})
+		}
+	}
 }

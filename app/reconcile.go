@@ -78,6 +78,9 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 	// Decide.
 	c := a.controlsOf(obj)
 	c.unmanaged = c.unmanaged || found == outsideCache
+	if c.left() {
+		r.writer.Leave(obj)
+	}
 
 	// Run.
 	named, refsErr := a.trackRefs(ctx, r, obj, c)

@@ -50,13 +50,14 @@ func ExactStatus(ctx context.Context, c client.Client, before, obj client.Object
 
 // statusWrite is one call of Status.
 type statusWrite struct {
-	writer   *uidpatch.Writer
-	obj      client.Object
-	exact    bool
-	change   *statusdiff.Change
-	stored   statusdiff.Tree // what the server has, as far as we know
-	raced    bool            // somebody else wrote since obj was read
-	rejected error           // names what was given up to save the rest
+	writer    *uidpatch.Writer
+	obj       client.Object
+	exact     bool
+	lateSince client.Object // nil unless this is LateStatus
+	change    *statusdiff.Change
+	stored    statusdiff.Tree // what the server has, as far as we know
+	raced     bool            // somebody else wrote since obj was read
+	rejected  error           // names what was given up to save the rest
 }
 
 func (s *statusWrite) run(ctx context.Context, c client.Client, before client.Object) (uidpatch.Versions, error) {
@@ -130,8 +131,14 @@ func (s *statusWrite) plan(ctx context.Context, live *unstructured.Unstructured)
 			return nil, err
 		}
 	}
+	late := s.lateSince != nil
+	if late && live != nil {
+		if err = s.yield(live); err != nil {
+			return nil, err
+		}
+	}
 	ops := s.change.Patch(s.stored)
-	if len(ops) <= maxOperations {
+	if len(ops) == 0 || len(ops) <= maxOperations && !late {
 		return ops, nil
 	}
 	// Replace the whole status. Only a live read shows all of it, and only a lock keeps it.

@@ -53,6 +53,7 @@ type Update struct {
 type Stop struct {
 	UID            types.UID
 	Apply, Cleanup error
+	Left           bool // the object is gone, or no longer ours
 	LeftCache      bool
 }
 
@@ -195,6 +196,16 @@ func (b *Inbox) EndHook() {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.hook = Hook{}
+}
+
+// Left returns why the latest event took an object from this controller, or nil if it did not.
+func (b *Inbox) Left(uid types.UID) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if !b.stop.Left {
+		return nil
+	}
+	return b.stop.cause(Hook{UID: uid})
 }
 
 // AllowCleanupOutsideCache returns the UID of an object whose latest event took it

@@ -135,10 +135,10 @@ func TestAStopEndsOrPreventsOnlyTheHookThatItNames(t *testing.T) {
 	ctx, cancel := context.WithCancelCause(t.Context())
 	apply, cleanup := Hook{"a", false, cancel}, Hook{"a", true, cancel}
 	require.True(t, b.BeginHook(cleanup))
-	b.SetStop(Stop{"b", deleted, deleted, true})
+	b.SetStop(Stop{UID: "b", Apply: deleted, Cleanup: deleted, LeftCache: true})
 	b.SetStop(Stop{UID: "a", Apply: errors.New("canceled")})
 	require.NoError(t, ctx.Err())
-	b.SetStop(Stop{"a", deleted, deleted, true})
+	b.SetStop(Stop{UID: "a", Apply: deleted, Cleanup: deleted, LeftCache: true})
 	require.Equal(t, deleted, context.Cause(ctx))
 	b.EndHook()
 

@@ -37,6 +37,7 @@ type Config[T client.Object] struct {
 	Empty            T
 	Finalizer        string
 	FormerFinalizers []string
+	CleanUpOnLeave   bool
 	// Observe is called before each write, and the function that it returns afterwards.
 	Observe func(ctx context.Context, write string) (context.Context, func(failure error))
 }
@@ -69,11 +70,15 @@ type Writer[T client.Object] struct {
 	uncertain  bool // a write failed, and may have been carried out all the same
 	cacheWaits int  // in a row
 	unsaved    *change[T]
+	// own is our last status of an object that has left. The stored one may name what the
+	// next controller has made, which is not ours to clean up.
+	own *change[T]
 
 	// These last until Done.
 	read        T
 	stored      stored[T]
 	wroteStatus bool
+	left        bool
 }
 
 // SetUID starts over if the name now belongs to another object, and reports whether it does.
@@ -155,10 +160,20 @@ func (w *Writer[T]) Copy() (T, error) {
 	return obj, err
 }
 
+// Leave says that obj, from Copy, is another controller's now. It gives obj the status that
+// our last hook left, since that controller's is not ours to act on or to change.
+func (w *Writer[T]) Leave(obj T) {
+	w.left = true
+	if c := cmp.Or(w.unsaved, w.own); c != nil {
+		statusdiff.Share(obj, statusdiff.Snapshot(c.after))
+		w.stored = stored[T]{saved: c.before[0], read: c.before[len(c.before)-1], partial: len(c.before) > 1}
+	}
+}
+
 // Done lets go of the reconcile's copies of the object.
 func (w *Writer[T]) Done() {
 	var none T
-	w.read, w.stored, w.wroteStatus = none, stored[T]{}, false
+	w.read, w.stored, w.wroteStatus, w.left = none, stored[T]{}, false, false
 }
 
 // WroteStatus reports whether this reconcile has changed the status.
@@ -202,7 +217,7 @@ func (w *Writer[T]) RemoveFinalizer(ctx context.Context) error {
 	if failure(err) != nil {
 		return err
 	}
-	w.released = true
+	w.released, w.own = true, nil
 	if !w.OutlivesFinalizer() {
 		w.unsaved = nil
 	}
@@ -215,25 +230,32 @@ func (w *Writer[T]) Checkpoint(ctx context.Context, snapshot T) error {
 	if w.stored.has(snapshot) {
 		return nil
 	}
+	if cause := w.inbox.Left(w.uid); cause != nil && !w.left {
+		return cause
+	}
 	return w.stored.save(w.identify(snapshot), func(c change[T]) error { return w.writeStatus(ctx, c, write.ExactStatus) })
 }
 
 // Save saves the status at the end of a reconcile, even if ctx has ended. After an error
 // it keeps what is unsaved, for the next Copy.
 func (w *Writer[T]) Save(ctx context.Context, obj T) error {
-	w.unsaved = nil
+	w.unsaved, w.own = nil, nil
+	if w.config.CleanUpOnLeave && w.hasLeft() && w.config.HasFinalizer(w.read) {
+		own := w.identify(statusdiff.Snapshot(obj))
+		w.own = &change[T]{[]T{own}, own}
+	}
 	if w.stored.has(obj) {
 		return nil
 	}
 	c := w.stored.changeTo(w.identify(statusdiff.Snapshot(obj)))
-	err := w.writeStatus(ctx, c, write.Status)
+	err := w.writeStatus(ctx, c, w.saver())
 	if err == nil {
 		w.stored = stored[T]{read: c.after, saved: c.after}
 	}
 	if failure(err) == nil {
 		return nil
 	}
-	if partlySaved(err) {
+	if partlySaved(err) && !w.hasLeft() {
 		live, found, _ := w.get(context.WithoutCancel(ctx))
 		if found { // or else all of it is kept
 			c = c.remainder(live)
@@ -249,7 +271,7 @@ func (w *Writer[T]) SaveUnsaved(ctx context.Context) error {
 	if w.unsaved == nil {
 		return nil
 	}
-	err := w.writeStatus(ctx, *w.unsaved, write.Status)
+	err := w.writeStatus(ctx, *w.unsaved, w.saver())
 	if worthRetrying(err) {
 		return err
 	}
@@ -263,10 +285,20 @@ func (w *Writer[T]) SaveAtShutdown(ctx context.Context) (err error) {
 		return nil
 	}
 	_ = wait.PollUntilContextTimeout(context.WithoutCancel(ctx), 250*time.Millisecond, shutdownRetries, true, func(context.Context) (bool, error) {
-		err = w.writeStatus(ctx, *w.unsaved, write.Status)
+		err = w.writeStatus(ctx, *w.unsaved, w.saver())
 		return !worthRetrying(err), nil
 	})
 	return failure(err)
+}
+
+func (w *Writer[T]) hasLeft() bool { return w.left || w.inbox.Left(w.uid) != nil }
+
+// saver returns the write for a status that no hook is waiting for.
+func (w *Writer[T]) saver() write.StatusFunc {
+	if w.hasLeft() {
+		return write.LateStatus
+	}
+	return write.Status
 }
 
 // identify undoes whatever a hook did to the name and UID of a snapshot.
