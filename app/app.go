@@ -67,6 +67,9 @@ func (a *App[T]) Builder() *Builder {
 	for _, src := range a.refs.Sources() {
 		inner.WatchesRawSource(src)
 	}
+	if a.writes.CleanUpOnLeave {
+		inner.WatchesRawSource(source.Func(a.startFindingLeft))
+	}
 	all := a.mgr.GetControllerOptions()
 	workers := cmp.Or(all.GroupKindConcurrency[a.gvk.GroupKind().String()], all.MaxConcurrentReconciles, defaultWorkers)
 	return &Builder{inner: inner, workers: workers, newQueue: a.queue.start, built: a.addToManager}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -237,4 +238,47 @@ func TestACanceledHookThatReturnsLateLeavesTheNextClassesStatusAlone(t *testing.
 			})
 		}
 	}
+}
+
+func TestAnObjectThatLeftTheSelectorWhileTheOperatorWasDownIsCleanedUp(t *testing.T) {
+	f := newFixture(t)
+	for name, patch := range map[string]string{
+		"w":             moveAway,
+		"stays":         `{}`,
+		"another-shard": `{"metadata":{"labels":{"shard":"b"}}}`,
+	} {
+		f.Create(name, ours)
+		f.Patch(name, patch)
+	}
+	f.Create("never-ours", theirs)
+	f.Patch("never-ours", moveAway)
+	// Its list is refused once, and then shows an object that the cache has yet to get.
+	var lists atomic.Int32
+	release := make(chan func(), 1)
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.HasSuffix(r.URL.Path, "/widgets") && r.URL.Query().Get("labelSelector") == "" {
+			assert.Contains(t, r.URL.Path, f.Namespace, "a Role is enough")
+			switch lists.Add(1) {
+			case 1:
+				return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
+			case 2:
+				assert.Eventually(t, func() bool { return f.applies.Load() > 0 }, patience, tick)
+				release <- f.holdWatches()
+				f.Create("not-cached-yet", ours)
+			}
+		}
+		return next.RoundTrip(r)
+	})
+	f.tune = func(o *manager.Options) {
+		o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere")
+		require.NoError(t, app.Shard(o, "!shard", &Widget{}))
+	}
+	var cleaned list[string]
+	f.start(hooks{Apply: succeed, Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
+		cleaned.add(w.Name)
+		return app.Result{}, nil
+	}}, app.Options{OnLeave: app.LeaveCleanup})
+	f.await(noFinalizer)
+	(<-release)()
+	require.Equal(t, []string{"w"}, cleaned.all(), "the others come before it in the list")
 }

@@ -79,9 +79,8 @@ const (
 	// LeaveCleanup runs Cleanup and removes the finalizer, as for a deletion, but does
 	// not call Report. No other controller may use the same finalizer.
 	//
-	// After [Hooks.Manages] this holds through restarts. An object that leaves the
-	// cache's selector is cleaned up only by the process that saw it leave. One that
-	// moves to another [Shard] is handed over.
+	// That includes an object that left while the operator was down. One that moves to
+	// another [Shard] is handed over.
 	LeaveCleanup
 )
 

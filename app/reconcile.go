@@ -135,28 +135,6 @@ func (a *App[T]) read(ctx context.Context, r *record[T], why inbox.Reason) (foun
 	return inCache, r.writer.Read(ctx, cached, why&inbox.Restored != 0), nil
 }
 
-func (a *App[T]) readOutsideCache(ctx context.Context, r *record[T]) (place, error) {
-	if a.opts.OnLeave != LeaveCleanup {
-		return nowhere, nil
-	}
-	uid, left := r.inbox.AllowCleanupOutsideCache()
-	if !left {
-		return nowhere, nil
-	}
-	r.setUID(uid)
-	if r.writer.Finished() {
-		return nowhere, nil
-	}
-	exists, err := r.writer.ReadLive(ctx)
-	if err != nil {
-		return nowhere, fmt.Errorf("read an object that left the cache: %w", err)
-	}
-	if obj := r.writer.Object(); exists && a.writes.HasFinalizer(obj) && !inAnotherShard(a.cache, a.gvk.GroupKind(), obj) {
-		return outsideCache, nil
-	}
-	return nowhere, nil
-}
-
 // finish forgets an object that is not in the cache, unless a failure needs a retry.
 func (a *App[T]) finish(ctx context.Context, r *record[T], failure error) (reconcile.Result, error) {
 	err := r.writer.SaveUnsaved(ctx)

@@ -179,6 +179,15 @@ func (b *Inbox) SetStop(s Stop) {
 	}
 }
 
+// FoundLeft is SetStop for an object that no event will tell of. An event knows better.
+func (b *Inbox) FoundLeft(s Stop) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.stop.UID == "" {
+		b.stop, b.reasons = s, b.reasons|Deleted
+	}
+}
+
 // BeginHook registers a hook, and then EndHook must follow. It refuses one that an
 // event has forbidden since the cache was read. That event has queued another reconcile.
 func (b *Inbox) BeginHook(h Hook) bool {

@@ -43,7 +43,7 @@ type Config[T client.Object] struct {
 }
 
 // HasFinalizer reports whether obj has our finalizer, under any of its names.
-func (c *Config[T]) HasFinalizer(obj T) bool {
+func (c *Config[T]) HasFinalizer(obj client.Object) bool {
 	return slices.ContainsFunc(obj.GetFinalizers(), c.isOurs)
 }
 
