@@ -2,12 +2,15 @@ package app
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -81,20 +84,26 @@ func (f *Flags) Config() (*rest.Config, error) {
 
 // MonitorWatches returns a copy of cfg to make the manager from, and a readiness
 // check. The check fails while a watch that was made through that config keeps
-// failing, as when its RBAC rule or its CRD has been removed, or the server cannot
-// be reached. It makes no request of its own.
+// failing, as when its RBAC rule or its CRD has been removed, an object cannot be
+// decoded, or the server cannot be reached. It passes while the server waits for a
+// conversion webhook, which this Pod may have to serve. It makes no request of its own.
 func MonitorWatches(cfg *rest.Config) (*rest.Config, healthz.Checker) {
-	monitor := &watchhealth.Monitor{}
+	cfg, monitor := monitored(cfg, func() bool { return true })
+	return cfg, monitor.Check
+}
+
+func monitored(cfg *rest.Config, mayConvert func() bool) (*rest.Config, *watchhealth.Monitor) {
+	monitor := &watchhealth.Monitor{MayConvert: mayConvert}
 	cfg = rest.CopyConfig(cfg)
 	cfg.Wrap(monitor.Wrap)
-	return cfg, monitor.Check
+	return cfg, monitor
 }
 
 // NewManager is manager.New with the settings of flags, which opts must leave unset.
 // The selector divides the objects of the given kinds, which must be installed.
 //
 // The manager has a liveness check, and the readiness check of [MonitorWatches]
-// under the name "watches".
+// under the name "watches". That also quotes the error of an object that cannot be decoded.
 func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...client.Object) (manager.Manager, error) {
 	if cfg == nil {
 		return nil, errors.New("create the manager: the config is nil")
@@ -110,10 +119,18 @@ func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...cl
 			return nil, err
 		}
 	}
-	cfg, watches := MonitorWatches(cfg)
+	cfg, watches := monitored(cfg, func() bool { return mayServeConversion(cmp.Or(opts.Scheme, scheme.Scheme)) })
+	handle := opts.Cache.DefaultWatchErrorHandler
+	if handle == nil {
+		handle = toolscache.DefaultWatchErrorHandler
+	}
+	opts.Cache.DefaultWatchErrorHandler = func(ctx context.Context, r *toolscache.Reflector, err error) {
+		watches.Explain(ctx, err)
+		handle(ctx, r, err)
+	}
 	mgr, err := manager.New(cfg, opts)
 	if err != nil {
 		return nil, fmt.Errorf("create the manager: %w", err)
 	}
-	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("watches", watches))
+	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("watches", watches.Check))
 }

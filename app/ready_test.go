@@ -1,18 +1,32 @@
 package app_test
 
 import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/yaml"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
@@ -105,4 +119,139 @@ func TestAnAppAddsItsReadinessCheckWhereItCan(t *testing.T) {
 		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Disk"}, &SweptDisk{})
 	}
 	require.Empty(t, complete(f.newManager()), "a watch waits for the whole cache, and so for another kind's conversion webhook")
+}
+
+// watchesCheck starts a manager of NewManager that watches obj, and returns a probe of its check.
+func watchesCheck(f *fixture, cfg *rest.Config, scheme *runtime.Scheme, obj client.Object) (probe func() string) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(f.T, err)
+	require.NoError(f.T, listener.Close())
+	mgr, err := app.NewManager(cfg, app.Flags{HealthProbeBindAddress: listener.Addr().String()}, manager.Options{
+		Scheme: scheme, Cache: cache.Options{DefaultNamespaces: map[string]cache.Config{f.Namespace: {}}},
+	})
+	require.NoError(f.T, err)
+	_, err = mgr.GetCache().GetInformer(f.T.Context(), obj)
+	require.NoError(f.T, err)
+	testenv.Run(f.T, mgr.Start)
+	require.True(f.T, mgr.GetCache().WaitForCacheSync(f.T.Context()))
+	return func() string {
+		resp, err := http.Get("http://" + listener.Addr().String() + "/readyz/watches")
+		if err != nil {
+			return err.Error()
+		}
+		body, err := io.ReadAll(resp.Body)
+		return fmt.Sprint(string(body), " ", errors.Join(err, resp.Body.Close()))
+	}
+}
+
+// timedWidget reads spec.secret, which may be any string, as a duration.
+type timedWidget struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Period metav1.Duration `json:"secret"`
+	} `json:"spec"`
+}
+
+type timedWidgetList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata"`
+	Items           []timedWidget `json:"items"`
+}
+
+func (w *timedWidget) DeepCopyObject() runtime.Object     { return new(*w) }
+func (l *timedWidgetList) DeepCopyObject() runtime.Object { return new(*l) }
+
+func TestReadinessFailsAndSaysWhyWhileAnObjectCannotBeDecoded(t *testing.T) {
+	f, scheme, gv := newFixture(t), runtime.NewScheme(), testfixture.GroupVersion()
+	scheme.AddKnownTypeWithName(gv.WithKind("Widget"), &timedWidget{})
+	scheme.AddKnownTypeWithName(gv.WithKind("WidgetList"), &timedWidgetList{})
+	metav1.AddToGroupVersion(scheme, gv)
+	f.Create("w")
+	cfg, withoutHandler := app.MonitorWatches(f.Config)
+	probe := watchesCheck(f, cfg, scheme, &timedWidget{})
+	f.eventually(func(t *assert.CollectT) { require.Equal(t, "ok <nil>", probe()) })
+
+	f.Patch("w", `{"spec":{"secret":"1d"}}`)
+	f.eventually(func(t *assert.CollectT) {
+		require.Regexp(t, `/widgets keeps failing: .*unknown unit "d" in duration`, probe())
+	})
+	if !srv.Real() {
+		return // the rest waits for the informer's back-off
+	}
+	f.eventually(func(t *assert.CollectT) { require.ErrorContains(t, check(withoutHandler), "cannot be decoded") })
+	f.Patch("w", `{"spec":{"secret":"24h"}}`)
+	f.eventually(func(t *assert.CollectT) {
+		require.Equal(t, "ok <nil>", probe())
+		require.NoError(t, check(withoutHandler))
+	})
+}
+
+// The server starts with an empty cache, which only the webhook can fill, and only a ready Pod gets its calls.
+func TestAPodThatServesConversionBecomesReadyWhenTheServerIsBack(t *testing.T) {
+	f := newFixture(t)
+	if !srv.Real() {
+		t.Skip("it waits for an informer's back-off")
+	}
+	crd := &apiextensionsv1.CustomResourceDefinition{}
+	gv := schema.GroupVersion{Group: f.Namespace + ".example.com", Version: "v1"}
+	require.NoError(t, yaml.Unmarshal(fmt.Appendf(nil, `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.%[1]s}
+spec:
+  group: %[1]s
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+  - &v1 {name: v1, served: true, storage: false, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
+  - {<<: *v1, name: v2, storage: true}
+`, gv.Group), crd))
+	var reachable atomic.Bool
+	reachable.Store(true)
+	crd.Spec.Conversion = testfixture.Conversion(t, func(*unstructured.Unstructured) {
+		if !reachable.Load() {
+			panic(http.ErrAbortHandler)
+		}
+	})
+	manifest, err := yaml.Marshal(crd)
+	require.NoError(t, err)
+	require.NoError(t, testfixture.Install(t.Context(), srv.Config(), fstest.MapFS{"crd.yaml": {Data: manifest}}))
+	stored := f.Unstructured("Widget", "w")
+	stored.SetAPIVersion(gv.String())
+	require.NoError(t, f.Other.Create(t.Context(), stored))
+
+	scheme := runtime.NewScheme()
+	scheme.AddKnownTypes(gv, &Widget{}, &testfixture.WidgetList{})
+	scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: gv.Group, Version: "v2", Kind: "Widget"}, &SweptDisk{})
+	metav1.AddToGroupVersion(scheme, gv)
+	var down atomic.Bool
+	var refusals atomic.Int32
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if down.Load() {
+			return nil, errors.New("the server is down")
+		}
+		resp, err := next.RoundTrip(r)
+		if err == nil && resp.StatusCode >= http.StatusTooManyRequests {
+			refusals.Add(1)
+		}
+		return resp, err
+	})
+	probe := watchesCheck(f, f.Config, scheme, &Widget{})
+
+	// A change of the CRD ends its watches and empties its cache, as a restart does.
+	down.Store(true)
+	reachable.Store(false)
+	u := &unstructured.Unstructured{}
+	u.SetGroupVersionKind(crd.GroupVersionKind())
+	u.SetName(crd.Name)
+	require.NoError(t, f.Other.Patch(t.Context(), u, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"names":{"categories":["restarted"]}}}`))))
+	f.eventually(func(t *assert.CollectT) { require.Contains(t, probe(), "the server is down") })
+	refusals.Store(0)
+	down.Store(false)
+	f.eventually(func(t *assert.CollectT) {
+		require.Positive(t, refusals.Load())
+		require.Equal(t, "ok <nil>", probe())
+	})
+	reachable.Store(true)
 }

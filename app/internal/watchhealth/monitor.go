@@ -3,9 +3,13 @@
 package watchhealth
 
 import (
+	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
 	"slices"
@@ -18,8 +22,9 @@ const (
 	// A watch keeps failing once its failures span this long. An informer's third
 	// attempt comes later than that.
 	persistent = 2 * time.Second
-	// An informer tries again within a minute, so after this long it has stopped.
-	abandoned = 2 * time.Minute
+	// An informer tries again within a minute, and the server answers within another.
+	// So after this long it has stopped.
+	abandoned = 3 * time.Minute
 )
 
 type ignoreKey struct{}
@@ -27,19 +32,29 @@ type ignoreKey struct{}
 // Ignore returns a context whose requests a Monitor does not count.
 func Ignore(ctx context.Context) context.Context { return context.WithValue(ctx, ignoreKey{}, true) }
 
-// Monitor holds the watches whose last attempt failed. The zero value is ready
-// for use, and safe for concurrent use.
+// Monitor holds what became of the last attempts of each watch. It is safe for concurrent use.
 type Monitor struct {
+	// MayConvert reports whether this Pod may serve a conversion webhook. A failure for the
+	// lack of one then does not count, since an unready Pod would never be called again.
+	MayConvert func() bool
+
 	mu      sync.Mutex
-	failing map[collection]failure
+	watches map[collection]*watch
 }
 
 // collection is what an informer lists and watches.
 type collection struct{ path, labels, fields string }
 
-type failure struct {
-	first, last time.Time
-	cause       string
+type watch struct {
+	informer    <-chan struct{} // of its context, which its lists have too
+	first, last time.Time       // of its failures in a row
+	cause       string          // empty unless it is failing
+
+	// An informer that can decode its list goes on to a plain watch. One that cannot
+	// gets only successes from the server, and lists again.
+	listed    bool
+	undecoded string    // why, from its second list on
+	streaming time.Time // since when it has been trying the list as a stream
 }
 
 // Wrap returns a transport that reports to m.
@@ -50,9 +65,9 @@ func (m *Monitor) Check(*http.Request) error {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	var problems []string
-	for c, f := range m.failing {
-		if time.Since(f.last) < abandoned && f.last.Sub(f.first) >= persistent {
-			problems = append(problems, fmt.Sprintf("the watch of %s keeps failing: %s", c.path, f.cause))
+	for c, w := range m.watches {
+		if cause := w.problem(); cause != "" {
+			problems = append(problems, fmt.Sprintf("the watch of %s keeps failing: %s", c.path, cause))
 		}
 	}
 	if len(problems) == 0 {
@@ -62,30 +77,99 @@ func (m *Monitor) Check(*http.Request) error {
 	return errors.New(strings.Join(problems, "; "))
 }
 
+func (w *watch) problem() string {
+	switch {
+	case time.Since(w.last) >= abandoned:
+		return ""
+	case w.undecoded != "" && (w.streaming.IsZero() || time.Since(w.streaming) < persistent):
+		return w.undecoded
+	case w.last.Sub(w.first) >= persistent:
+		return w.cause
+	}
+	return ""
+}
+
+// Explain takes the error that the informer with ctx gave to its handler of watch errors.
+func (m *Monitor) Explain(ctx context.Context, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, w := range m.watches {
+		if w.informer == ctx.Done() && w.listed {
+			w.undecoded, w.last = err.Error(), time.Now()
+		}
+	}
+}
+
 // observe notes the end of a GET. cause is empty if it succeeded.
-func (m *Monitor) observe(r *http.Request, cause string) {
-	query, now := r.URL.Query(), time.Now()
+func (m *Monitor) observe(r *http.Request, cause string, excused bool) {
+	query, now, informer := r.URL.Query(), time.Now(), r.Context().Done()
 	c, isWatch := collection{r.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("watch") == "true"
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if cause == "" {
-		if isWatch {
-			delete(m.failing, c)
-		}
-		return
+	w := m.watches[c]
+	if w == nil && isWatch {
+		w = m.add(c)
 	}
-	maps.DeleteFunc(m.failing, func(_ collection, f failure) bool { return now.Sub(f.last) >= abandoned })
-	f, known := m.failing[c]
-	if !known && !isWatch {
+	if w == nil || !isWatch && w.cause == "" && w.informer != informer {
 		return // a list counts only as an informer's way back to its watch
 	}
-	if !known {
-		f.first = now
+	if isWatch {
+		w.informer = informer
 	}
-	if m.failing == nil {
-		m.failing = map[collection]failure{}
+	streams := query.Get("sendInitialEvents") == "true"
+	if isWatch != streams || !isWatch && cause != "" {
+		w.listed, w.undecoded = false, ""
 	}
-	m.failing[c] = failure{f.first, now, cause}
+	switch {
+	case excused:
+		w.cause = ""
+	case cause != "":
+		if w.cause == "" || now.Sub(w.last) >= abandoned {
+			w.first = now
+		}
+		w.last, w.cause = now, cause
+	case isWatch:
+		w.cause, w.streaming = "", now
+	case w.informer == informer && informer != nil && !query.Has("continue"):
+		if w.listed {
+			w.last, w.undecoded = now, cmp.Or(w.undecoded, "an object cannot be decoded; the informer has logged why")
+		}
+		w.listed, w.streaming = true, time.Time{}
+	}
+}
+
+// add also forgets the watches whose informers have stopped.
+func (m *Monitor) add(c collection) *watch {
+	maps.DeleteFunc(m.watches, func(_ collection, w *watch) bool {
+		select {
+		case <-w.informer:
+		default:
+			if w.informer != nil {
+				return false
+			}
+		}
+		return time.Since(w.last) >= abandoned
+	})
+	if m.watches == nil {
+		m.watches = map[collection]*watch{}
+	}
+	m.watches[c] = &watch{}
+	return m.watches[c]
+}
+
+// awaitsConversion reports whether a refusal may be for the lack of a conversion webhook.
+// The server's cache, which cannot be filled then, answers 429 or times out.
+func awaitsConversion(resp *http.Response) bool {
+	if resp.StatusCode < http.StatusInternalServerError || resp.StatusCode == http.StatusGatewayTimeout {
+		return resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode == http.StatusGatewayTimeout
+	}
+	body := bufio.NewReader(resp.Body)
+	start, _ := body.Peek(body.Size()) // a shorter one gives an error too
+	resp.Body = struct {
+		io.Reader
+		io.Closer
+	}{body, resp.Body}
+	return bytes.Contains(start, []byte("conversion webhook"))
 }
 
 type transport struct {
@@ -98,11 +182,11 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	switch ctx := r.Context(); {
 	case r.Method != http.MethodGet || ctx.Err() != nil || ctx.Value(ignoreKey{}) != nil:
 	case err != nil:
-		t.monitor.observe(r, err.Error())
+		t.monitor.observe(r, err.Error(), false)
 	case resp.StatusCode >= http.StatusBadRequest:
-		t.monitor.observe(r, fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)))
+		t.monitor.observe(r, fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)), awaitsConversion(resp) && t.monitor.MayConvert())
 	default:
-		t.monitor.observe(r, "")
+		t.monitor.observe(r, "", false)
 	}
 	return resp, err
 }

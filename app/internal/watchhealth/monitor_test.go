@@ -3,8 +3,10 @@ package watchhealth
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -15,9 +17,14 @@ import (
 // answer is a server that gives one status code, or cannot be reached if that is 0.
 type answer int
 
+const noWebhook answer = -1
+
 func (a answer) RoundTrip(*http.Request) (*http.Response, error) {
 	if a == 0 {
 		return nil, errors.New("connection refused")
+	}
+	if a == noWebhook {
+		return &http.Response{StatusCode: 500, Body: io.NopCloser(strings.NewReader(`{"message":"conversion webhook for Pod failed"}`))}, nil
 	}
 	return &http.Response{StatusCode: int(a), Body: http.NoBody}, nil
 }
@@ -27,28 +34,43 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 		url    string
 		answer answer
 	}
-	const watch, list = "/pods?watch=true", "/pods?limit=500"
+	const watch, stream, list = "/pods?watch=true", "/pods?watch=true&sendInitialEvents=true", "/pods?limit=500"
+	const hooksList = list + "&hook"
 	for name, tc := range map[string]struct {
-		requests []request
-		ignored  bool
-		want     string
+		requests          []request
+		ignored, converts bool
+		want              string
 	}{
-		"one failure":                  {requests: []request{{watch, 500}}},
-		"recovered":                    {requests: []request{{watch, 403}, {watch, 403}, {watch, 200}}},
-		"a hook's lists":               {requests: []request{{list, 403}, {list, 403}}},
-		"ignored":                      {requests: []request{{watch, 403}, {watch, 403}}, ignored: true},
-		"unreachable":                  {requests: []request{{watch, 0}, {watch, 0}}, want: "/pods keeps failing: connection refused"},
-		"may list but not watch":       {requests: []request{{watch, 403}, {list, 200}, {watch, 403}, {list, 200}}, want: "403 Forbidden"},
-		"never gets past its list":     {requests: []request{{watch, 404}, {list, 404}}, want: "404 Not Found"},
-		"another selector's succeeded": {requests: []request{{watch, 400}, {watch, 400}, {watch + "&labelSelector=a", 200}}, want: "400"},
+		"one failure":                         {requests: []request{{watch, 500}}},
+		"recovered":                           {requests: []request{{watch, 403}, {watch, 403}, {watch, 200}}},
+		"a hook's lists":                      {requests: []request{{list, 403}, {list, 403}}},
+		"ignored":                             {requests: []request{{watch, 403}, {watch, 403}}, ignored: true},
+		"unreachable":                         {requests: []request{{watch, 0}, {watch, 0}}, want: "/pods keeps failing: connection refused"},
+		"may list but not watch":              {requests: []request{{watch, 403}, {list, 200}, {watch, 403}, {list, 200}}, want: "403 Forbidden"},
+		"never gets past its list":            {requests: []request{{watch, 404}, {list, 404}}, want: "404 Not Found"},
+		"cannot decode":                       {requests: []request{{watch, 200}, {list, 200}, {list, 200}}, want: "cannot be decoded"},
+		"cannot decode a stream":              {requests: []request{{stream, 200}, {list, 200}, {stream, 200}, {list, 200}}, want: "cannot be decoded"},
+		"cannot decode, with no streams":      {requests: []request{{stream, 422}, {list, 200}, {stream, 422}, {list, 200}}, want: "cannot be decoded"},
+		"decodes again":                       {requests: []request{{watch, 200}, {list, 200}, {list, 200}, {watch, 200}}},
+		"decodes a stream again":              {requests: []request{{stream, 200}, {list, 200}, {stream, 200}, {list, 200}, {stream, 200}}},
+		"a list in pages":                     {requests: []request{{watch, 200}, {list, 200}, {list + "&continue=a", 200}}},
+		"a hook lists what is watched":        {requests: []request{{watch, 200}, {hooksList, 200}, {hooksList, 200}, {hooksList, 500}, {hooksList, 500}}},
+		"our webhook is needed":               {requests: []request{{watch, 0}, {watch, 0}, {watch, 429}, {list, noWebhook}, {list, 504}}, converts: true},
+		"another's webhook is needed":         {requests: []request{{watch, 429}, {list, noWebhook}}, want: "500"},
+		"a failure that is not for a webhook": {requests: []request{{watch, 500}, {list, 500}}, converts: true, want: "500"},
+		"another selector's succeeded":        {requests: []request{{watch, 400}, {watch, 400}, {watch + "&labelSelector=a", 200}}, want: "400"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			var m Monitor
-			ctx := context.Background()
+			m := Monitor{MayConvert: func() bool { return tc.converts }}
+			ctx := t.Context()
 			if tc.ignored {
 				ctx = Ignore(ctx)
 			}
 			for _, r := range tc.requests {
+				ctx := ctx
+				if r.url == hooksList {
+					ctx = context.WithoutCancel(ctx)
+				}
 				if resp, err := m.Wrap(r.answer).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)); err == nil {
 					require.NoError(t, resp.Body.Close())
 				}
