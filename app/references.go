@@ -36,6 +36,17 @@ func (a *App[T]) referenceChanged(req reconcile.Request) {
 	a.queue.enqueue(req, inbox.ReferenceChanged)
 }
 
+// expectRefs watches the references of an object from the start. Its first reconcile may
+// be a long way down the queue, and would take it for unchanged if it is not due.
+func (a *App[T]) expectRefs(obj T, c controls) {
+	if a.hooks.Refs != nil && !c.timing.Due.IsZero() {
+		_ = protect(func() error { // that reconcile reports a panic
+			a.refs.Expect(request(obj), a.hooks.Refs(obj))
+			return nil
+		})
+	}
+}
+
 // trackRefs watches the references that obj names, and those that its last hook chose.
 // It returns the former.
 func (a *App[T]) trackRefs(ctx context.Context, r *record[T], obj T, c controls) (named []handler.Ref, err error) {

@@ -16,11 +16,12 @@ import (
 type objectEvents[T client.Object] struct{ app *App[T] }
 
 func (h objectEvents[T]) Create(_ context.Context, e event.TypedCreateEvent[T], _ workQueue) {
-	why := inbox.Created
+	why, c := inbox.Created, h.app.controlsOf(e.Object)
 	if e.IsInInitialList {
 		why = inbox.Startup
+		h.app.expectRefs(e.Object, c)
 	}
-	h.notify(e.Object, why, stopFor(e.Object, h.app.controlsOf(e.Object)))
+	h.notify(e.Object, why, stopFor(e.Object, c))
 }
 
 func (h objectEvents[T]) Delete(_ context.Context, e event.TypedDeleteEvent[T], _ workQueue) {

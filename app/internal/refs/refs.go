@@ -129,6 +129,11 @@ func (w *Watcher) Track(ctx context.Context, referrer reconcile.Request, refs []
 	return errors.Join(undeclared, w.uncached.track(ctx, referrer, missing))
 }
 
+// Expect is Track for a referrer that has had no reconcile. It starts no watch, and does not block.
+func (w *Watcher) Expect(referrer reconcile.Request, refs []handler.Ref) {
+	w.tracker.Set(referrer.NamespacedName, refs...)
+}
+
 // Changed wakes the referrers of an object.
 func (w *Watcher) Changed(ref handler.Ref) {
 	for _, req := range w.tracker.Referrers(ref) {
@@ -140,10 +145,12 @@ func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
 	changed := func(obj client.Object) {
 		w.Changed(handler.Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()})
 	}
-	// The initial list needs no lower priority: it is over before the first
-	// reconcile, and so before anything refers to it.
 	return ctrlhandler.Funcs{
-		CreateFunc: func(_ context.Context, e event.CreateEvent, _ Queue) { changed(e.Object) },
+		CreateFunc: func(_ context.Context, e event.CreateEvent, _ Queue) {
+			if !e.IsInInitialList { // which is over before the first reconcile
+				changed(e.Object)
+			}
+		},
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ Queue) { changed(e.Object) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ Queue) {
 			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() {
