@@ -93,7 +93,8 @@ func play(t *testing.T, server *testenv.Server, kind builtin.Kind, c kindCase) m
 	record("apply only to create")(api.Apply(ctx, name, createOnly, metav1.ApplyOptions{FieldManager: "first"}))
 	record("apply again")(api.Apply(ctx, name, c.Object, metav1.ApplyOptions{FieldManager: "first", DryRun: dry}))
 	record("update without a resourceVersion")(api.Update(ctx, c.Object, metav1.UpdateOptions{DryRun: dry}))
-	for _, change := range append(c.Changes, map[string]any{"metadata": map[string]any{"labels": map[string]any{"x": "y"}}}) {
+	label, finalizer := map[string]any{"labels": map[string]any{"x": "y"}}, map[string]any{"finalizers": []any{"no-domain"}}
+	for _, change := range append(c.Changes, map[string]any{"metadata": label}, map[string]any{"metadata": finalizer}) {
 		patch, err := json.Marshal(change)
 		require.NoError(t, err)
 		record("patch " + string(patch))(api.Patch(ctx, name, types.MergePatchType, patch, metav1.PatchOptions{DryRun: dry}))
@@ -111,9 +112,14 @@ var masks = map[*regexp.Regexp]string{
 	regexp.MustCompile(`"[0-9a-f-]{36}"|"10\.0\.\d+\.\d+"|"\d{4}-\d\d-\d\dT[\d:]+Z"`): `"chosen"`,
 	regexp.MustCompile(`("(resourceVersion|nodePort|healthCheckNodePort)"):"?\d+"?`):  `$1:"chosen"`,
 	regexp.MustCompile(`"finalizers":\["kubernetes.io/pvc?-protection"\],`):           "",
+	regexp.MustCompile(`"port":443,"protocol":"TCP","targetPort":\d+`):                `"port":443`,
+	regexp.MustCompile(`("autoscaling.alpha.kubernetes.io/[a-z-]+"):"(\\.|[^"])*"`):   `$1:"chosen"`,
 	regexp.MustCompile(`,"taints":\[[^]]*not-ready"}\]`):                              "",
 	regexp.MustCompile(`"lastPhaseTransitionTime":"[^"]*",`):                          "",
 }
+
+// finalizerIndex depends on whether the server has added a finalizer of its own.
+var finalizerIndex = regexp.MustCompile(`^metadata.finalizers\[\d\]`)
 
 // answer returns what must be the same on both servers: the object, or the code
 // and the causes of a refusal.
@@ -122,7 +128,7 @@ func answer(t require.TestingT, obj *unstructured.Unstructured, err error) map[s
 		var causes []string
 		if details := status.ErrStatus.Details; details != nil {
 			for _, cause := range details.Causes {
-				causes = append(causes, fmt.Sprint(cause.Type, " ", cause.Field, " immutable=", strings.Contains(cause.Message, "immutable")))
+				causes = append(causes, fmt.Sprint(cause.Type, " ", finalizerIndex.ReplaceAllString(cause.Field, "metadata.finalizers"), " immutable=", strings.Contains(cause.Message, "immutable")))
 			}
 		}
 		slices.Sort(causes)

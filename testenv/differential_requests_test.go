@@ -55,6 +55,9 @@ func (s step) send(t require.TestingT, api rest.Interface, do func(*rest.Request
 	require.Contains(t, string(text), s.Shows, s.Do)
 	obj := &unstructured.Unstructured{}
 	require.NoError(t, obj.UnmarshalJSON(text))
+	if items, _ := obj.Object["items"].([]any); len(items) > 0 {
+		obj.Object = items[0].(map[string]any)
+	}
 	obj.SetManagedFields(nil)
 	return answer(t, obj, result.Error())
 }

@@ -37,6 +37,10 @@
   - {spec: {type: NodePort}}
   - {spec: {type: ExternalName, externalName: example.com}}
   - {spec: {sessionAffinity: ClientIP}}
+  - {spec: {ports: [{name: a, port: 53}, {name: a, port: 54}]}}
+  - {spec: {ports: [{name: A, port: 55}]}}
+  - {spec: {ports: [{name: a, port: 53, nodePort: 30001}]}}
+  - {spec: {ports: []}}
 - object: {apiVersion: v1, kind: Service, spec: {type: LoadBalancer, externalTrafficPolicy: Local, ports: [{port: 80}]}}
   changes:
   - {spec: {type: ClusterIP}}
@@ -45,6 +49,8 @@
   - {spec: {ports: [{port: 80}]}}
 - object: {apiVersion: v1, kind: Service, spec: {clusterIP: None}}
   changes:
+  - {spec: {type: NodePort, ports: [{port: 80}]}}
+  - {spec: {type: LoadBalancer, ports: [{port: 80}]}}
   - {spec: {ports: [{port: 80}]}}
 - object: {apiVersion: v1, kind: ServiceAccount, secrets: [{name: a}]}
   changes:
@@ -135,6 +141,15 @@
   - {spec: {template: {spec: {containers: [{name: a, image: "a:1", readinessProbe: {tcpSocket: {port: 80}}}]}}}}
   - {spec: {template: {spec: {nodeSelector: {a: b}, topologySpreadConstraints: [{topologyKey: a, whenUnsatisfiable: DoNotSchedule, maxSkew: 1}]}}}}
   - {status: {replicas: 3}}
+  - {spec: {template: {spec: {containers: []}}}}
+  - {spec: {template: {spec: {containers: [{name: B}]}}}}
+  - {spec: {template: {spec: {initContainers: [{name: a, image: a}]}}}}
+  - {spec: {template: {spec: {initContainers: [{name: b, image: b, restartPolicy: Always, startupProbe: {exec: {command: [a]}, tcpSocket: {port: 80}}}]}}}}
+  - {spec: {template: {spec: {containers: [{name: b, image: b, livenessProbe: {periodSeconds: 1}}]}}}}
+  - {spec: {template: {spec: {containers: [{name: b, image: b, resources: {requests: {cpu: "2"}, limits: {cpu: "1"}}}]}}}}
+  - {spec: {template: {spec: {containers: [{name: b, image: b, ports: [{name: a, containerPort: 1}, {name: a, containerPort: 2}]}]}}}}
+  - {spec: {template: {spec: {containers: [{name: b, image: b, ports: [{name: longer-than-fifteen, containerPort: 1}]}]}}}}
+  - {spec: {template: {spec: {volumes: [{name: a.b}]}}}}
 - object: {apiVersion: apps/v1, kind: ReplicaSet, spec: *workload}
   changes: [*selector, *replicas, *sidecar]
 - object: {apiVersion: apps/v1, kind: DaemonSet, spec: *workload}
@@ -175,6 +190,7 @@
 - object: {apiVersion: batch/v1, kind: CronJob, spec: {schedule: "@daily", jobTemplate: {spec: *job}}}
   changes:
   - {spec: {jobTemplate: *sidecar}}
+  - {spec: {jobTemplate: {spec: {template: {spec: {containers: []}}}}}}
 - object: {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler, spec: {maxReplicas: 2, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}
   changes:
   - {spec: {maxReplicas: 3, behavior: {scaleUp: {selectPolicy: Min}}}}
@@ -189,7 +205,7 @@
   changes:
   - {spec: {egress: [{ports: [{port: 80}]}]}}
 - object: {apiVersion: policy/v1, kind: PodDisruptionBudget, spec: {minAvailable: 1, selector: {matchLabels: {a: b}}}}
-  changes: [*selector]
+  changes: [*selector, {spec: {maxUnavailable: 1}}]
 - object: {apiVersion: storage.k8s.io/v1, kind: StorageClass, provisioner: example.com/a}
   changes:
   - {provisioner: example.com/b, parameters: {a: b}, reclaimPolicy: Retain, volumeBindingMode: WaitForFirstConsumer}

@@ -70,3 +70,40 @@ classes:
   body: {metadata: {name: a}, spec: {defaultBackend: {service: {name: a, port: {number: 80}}}}}
   shows: '"ingressClassName":"usual"'
 - {do: DELETE /apis/networking.k8s.io/v1/ingressclasses/usual}
+addresses:
+- {do: GET /api/v1/namespaces/default/services/kubernetes}
+- {do: POST /api/v1/~/services, body: {metadata: {name: a}, spec: &port {type: NodePort, ports: [{port: 80, nodePort: 30050}]}}}
+- &second {do: POST /api/v1/~/services, body: {metadata: {name: b}, spec: *port}, code: 422, shows: already allocated}
+- {do: "DELETE /api/v1/~/services/a?dryRun=All"}
+- {do: "PATCH /api/v1/~/services/a?dryRun=All", body: {spec: {type: ClusterIP}}}
+- {do: PATCH /api/v1/~/services/a, body: {spec: {type: ClusterIP, clusterIP: None}}, code: 422}
+- *second
+- {do: PATCH /api/v1/~/services/a, body: {spec: {type: ClusterIP}}}
+- {<<: *second, code: 0, shows: ""}
+- {do: PATCH /api/v1/~/services/a, body: {spec: *port}, code: 422}
+- {do: DELETE /api/v1/~/services/b}
+- {do: PATCH /api/v1/~/services/a, body: {spec: *port}}
+- {do: POST /api/v1/~/services, body: {metadata: {name: c}, spec: {clusterIP: 10.0.0.1, ports: [{port: 80}]}}, code: 422, shows: already allocated}
+- {do: POST /api/v1/~/services, body: {metadata: {name: c}, spec: {ports: [{name: a, port: 80}, {name: b, port: 80}]}}, code: 422}
+- {do: POST /api/v1/~/services, body: {metadata: {name: c}, spec: {type: NodePort, ports: [{port: 80, nodePort: 80}]}}, code: 422, shows: valid range}
+required-fields:
+- {do: POST /api/v1/~/pods, body: {metadata: {name: a}}, code: 422, shows: spec.containers}
+- {do: POST /apis/apps/v1/~/deployments, body: {metadata: {name: a}}, code: 422, shows: spec.selector}
+- {do: POST /apis/batch/v1/~/jobs, body: {metadata: {name: a}, spec: {template: *pod}}, code: 422, shows: restartPolicy}
+- do: POST /apis/batch/v1/~/jobs
+  body:
+    metadata: {name: a}
+    spec: &own {selector: {matchLabels: {a: b}}, template: {metadata: {labels: {a: b}}, spec: {restartPolicy: Never, containers: [{name: a, image: "a:1"}]}}}
+  code: 422
+  shows: not auto-generated
+- {do: POST /apis/batch/v1/~/jobs, body: {metadata: {name: a}, spec: {<<: *own, manualSelector: true}}}
+autoscalers:
+- do: POST /apis/autoscaling/v1/~/horizontalpodautoscalers
+  body: {metadata: {name: a}, spec: {maxReplicas: 2, targetCPUUtilizationPercentage: 50, scaleTargetRef: {apiVersion: apps/v1, kind: Deployment, name: a}}}
+- {do: GET /apis/autoscaling/v2/~/horizontalpodautoscalers/a, shows: '"averageUtilization":50'}
+- do: PATCH /apis/autoscaling/v2/~/horizontalpodautoscalers/a
+  body: {spec: {behavior: {}, metrics: [{type: Resource, resource: {name: memory, target: {type: AverageValue, averageValue: 1Gi}}}]}}
+- {do: PATCH /apis/autoscaling/v1/~/horizontalpodautoscalers/a, body: {spec: {targetCPUUtilizationPercentage: 60}}}
+- {do: PATCH /apis/autoscaling/v1/~/horizontalpodautoscalers/a/status, body: {status: {currentCPUUtilizationPercentage: 10}}}
+- {do: GET /apis/autoscaling/v2/~/horizontalpodautoscalers/a, shows: 1Gi}
+- {do: GET /apis/autoscaling/v1/~/horizontalpodautoscalers, shows: '"targetCPUUtilizationPercentage":60'}

@@ -6,6 +6,7 @@ import (
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
+	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -149,12 +150,12 @@ func defaultWorkload(part any) {
 		orNew(&o.Suspend, false)
 		orNew(&o.SuccessfulJobsHistoryLimit, 3)
 		orNew(&o.FailedJobsHistoryLimit, 1)
+	case *autoscalingv1.HorizontalPodAutoscalerSpec:
+		orNew(&o.MinReplicas, 1)
 	case *autoscalingv2.HorizontalPodAutoscalerSpec:
 		orNew(&o.MinReplicas, 1)
 		if len(o.Metrics) == 0 {
-			o.Metrics = []autoscalingv2.MetricSpec{{Type: "Resource", Resource: &autoscalingv2.ResourceMetricSource{
-				Name: corev1.ResourceCPU, Target: autoscalingv2.MetricTarget{Type: "Utilization", AverageUtilization: new(int32(80))},
-			}}}
+			o.Metrics = []autoscalingv2.MetricSpec{cpuMetric(80)}
 		}
 	case *autoscalingv2.HorizontalPodAutoscalerBehavior:
 		double := autoscalingv2.HPAScalingPolicy{Type: "Percent", Value: 100, PeriodSeconds: 15}

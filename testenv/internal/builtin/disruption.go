@@ -8,7 +8,6 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/component-helpers/apps/poddisruptionbudget"
 	"k8s.io/utils/ptr"
 )
@@ -32,8 +31,7 @@ func ended(pod *corev1.Pod) bool {
 // Otherwise it returns the budget that pays for it, with its new status, or nil.
 func Evict(pod *corev1.Pod, budgets []policyv1.PodDisruptionBudget) (*policyv1.PodDisruptionBudget, error) {
 	budgets = slices.DeleteFunc(slices.Clone(budgets), func(b policyv1.PodDisruptionBudget) bool {
-		selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector)
-		return err != nil || !selector.Matches(labels.Set(pod.Labels))
+		return !selects(b.Spec.Selector, pod.Labels)
 	})
 	if len(budgets) == 0 || ended(pod) || pod.Status.Phase == corev1.PodPending || pod.DeletionTimestamp != nil {
 		return nil, nil

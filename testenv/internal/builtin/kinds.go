@@ -43,6 +43,8 @@ const (
 	OrphansByDefault
 	// NoDependents ignores a deletion's policy.
 	NoDependents
+	// AnyFinalizer accepts a finalizer whose name has no domain.
+	AnyFinalizer
 )
 
 // Kind is a built-in kind that the embedded server stores.
@@ -55,6 +57,14 @@ type Kind struct {
 
 // Name is like "Deployment".
 func (k Kind) Name() string { return reflect.TypeOf(k.Object).Elem().Name() }
+
+// Versions returns those in which the kind is served, the stored one first.
+func (k Kind) Versions() []schema.GroupVersion {
+	if k.GroupVersion == autoscalingv2.SchemeGroupVersion {
+		return []schema.GroupVersion{k.GroupVersion, {Group: k.GroupVersion.Group, Version: "v1"}}
+	}
+	return []schema.GroupVersion{k.GroupVersion}
+}
 
 // Has reports whether the kind has a trait.
 func (k Kind) Has(t Trait) bool { return k.traits&t != 0 }
@@ -70,7 +80,7 @@ func fieldOf(obj runtime.Object, name string) reflect.Value {
 func Kinds() []Kind {
 	core, apps, batch := corev1.SchemeGroupVersion, appsv1.SchemeGroupVersion, batchv1.SchemeGroupVersion
 	rbac, networking, admission := rbacv1.SchemeGroupVersion, networkingv1.SchemeGroupVersion, admissionv1.SchemeGroupVersion
-	const admissionTraits = ClusterScoped | Generation | ConditionalUpdate
+	const admissionTraits = ClusterScoped | Generation | ConditionalUpdate | AnyFinalizer
 	return []Kind{
 		{core, "namespaces", "ns", &corev1.Namespace{}, &corev1.NamespaceList{}, ClusterScoped | ReturnsDeleted},
 		{core, "nodes", "no", &corev1.Node{}, &corev1.NodeList{}, ClusterScoped},
@@ -84,9 +94,9 @@ func Kinds() []Kind {
 		{core, "endpoints", "ep", &corev1.Endpoints{}, &corev1.EndpointsList{}, CreateOnUpdate},
 		{core, "resourcequotas", "quota", &corev1.ResourceQuota{}, &corev1.ResourceQuotaList{}, ReturnsDeleted},
 		{core, "limitranges", "limits", &corev1.LimitRange{}, &corev1.LimitRangeList{}, CreateOnUpdate},
-		{core, "events", "ev", &corev1.Event{}, &corev1.EventList{}, CreateOnUpdate | NoDependents},
+		{core, "events", "ev", &corev1.Event{}, &corev1.EventList{}, CreateOnUpdate | NoDependents | AnyFinalizer},
 		{eventsv1.SchemeGroupVersion, "events", "", &eventsv1.Event{}, &eventsv1.EventList{}, CreateOnUpdate | NoDependents},
-		{coordinationv1.SchemeGroupVersion, "leases", "", &coordinationv1.Lease{}, &coordinationv1.LeaseList{}, CreateOnUpdate | ConditionalUpdate},
+		{coordinationv1.SchemeGroupVersion, "leases", "", &coordinationv1.Lease{}, &coordinationv1.LeaseList{}, CreateOnUpdate | ConditionalUpdate | AnyFinalizer},
 		{apps, "deployments", "deploy", &appsv1.Deployment{}, &appsv1.DeploymentList{}, Generation | Scale},
 		{apps, "replicasets", "rs", &appsv1.ReplicaSet{}, &appsv1.ReplicaSetList{}, Generation | Scale},
 		{apps, "statefulsets", "sts", &appsv1.StatefulSet{}, &appsv1.StatefulSetList{}, Generation | Scale},
@@ -99,7 +109,7 @@ func Kinds() []Kind {
 		{networking, "ingresses", "ing", &networkingv1.Ingress{}, &networkingv1.IngressList{}, Generation},
 		{networking, "ingressclasses", "", &networkingv1.IngressClass{}, &networkingv1.IngressClassList{}, ClusterScoped | Generation},
 		{networking, "networkpolicies", "netpol", &networkingv1.NetworkPolicy{}, &networkingv1.NetworkPolicyList{}, Generation},
-		{policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}, Generation | ConditionalUpdate},
+		{policyv1.SchemeGroupVersion, "poddisruptionbudgets", "pdb", &policyv1.PodDisruptionBudget{}, &policyv1.PodDisruptionBudgetList{}, Generation | ConditionalUpdate | AnyFinalizer},
 		{storagev1.SchemeGroupVersion, "storageclasses", "sc", &storagev1.StorageClass{}, &storagev1.StorageClassList{}, ClusterScoped | ReturnsDeleted},
 		{schedulingv1.SchemeGroupVersion, "priorityclasses", "pc", &schedulingv1.PriorityClass{}, &schedulingv1.PriorityClassList{}, ClusterScoped},
 		{rbac, "roles", "", &rbacv1.Role{}, &rbacv1.RoleList{}, CreateOnUpdate},

@@ -16,7 +16,7 @@ import (
 )
 
 // PrepareCreate sets what the server decides about a new object.
-func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
+func (k Kind) PrepareCreate(obj runtime.Object) {
 	if _, node := obj.(*corev1.Node); k.HasStatus() && !node {
 		fieldOf(obj, "Status").SetZero()
 	}
@@ -25,8 +25,6 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 	}
 	Default(obj) // for the status, and for a name that was generated
 	switch o := obj.(type) {
-	case *corev1.Service:
-		a.allocate(&o.Spec, &corev1.ServiceSpec{})
 	case *corev1.Pod:
 		o.Status = corev1.PodStatus{Phase: corev1.PodPending, QOSClass: qosClass(&o.Spec)}
 	case *schedulingv1.PriorityClass:
@@ -40,19 +38,21 @@ func (k Kind) PrepareCreate(obj runtime.Object, a *Allocator) {
 	}
 }
 
+func jobLabels(job *batchv1.Job) map[string]string {
+	return map[string]string{"job-name": job.Name, batchv1.JobNameLabel: job.Name, "controller-uid": string(job.UID), batchv1.ControllerUidLabel: string(job.UID)}
+}
+
 func generateSelector(job *batchv1.Job) {
-	labels := &job.Spec.Template.Labels
-	put(labels, "job-name", job.Name)
-	put(labels, batchv1.JobNameLabel, job.Name)
-	put(labels, "controller-uid", string(job.UID))
-	put(labels, batchv1.ControllerUidLabel, string(job.UID))
+	for key, value := range jobLabels(job) {
+		put(&job.Spec.Template.Labels, key, value)
+	}
 	orNew(&job.Spec.Selector, metav1.LabelSelector{})
 	put(&job.Spec.Selector.MatchLabels, batchv1.ControllerUidLabel, string(job.UID))
 }
 
 // PrepareUpdate keeps what an update of the main resource cannot change, and
 // counts the generation.
-func (k Kind) PrepareUpdate(obj, old runtime.Object, a *Allocator) {
+func (k Kind) PrepareUpdate(obj, old runtime.Object) {
 	if k.HasStatus() {
 		fieldOf(obj, "Status").Set(fieldOf(old, "Status"))
 	}
@@ -60,8 +60,6 @@ func (k Kind) PrepareUpdate(obj, old runtime.Object, a *Allocator) {
 	switch o := obj.(type) {
 	case *corev1.Namespace:
 		o.Spec = old.(*corev1.Namespace).Spec
-	case *corev1.Service:
-		a.allocate(&o.Spec, &old.(*corev1.Service).Spec)
 	case *appsv1.Deployment:
 		changed = differ(o.Annotations, old.(*appsv1.Deployment).Annotations)
 	case *discoveryv1.EndpointSlice:

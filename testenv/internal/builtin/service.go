@@ -1,13 +1,12 @@
 package builtin
 
 import (
-	"math/rand/v2"
-	"net/netip"
 	"slices"
-	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
 )
 
@@ -56,34 +55,42 @@ func defaultService(service *corev1.Service) {
 	}
 }
 
-// Allocator hands out a server's cluster IPs and node ports in turn. It starts
-// at random, so that no test comes to rely on a value.
-type Allocator struct{ ips, ports atomic.Uint32 }
-
-// NewAllocator returns an Allocator for 10.0.0.0/16 and the ports 30000 to 32767.
-func NewAllocator() *Allocator {
-	a := &Allocator{}
-	a.ips.Store(rand.Uint32N(1 << 16))
-	a.ports.Store(rand.Uint32N(1 << 16))
-	return a
+func validateService(s *corev1.ServiceSpec) (errs field.ErrorList) {
+	path, headless := field.NewPath("spec", "ports"), s.ClusterIP == corev1.ClusterIPNone
+	if headless && hasNodePorts(s) {
+		errs = append(errs, field.Invalid(field.NewPath("spec", "clusterIPs").Index(0), s.ClusterIP, "may not be set to 'None' for "+string(s.Type)+" services"))
+	}
+	if len(s.Ports) == 0 && !headless && s.Type != corev1.ServiceTypeExternalName {
+		errs = append(errs, field.Required(path, ""))
+	}
+	names := sets.New[string]()
+	for i, port := range s.Ports {
+		at := path.Index(i)
+		if port.Name != "" || len(s.Ports) > 1 {
+			errs = append(errs, validateItemName(at, port.Name, names)...)
+		}
+		if slices.ContainsFunc(s.Ports[:i], func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol }) {
+			errs = append(errs, field.Duplicate(at, port.Port))
+		}
+		if port.NodePort != 0 && s.Type == corev1.ServiceTypeClusterIP {
+			errs = append(errs, field.Forbidden(at.Child("nodePort"), "may not be used when `type` is 'ClusterIP'"))
+		}
+		if port.NodePort != 0 && slices.ContainsFunc(s.Ports[:i], func(p corev1.ServicePort) bool { return p.NodePort == port.NodePort && p.Protocol == port.Protocol }) {
+			errs = append(errs, field.Duplicate(at.Child("nodePort"), port.NodePort))
+		}
+	}
+	return errs
 }
 
-func (a *Allocator) ip() string {
-	n := 256 + a.ips.Add(1)%(254*256)
-	return netip.AddrFrom4([4]byte{10, 0, byte(n >> 8), byte(n)}).String()
-}
-
-func (a *Allocator) port() int32 { return int32(30100 + a.ports.Add(1)%2668) }
-
-// allocate gives s the address and ports that its type needs: those of old,
+// complete gives s the address and ports that its type needs: those of old,
 // which is empty for a new Service, or else new ones.
-func (a *Allocator) allocate(s, old *corev1.ServiceSpec) {
+func complete(s, old *corev1.ServiceSpec, newIP func() string, newPort func() int32) {
 	dropUnneeded(s, old)
 	if s.Type == corev1.ServiceTypeExternalName {
 		return
 	}
 	if or(&s.ClusterIP, old.ClusterIP); s.ClusterIP == "" && len(s.ClusterIPs) == 0 {
-		s.ClusterIP = a.ip()
+		s.ClusterIP = newIP()
 	}
 	if len(s.ClusterIPs) == 0 || s.ClusterIP == "" || s.ClusterIP != old.ClusterIP {
 		pair(&s.ClusterIP, &s.ClusterIPs)
@@ -109,12 +116,12 @@ func (a *Allocator) allocate(s, old *corev1.ServiceSpec) {
 			or(&port.NodePort, old.Ports[j].NodePort)
 		}
 		if port.NodePort == 0 {
-			port.NodePort = a.port()
+			port.NodePort = newPort()
 		}
 	}
 	if hasHealthCheck(s) {
 		if or(&s.HealthCheckNodePort, old.HealthCheckNodePort); s.HealthCheckNodePort == 0 {
-			s.HealthCheckNodePort = a.port()
+			s.HealthCheckNodePort = newPort()
 		}
 	}
 }

@@ -3,7 +3,6 @@ package builtin
 import (
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -12,10 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	apivalidation "k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -50,9 +47,19 @@ func ValidateName(obj runtime.Object) field.ErrorList {
 		metav1validation.ValidateLabels(obj.(metav1.Object).GetLabels(), field.NewPath("metadata", "labels"))...)
 }
 
-// Validate applies the few rules that an operator most often breaks with a
-// value that it computes, or by merging into what the server has defaulted. It
-// accepts an object that leaves required fields out.
+// ValidateFinalizers refuses a name without a domain, if the kind does.
+func (k Kind) ValidateFinalizers(obj runtime.Object) (errs field.ErrorList) {
+	for i, name := range obj.(metav1.Object).GetFinalizers() {
+		standard := name == string(corev1.FinalizerKubernetes) || name == metav1.FinalizerOrphanDependents || name == metav1.FinalizerDeleteDependents
+		if !standard && !strings.Contains(name, "/") && !k.Has(AnyFinalizer) {
+			errs = append(errs, field.Invalid(field.NewPath("metadata", "finalizers").Index(i), name, "name is neither a standard finalizer name nor is it fully qualified"))
+		}
+	}
+	return errs
+}
+
+// Validate applies the rules that an operator most often breaks with a value
+// that it computes, or by merging into what the server has defaulted.
 func Validate(obj runtime.Object) field.ErrorList {
 	spec := field.NewPath("spec")
 	switch o := obj.(type) {
@@ -61,18 +68,17 @@ func Validate(obj runtime.Object) field.ErrorList {
 	case *corev1.ConfigMap:
 		return append(validateKeys(field.NewPath("data"), o.Data), validateKeys(field.NewPath("binaryData"), o.BinaryData)...)
 	case *corev1.Service:
-		unnamed := slices.IndexFunc(o.Spec.Ports, func(p corev1.ServicePort) bool { return p.Name == "" })
-		if unnamed >= 0 && len(o.Spec.Ports) > 1 {
-			return field.ErrorList{field.Required(spec.Child("ports").Index(unnamed).Child("name"), "")}
+		return validateService(&o.Spec)
+	case *policyv1.PodDisruptionBudget:
+		if o.Spec.MinAvailable != nil && o.Spec.MaxUnavailable != nil {
+			return field.ErrorList{field.Invalid(spec, o.Spec, "minAvailable and maxUnavailable cannot be both set")}
 		}
 	case *corev1.Pod:
 		return validatePod(spec, &o.Spec)
 	case *batchv1.Job:
-		errs := validateWorkload(nil, o.Spec.Selector, &o.Spec.Template)
-		if o.Spec.Selector == nil { // an update has dropped the generated one
-			errs = append(errs, field.Required(spec.Child("selector"), ""), mismatch(&o.Spec.Template))
-		}
-		return errs
+		return validateJob(o)
+	case *batchv1.CronJob:
+		return validatePod(spec.Child("jobTemplate", "spec", "template", "spec"), &o.Spec.JobTemplate.Spec.Template.Spec)
 	case *appsv1.ReplicaSet:
 		return validateWorkload(o.Spec.Replicas, o.Spec.Selector, &o.Spec.Template)
 	case *appsv1.StatefulSet:
@@ -101,45 +107,4 @@ func validateKeys[V string | []byte](path *field.Path, data map[string]V) (errs 
 		errs = append(errs, invalid(path.Key(key), key, validation.IsConfigMapKey(key))...)
 	}
 	return errs
-}
-
-func validateWorkload(replicas *int32, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) field.ErrorList {
-	path := field.NewPath("spec", "template")
-	errs := append(metav1validation.ValidateLabels(template.Labels, path.Child("labels")), validatePod(path.Child("spec"), &template.Spec)...)
-	if replicas != nil {
-		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*replicas), field.NewPath("spec", "replicas"))...)
-	}
-	if s, err := metav1.LabelSelectorAsSelector(selector); selector != nil && err == nil && !s.Matches(labels.Set(template.Labels)) {
-		errs = append(errs, mismatch(template))
-	}
-	return errs
-}
-
-func mismatch(template *corev1.PodTemplateSpec) *field.Error {
-	return field.Invalid(field.NewPath("spec", "template", "metadata", "labels"), template.Labels, "`selector` does not match template `labels`")
-}
-
-func validatePod(path *field.Path, spec *corev1.PodSpec) (errs field.ErrorList) {
-	for i, c := range spec.Containers {
-		for name, probe := range map[string]*corev1.Probe{"livenessProbe": c.LivenessProbe, "readinessProbe": c.ReadinessProbe, "startupProbe": c.StartupProbe} {
-			if probe != nil {
-				errs = append(errs, validateUnion(path.Child("containers").Index(i).Child(name), probe.ProbeHandler, "handler")...)
-			}
-		}
-	}
-	for i, v := range spec.Volumes {
-		errs = append(errs, validateUnion(path.Child("volumes").Index(i), v.VolumeSource, "volume")...)
-	}
-	return errs
-}
-
-// validateUnion refuses each field that is set after the first.
-func validateUnion[T corev1.ProbeHandler | corev1.VolumeSource](path *field.Path, union T, what string) (errs field.ErrorList) {
-	for f, value := range reflect.ValueOf(union).Fields() {
-		if !value.IsNil() {
-			name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-			errs = append(errs, field.Forbidden(path.Child(name), "may not specify more than 1 "+what+" type"))
-		}
-	}
-	return errs[min(1, len(errs)):]
 }

@@ -28,6 +28,13 @@ func bootstrap(ctx context.Context, client kubernetes.Interface) error {
 			return fmt.Errorf("create PriorityClass %s: %w", name, err)
 		}
 	}
+	service := &corev1.Service{
+		ObjectMeta: metav1.ObjectMeta{Name: "kubernetes", Labels: map[string]string{"component": "apiserver", "provider": "kubernetes"}},
+		Spec:       corev1.ServiceSpec{ClusterIP: "10.0.0.1", Ports: []corev1.ServicePort{{Name: "https", Port: 443}}},
+	}
+	if _, err := core.Services(metav1.NamespaceDefault).Create(ctx, service, metav1.CreateOptions{}); err != nil {
+		return fmt.Errorf("create the Service kubernetes: %w", err)
+	}
 	var last error
 	err := wait.PollUntilContextCancel(ctx, 5*time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		last = core.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error()

@@ -53,13 +53,12 @@ func newScheme(kinds []builtin.Kind) (*runtime.Scheme, error) {
 	register(autoscalingv1.SchemeGroupVersion, &autoscalingv1.Scale{})
 	register(corev1.SchemeGroupVersion, &corev1.Binding{})
 	register(policyv1.SchemeGroupVersion, &policyv1.Eviction{})
-	return scheme, nil
+	return scheme, addAutoscalingV1(scheme)
 }
 
 // installBuiltins serves kinds from api, and fills stores.
 func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, stores stores, opts Options) error {
 	codecs := serializer.NewCodecFactory(scheme)
-	allocator := builtin.NewAllocator()
 	var core *server.APIGroupInfo
 	var named []*server.APIGroupInfo
 	groups := map[schema.GroupVersion]map[string]rest.Storage{}
@@ -67,15 +66,17 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 		if groups[k.GroupVersion] == nil {
 			groups[k.GroupVersion] = map[string]rest.Storage{}
 			info := server.NewDefaultAPIGroupInfo(k.GroupVersion.Group, scheme, metav1.ParameterCodec, codecs)
-			info.PrioritizedVersions = []schema.GroupVersion{k.GroupVersion}
-			info.VersionedResourcesStorageMap[k.GroupVersion.Version] = groups[k.GroupVersion]
+			info.PrioritizedVersions = k.Versions()
+			for _, gv := range k.Versions() {
+				info.VersionedResourcesStorageMap[gv.Version] = groups[k.GroupVersion]
+			}
 			if k.GroupVersion.Group == "" {
 				core = &info
 			} else {
 				named = append(named, &info)
 			}
 		}
-		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, allocator: allocator, opts: opts}
+		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, opts: opts}
 		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.GroupVersion)))
 		if err != nil {
 			return fmt.Errorf("%s: %w", k.Resource, err)
@@ -94,6 +95,7 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 			groups[k.GroupVersion][k.Resource+"/status"] = statusStore{&copied}
 		}
 	}
+	allocateAddresses(stores["services"])
 	groups[corev1.SchemeGroupVersion]["pods/binding"] = bindingStore{stores}
 	groups[corev1.SchemeGroupVersion]["pods/eviction"] = evictionStore{stores}
 	if err := api.InstallLegacyAPIGroup(server.DefaultLegacyAPIPrefix, core); err != nil {

@@ -34,6 +34,7 @@ func openAPIDefinitions(kinds []builtin.Kind) (common.GetOpenAPIDefinitions, err
 	return func(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 		d := definer{ref: ref, defs: generated.GetOpenAPIDefinitions(ref), merge: sample.Schema()}
 		d.schema(reflect.TypeFor[autoscalingv1.Scale]())
+		d.schema(reflect.TypeFor[autoscalingv1.HorizontalPodAutoscalerList]())
 		d.schema(reflect.TypeFor[corev1.Binding]())
 		d.schema(reflect.TypeFor[policyv1.Eviction]())
 		for _, k := range kinds {

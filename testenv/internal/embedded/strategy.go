@@ -19,28 +19,27 @@ import (
 type strategy struct {
 	runtime.ObjectTyper
 	names.NameGenerator
-	kind      builtin.Kind
-	allocator *builtin.Allocator
-	opts      Options
+	kind builtin.Kind
+	opts Options
 }
 
 func (s strategy) PrepareForCreate(_ context.Context, obj runtime.Object) {
-	s.kind.PrepareCreate(obj, s.allocator)
+	s.kind.PrepareCreate(obj)
 	if ns, ok := obj.(*corev1.Namespace); ok && s.opts.NamespaceController && !slices.Contains(ns.Spec.Finalizers, corev1.FinalizerKubernetes) {
 		ns.Spec.Finalizers = append(ns.Spec.Finalizers, corev1.FinalizerKubernetes)
 	}
 }
 
 func (s strategy) PrepareForUpdate(_ context.Context, obj, old runtime.Object) {
-	s.kind.PrepareUpdate(obj, old, s.allocator)
+	s.kind.PrepareUpdate(obj, old)
 }
 
-func (strategy) Validate(_ context.Context, obj runtime.Object) field.ErrorList {
-	return append(builtin.ValidateName(obj), builtin.Validate(obj)...)
+func (s strategy) Validate(_ context.Context, obj runtime.Object) field.ErrorList {
+	return slices.Concat(builtin.ValidateName(obj), s.kind.ValidateFinalizers(obj), builtin.Validate(obj))
 }
 
-func (strategy) ValidateUpdate(_ context.Context, obj, old runtime.Object) field.ErrorList {
-	return append(builtin.Validate(obj), builtin.ValidateUpdate(obj, old)...)
+func (s strategy) ValidateUpdate(_ context.Context, obj, old runtime.Object) field.ErrorList {
+	return slices.Concat(s.kind.ValidateFinalizers(obj), builtin.Validate(obj), builtin.ValidateUpdate(obj, old))
 }
 
 func (s strategy) DefaultGarbageCollectionPolicy(context.Context) rest.GarbageCollectionPolicy {
@@ -64,9 +63,11 @@ func (strategy) CheckGracefulDelete(_ context.Context, obj runtime.Object, opts 
 func (s strategy) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set { return s.reset("status") }
 
 func (s strategy) reset(name string) map[fieldpath.APIVersion]*fieldpath.Set {
-	return map[fieldpath.APIVersion]*fieldpath.Set{
-		fieldpath.APIVersion(s.kind.GroupVersion.String()): fieldpath.NewSet(fieldpath.MakePathOrDie(name)),
+	fields := map[fieldpath.APIVersion]*fieldpath.Set{}
+	for _, gv := range s.kind.Versions() {
+		fields[fieldpath.APIVersion(gv.String())] = fieldpath.NewSet(fieldpath.MakePathOrDie(name))
 	}
+	return fields
 }
 
 func (s strategy) NamespaceScoped() bool { return !s.kind.Has(builtin.ClusterScoped) }
