@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync"
 
-	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
@@ -63,15 +62,15 @@ func (rs Requests) keep(want func(Request) bool) Requests {
 type Counter struct {
 	mu       sync.Mutex
 	requests []*Request
-	// rights outlives a Reset.
-	rights sets.Set[rbac.Access]
+	// usage outlives a Reset.
+	usage *rbac.Usage
 }
 
 // Count returns a copy of cfg, and a counter of every request that is made
 // through the copy. Give the copy to the code under test, and keep cfg for the
 // test's own requests.
 func Count(cfg *rest.Config) (*rest.Config, *Counter) {
-	c := &Counter{rights: sets.New[rbac.Access]()}
+	c := &Counter{usage: rbac.NewUsage()}
 	cfg = rest.CopyConfig(cfg)
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return countingTransport{c, next} })
 	return cfg, c
@@ -95,10 +94,10 @@ func (c *Counter) Reset() {
 	c.requests = nil
 }
 
-func (c *Counter) needed() []rbac.Access {
+func (c *Counter) addUsageTo(total *rbac.Usage) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.rights.UnsortedList()
+	total.Merge(c.usage)
 }
 
 type countingTransport struct {
@@ -114,16 +113,18 @@ func (t countingTransport) RoundTrip(req *http.Request) (*http.Response, error) 
 		Verb: p.Verb, Group: p.Group, Resource: p.Resource, Subresource: p.Subresource,
 		Namespace: p.Namespace, Name: p.Name, DryRun: p.DryRun,
 	}
+	use := rbac.UseOf(req)
 	t.counter.mu.Lock()
 	t.counter.requests = append(t.counter.requests, r)
-	t.counter.rights.Insert(rbac.Needs(req, 0)...)
+	t.counter.usage.Add(use)
 	t.counter.mu.Unlock()
 
 	resp, err := t.next.RoundTrip(req)
 	if err == nil {
+		use = use.Answered(resp)
 		t.counter.mu.Lock()
 		r.Code = resp.StatusCode
-		t.counter.rights.Insert(rbac.Needs(req, r.Code)...)
+		t.counter.usage.Add(use)
 		t.counter.mu.Unlock()
 	}
 	return resp, err

@@ -2,10 +2,14 @@
 package rbac
 
 import (
+	"cmp"
+	"errors"
+	"fmt"
 	"path"
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/component-helpers/auth/rbac/validation"
 )
@@ -31,6 +35,23 @@ func (a Access) String() string {
 		s += " in namespace " + a.Namespace
 	}
 	return s
+}
+
+func (a Access) as(verb string) Access {
+	a.Verb = verb
+	return a
+}
+
+// breakDown returns each verb on each resource of the rules.
+func breakDown(rules []rbacv1.PolicyRule) (all []Access) {
+	for _, rule := range rules {
+		for _, r := range validation.BreakdownRule(rule) {
+			if len(r.Resources) > 0 {
+				all = append(all, Access{r.Verbs[0], r.APIGroups[0], r.Resources[0], "", strings.Join(r.ResourceNames, "")})
+			}
+		}
+	}
+	return all
 }
 
 func (a Access) rule() []rbacv1.PolicyRule {
@@ -66,28 +87,27 @@ func (g Grant) observable() bool {
 
 // Manifests are an operator's roles and bindings.
 type Manifests struct {
+	ServiceAccounts     []*corev1.ServiceAccount
 	Roles               []*rbacv1.Role
 	ClusterRoles        []*rbacv1.ClusterRole
 	RoleBindings        []*rbacv1.RoleBinding
 	ClusterRoleBindings []*rbacv1.ClusterRoleBinding
 }
 
-// Grants returns what the roles that are bound to a service account allow, or
-// to anyone if it is empty. With no binding at all, every role counts.
+// Grants returns what the roles that are bound to a service account, "name" or
+// "namespace/name", allow, or to anyone if it is empty. With no binding at all, every role counts.
 func (m Manifests) Grants(serviceAccount string) []Grant {
 	var grants []Grant
 	add := func(role string, rules []rbacv1.PolicyRule, namespaced bool, namespace string) {
-		for _, rule := range rules {
-			for _, r := range validation.BreakdownRule(rule) {
-				if len(r.Resources) > 0 {
-					grants = append(grants, Grant{Access{r.Verbs[0], r.APIGroups[0], r.Resources[0], namespace, strings.Join(r.ResourceNames, "")}, role, namespaced})
-				}
-			}
+		for _, a := range breakDown(rules) {
+			a.Namespace = namespace
+			grants = append(grants, Grant{a, role, namespaced})
 		}
 	}
 	binds := func(ref rbacv1.RoleRef, subjects []rbacv1.Subject, kind, name string) bool {
+		home, account := path.Split(serviceAccount)
 		return ref.Kind == kind && ref.Name == name && (serviceAccount == "" || slices.ContainsFunc(subjects, func(s rbacv1.Subject) bool {
-			return s.Kind == rbacv1.ServiceAccountKind && s.Name == serviceAccount
+			return s.Kind == rbacv1.ServiceAccountKind && s.Name == account && (home == "" || s.Namespace == "" || s.Namespace+"/" == home)
 		}))
 	}
 	all := len(m.RoleBindings)+len(m.ClusterRoleBindings) == 0 && serviceAccount == ""
@@ -111,12 +131,47 @@ func (m Manifests) Grants(serviceAccount string) []Grant {
 	return grants
 }
 
-// Compare returns what no grant allows, and the grants that nothing needs.
-func Compare(grants []Grant, needed []Access) (missing []Access, unused []Grant) {
-	missing = slices.DeleteFunc(slices.Clone(needed), func(a Access) bool {
-		// Every user may ask about itself.
-		return strings.HasPrefix(a.Resource, "selfsubject") || slices.ContainsFunc(grants, func(g Grant) bool { return g.allows(a) })
-	})
-	unused = slices.DeleteFunc(slices.Clone(grants), func(g Grant) bool { return !g.observable() || slices.ContainsFunc(needed, g.allows) })
-	return missing, unused
+// rulesOf returns those of a role, if it is among the manifests.
+func (m Manifests) rulesOf(r role) (rules []rbacv1.PolicyRule) {
+	for _, c := range m.ClusterRoles {
+		if r == (role{name: c.Name}) {
+			rules = c.Rules
+		}
+	}
+	for _, c := range m.Roles {
+		if r.namespace != "" && r == (role{cmp.Or(c.Namespace, r.namespace), c.Name}) {
+			rules = c.Rules
+		}
+	}
+	return rules
+}
+
+// CheckSubjects refuses a binding that names a service account, or any if that
+// is empty, in another namespace than its manifest does, or else an earlier binding.
+func (m Manifests) CheckSubjects(serviceAccount string) (err error) {
+	homes := map[string][]string{}
+	for _, account := range m.ServiceAccounts {
+		if account.Namespace != "" {
+			homes[account.Name] = append(homes[account.Name], account.Namespace)
+		}
+	}
+	check := func(binding, namespace string, subjects []rbacv1.Subject) {
+		for _, s := range subjects {
+			switch in := cmp.Or(s.Namespace, namespace); {
+			case s.Kind != rbacv1.ServiceAccountKind || in == "" || s.Name != cmp.Or(serviceAccount, s.Name):
+			case homes[s.Name] == nil:
+				homes[s.Name] = []string{in}
+			case !slices.Contains(homes[s.Name], in):
+				err = errors.Join(err, fmt.Errorf("%s names the ServiceAccount %s in namespace %s, but that is in %s; if there are two, set RBAC.ServiceAccount to namespace/name",
+					binding, s.Name, in, homes[s.Name][0]))
+			}
+		}
+	}
+	for _, b := range m.ClusterRoleBindings {
+		check("ClusterRoleBinding "+b.Name, "", b.Subjects)
+	}
+	for _, b := range m.RoleBindings {
+		check("RoleBinding "+b.Name, b.Namespace, b.Subjects)
+	}
+	return err
 }
