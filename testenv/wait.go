@@ -52,10 +52,15 @@ func await(tb testing.TB, c client.Client, obj client.Object, goal string, reach
 		if ctx.Err() == nil {
 			last = err
 		}
-		return reached(err), nil
+		if reached(err) {
+			return true, nil
+		}
+		return false, runFailure(tb)
 	})
 	switch {
 	case err == nil:
+	case runFailure(tb) != nil:
+		tb.Fatalf("%s %s cannot %s: testenv.Run: %v", gvk.Kind, key, goal, runFailure(tb))
 	case last != nil:
 		tb.Fatalf("%s %s did not %s in time: %v", gvk.Kind, key, goal, last)
 	default:
