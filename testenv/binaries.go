@@ -4,31 +4,46 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 )
 
-// startBinaries runs the kube-apiserver and etcd in dir.
-func startBinaries(ctx context.Context, dir string) (*rest.Config, func() error, error) {
-	for _, name := range []string{"kube-apiserver", "etcd"} {
-		if _, err := exec.LookPath(filepath.Join(dir, name)); err != nil {
-			return nil, nil, fmt.Errorf("KUBEBUILDER_ASSETS has no usable %s; install it there, or unset the variable to use the embedded server: %w", name, err)
+// startBinaries runs the kube-apiserver and etcd in assets, with their files in dir.
+func startBinaries(ctx context.Context, assets, dir string, undo *cleanup.Stack) (*rest.Config, func() error, error) {
+	server, etcd := &envtest.APIServer{CertDir: filepath.Join(dir, "certs")}, &envtest.Etcd{DataDir: filepath.Join(dir, "data")}
+	for _, program := range []struct {
+		name string
+		path *string
+	}{{"kube-apiserver", &server.Path}, {"etcd", &etcd.Path}} {
+		found, err := exec.LookPath(filepath.Join(assets, program.name))
+		if err != nil {
+			return nil, nil, fmt.Errorf("KUBEBUILDER_ASSETS has no usable %s; install it there, or unset the variable to use the embedded server: %w", program.name, err)
 		}
+		if *program.path, err = undo.Tether(dir, found); err != nil {
+			return nil, nil, err
+		}
+	}
+	if err := os.Mkdir(server.CertDir, 0o700); err != nil {
+		return nil, nil, err
 	}
 	timeout := 2 * time.Minute
 	if deadline, ok := ctx.Deadline(); ok {
 		timeout = time.Until(deadline)
 	}
 	env := &envtest.Environment{
+		ControlPlane:             envtest.ControlPlane{APIServer: server, Etcd: etcd},
 		UseExistingCluster:       new(false),
 		ControlPlaneStartTimeout: timeout,
 		ControlPlaneStopTimeout:  time.Minute,
 	}
-	env.ControlPlane.GetAPIServer().Configure().
+	server.Configure().
 		// Without these two the server needs a default route.
 		Set("advertise-address", "127.0.0.1").
 		Set("endpoint-reconciler-type", "none").

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
@@ -47,6 +48,7 @@ type Server struct {
 	opts        Options
 	config      *rest.Config
 	kubeconfig  []byte
+	dir         string // holds the server's files
 	real        bool
 	client      client.WithWatch
 	builtin     client.Client // Options.Scheme may lack the built-in kinds
@@ -136,6 +138,13 @@ func (s *Server) Config() *rest.Config {
 func (s *Server) Kubeconfig() []byte {
 	s.declareInputs()
 	return slices.Clone(s.kubeconfig)
+}
+
+// KubeconfigFile returns the path of a file that holds [Server.Kubeconfig] until
+// the server stops.
+func (s *Server) KubeconfigFile() string {
+	s.declareInputs()
+	return filepath.Join(s.dir, "kubeconfig")
 }
 
 // Real reports whether this is a kube-apiserver, with all kinds, validation and RBAC.

@@ -35,7 +35,10 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 			return err
 		}
 	}
-	if s.gateway, err = webhooks.Start(undo); err != nil {
+	if s.dir, err = undo.TempDir(); err != nil {
+		return err
+	}
+	if s.gateway, err = webhooks.Start(undo, s.dir); err != nil {
 		return err
 	}
 	var crds *crdinstall.Set
@@ -82,7 +85,7 @@ func (s *Server) startServer(ctx context.Context, undo *cleanup.Stack) (err erro
 	var stop func() error
 	assets := os.Getenv(assetsVariable)
 	if s.real = assets != "" && !s.opts.Embedded; s.real {
-		s.config, stop, err = startBinaries(ctx, assets)
+		s.config, stop, err = startBinaries(ctx, assets, s.dir, undo)
 	} else {
 		s.config, stop, err = embedded.Start(ctx, embedded.Options{
 			GarbageCollector: s.opts.Controllers&GarbageCollection != 0, NamespaceController: s.opts.Controllers&NamespaceDeletion != 0,
@@ -94,6 +97,9 @@ func (s *Server) startServer(ctx context.Context, undo *cleanup.Stack) (err erro
 	undo.Push(stop)
 	s.config.QPS = -1
 	if s.kubeconfig, err = kubeconfig(s.config); err != nil {
+		return err
+	}
+	if err := os.WriteFile(s.KubeconfigFile(), s.kubeconfig, 0o600); err != nil {
 		return err
 	}
 	cfg := s.Config()

@@ -1,4 +1,4 @@
-// Package cleanup undoes the steps of a start.
+// Package cleanup undoes the steps of a start, also if the process is killed.
 package cleanup
 
 import (

@@ -12,7 +12,6 @@ import (
 	"log"
 	"net"
 	"net/http"
-	"os"
 	"sync"
 	"time"
 
@@ -51,11 +50,10 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 	silenceKlog()
 	go applyconfigurations.NewTypeConverter(scheme.Scheme) // client-go parses its schema once, and slowly: let it while etcd starts
 
-	dir, err := os.MkdirTemp("", "testenv")
+	dir, err := undo.TempDir()
 	if err != nil {
 		return nil, nil, err
 	}
-	undo.Push(func() error { return os.RemoveAll(dir) })
 
 	endpoint, stopEtcd, err := startEtcd(ctx, dir)
 	if err != nil {

@@ -42,8 +42,8 @@ type Gateway struct {
 	starting atomic.Bool
 }
 
-// Start starts a gateway, and adds to undo what stops it.
-func Start(undo *cleanup.Stack) (*Gateway, error) {
+// Start starts a gateway that keeps its files in dir, and adds to undo what stops it.
+func Start(undo *cleanup.Stack, dir string) (*Gateway, error) {
 	cert, ca, err := certificate.New()
 	if err != nil {
 		return nil, err
@@ -52,11 +52,7 @@ func Start(undo *cleanup.Stack) (*Gateway, error) {
 	if err != nil {
 		return nil, err
 	}
-	g := &Gateway{ca: ca, mux: http.NewServeMux()}
-	if g.certDir, err = os.MkdirTemp("", "testenv-webhooks"); err != nil {
-		return nil, err
-	}
-	undo.Push(func() error { return os.RemoveAll(g.certDir) })
+	g := &Gateway{ca: ca, mux: http.NewServeMux(), certDir: dir}
 	if err := errors.Join(os.WriteFile(filepath.Join(g.certDir, "tls.crt"), ca, 0o600), os.WriteFile(filepath.Join(g.certDir, "tls.key"), key, 0o600)); err != nil {
 		return nil, err
 	}

@@ -17,6 +17,8 @@ import (
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/cleanup"
 )
 
 // maxOutput is how many of the last bytes that a program wrote are kept.
@@ -82,7 +84,7 @@ func (p *Program) command(ctx context.Context, home, kubeconfig string) *exec.Cm
 }
 
 func (p *Program) run(cmd *exec.Cmd) error {
-	killAll, err := confine(cmd)
+	killAll, err := cleanup.Confine(cmd, os.Kill)
 	if err != nil {
 		return err
 	}
