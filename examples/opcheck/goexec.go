@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+// envtest gives each package a server of its own, and suites rely on that: they
+// run at once, use the same names, and leave their webhooks behind. So the go
+// command is told to start test binaries through opcheck, which does the same.
+const (
+	goExecVerb   = "go-exec"
+	crdsVariable = "OPCHECK_CRDS"
+)
+
+// goExecEnv returns the variables that make the go command call [goExec].
+func goExecEnv(ctx context.Context, crds []string) ([]string, error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, err
+	}
+	flags := os.Getenv("GOFLAGS")
+	if flags == "" { // the variable would hide what "go env -w" has set
+		out, _ := exec.CommandContext(ctx, "go", "env", "GOFLAGS").Output() // there may be no go
+		flags = strings.TrimSpace(string(out))
+	}
+	paths := make([]string, len(crds))
+	for i, path := range crds {
+		if paths[i], err = filepath.Abs(path); err != nil { // a test runs in its package's folder
+			return nil, err
+		}
+	}
+	return []string{
+		fmt.Sprintf(`GOFLAGS='-exec="%s" %s' %s`, self, goExecVerb, flags),
+		crdsVariable + "=" + strings.Join(paths, "\n"),
+	}, nil
+}
+
+// goExec runs a test binary against a new server. A program of "go run" keeps the command's.
+func goExec(ctx context.Context, args []string) (int, error) {
+	if len(args) == 0 {
+		return 0, errors.New("no program given")
+	}
+	cmd := command(ctx, args)
+	if !strings.HasSuffix(strings.TrimSuffix(args[0], ".exe"), ".test") {
+		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+		return exitStatus(cmd, cmd.Run())
+	}
+	crds := strings.FieldsFunc(os.Getenv(crdsVariable), func(r rune) bool { return r == '\n' })
+	return exitStatus(cmd, withServer(ctx, crds, func(server *testenv.Server) error { return server.Exec(cmd) }))
+}
