@@ -52,7 +52,7 @@ func startBinaries(ctx context.Context, assets, dir string, undo *cleanup.Stack)
 		// envtest's /24 runs out after 254 Services.
 		Set("service-cluster-ip-range", "10.0.0.0/16")
 	cfg, err := env.Start()
-	if err = errors.Join(err, ctx.Err()); err != nil {
+	if err = errors.Join(err, ctx.Err(), env.WebhookInstallOptions.Cleanup()); err != nil { // envtest makes a certificate that nothing uses
 		return nil, nil, errors.Join(err, env.Stop())
 	}
 	return cfg, env.Stop, nil
