@@ -67,6 +67,9 @@ type redactor func(string) string
 
 // classify turns the return values of a hook into an outcome.
 func (redact redactor) classify(result Result, err error) Outcome {
+	if cause, ok := soleCause[interface{ Waiting() bool }](err); ok && cause.Waiting() { // as from children's Delete
+		result.Waiting, result.Message, err = true, redact(cmp.Or(result.Message, err.Error())), nil
+	}
 	o := Outcome{State: Succeeded, Reason: result.Reason, Message: result.Message, Err: err}
 	switch {
 	case isPanic(err):

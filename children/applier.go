@@ -12,6 +12,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -36,6 +37,7 @@ type Applier struct {
 	watches  *watches
 	repeats  repeats
 	awaited  awaited
+	blocking blocking
 	counters counters
 }
 
@@ -169,16 +171,20 @@ func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) 
 // finalizer if there are children that the garbage collector does not know of:
 // those of a namespaced owner that are cluster-scoped or in other namespaces.
 //
-// It lists each kind on the server, since the cache may be behind, and does not
-// wait for the children's own finalizers. It honours each [PrunePolicy], but a
-// generated value goes with its owner. If the owner was deleted with the orphan
-// policy, it leaves the children that the garbage collector would.
+// It returns [ErrTerminating] until they are gone, which package app reports as
+// waiting. It lists each kind on the server, since the cache may be behind. It
+// honours each [PrunePolicy], but a generated value goes with its owner. If the owner
+// was deleted with the orphan policy, it leaves the children that the garbage
+// collector would.
 func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 	p, err := a.newPass(owner)
 	if err != nil {
 		return err
 	}
 	found := p.unlisted(nil)
+	maps.DeleteFunc(found, func(_ store.Key, v *store.Version) bool { // the lists say which of these are still there
+		return v.GetDeletionTimestamp() != nil && labels.SelectorFromSet(a.marks.LabelsFor(owner)).Matches(labels.Set(v.GetLabels()))
+	})
 	for _, k := range a.kinds.all {
 		if err := p.list(ctx, k, found); err != nil {
 			return fmt.Errorf("list the children of kind %s: %w", k.gvk.Kind, err)
@@ -190,8 +196,13 @@ func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 		orphaned := marks.CanRefer(owner, key.Namespace) && (orphaning || !metav1.IsControlledBy(v, owner))
 		return !orphaned && prunable(key.Kind, p.own.policy(v), false)
 	}))
-	if slices.ContainsFunc(state, func(r Result) bool { return r.Action == Waiting }) {
-		err = errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))
+	if errors.Is(p.own.verdict, errStaleOwner) {
+		return errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))
+	}
+	// The owner's own namespace waits for the owner.
+	state = slices.DeleteFunc(state, func(r Result) bool { return r.Kind.String() == "Namespace" && r.Key.Name == owner.GetNamespace() })
+	if err == nil && !state.Ready() {
+		return waitingError{fmt.Errorf("%w: %s", ErrTerminating, state.Message())}
 	}
 	return err
 }

@@ -14,6 +14,9 @@ var (
 	// ErrContested means that another writer keeps undoing a child, and that the
 	// next repair has been put off. The owner is requeued when it is due.
 	ErrContested = errors.New("another writer keeps changing it")
+	// ErrTerminating means that [Applier.Delete] has deleted the children, and that
+	// some have yet to go. The owner is requeued when one does.
+	ErrTerminating = errors.New("waiting for children to go")
 )
 
 // permanentError tells app.ResultOf that no retry helps.
@@ -22,6 +25,13 @@ type permanentError struct{ error }
 func (e permanentError) Unwrap() error { return e.error }
 
 func (permanentError) Permanent() bool { return true }
+
+// waitingError tells package app that nothing is wrong.
+type waitingError struct{ error }
+
+func (e waitingError) Unwrap() error { return e.error }
+
+func (waitingError) Waiting() bool { return true }
 
 // isMistake reports whether the list asks for what the server will not do.
 func isMistake(err error) bool {

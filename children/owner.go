@@ -68,6 +68,9 @@ func (o *ownership) generated(v *store.Version) bool {
 	}
 	m := o.applier.marks.For(o.owner, "", false)
 	m.Reference = metav1.GetControllerOfNoCopy(v)
+	if m.Reference != nil && o.applier.marks.Get(v, marks.Child) != "" { // it got that mark with a new fingerprint
+		return false
+	}
 	if m.Reference == nil && marks.CanRefer(o.owner, v.GetNamespace()) {
 		m = o.applier.marks.For(o.owner, "", true)
 	}

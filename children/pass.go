@@ -4,16 +4,21 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // refusedDelay is the time until a child that the server will not take is tried again.
@@ -32,11 +37,12 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 	if err != nil {
 		return nil, permanentError{err}
 	}
-	// What must go first, and what is to be kept, waits for no other child.
+	// What must go first, is going, or is to be kept waits for no other child.
 	unlisted, mayPrune := p.unlisted(all), p.mayPrune(all)
 	early := maps.Clone(unlisted)
-	maps.DeleteFunc(early, func(_ store.Key, v *store.Version) bool {
-		return p.own.policy(v) != PruneFirst && !p.own.policy(v).keeps()
+	maps.DeleteFunc(early, func(key store.Key, v *store.Version) bool {
+		stays := p.own.policy(v).keeps() || p.own.outdated(v) && !prunable(key.Kind, p.own.policy(v), p.own.generated(v))
+		return !stays && p.own.policy(v) != PruneFirst && v.GetDeletionTimestamp() == nil
 	})
 	maps.DeleteFunc(unlisted, func(key store.Key, _ *store.Version) bool { return early[key] != nil })
 	first := p.prune(ctx, early, mayPrune)
@@ -106,11 +112,19 @@ func (p *pass) list(ctx context.Context, k *kind, found map[store.Key]*store.Ver
 	for _, namespace := range namespaces {
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List"))
-		if err := p.applier.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels(p.applier.marks.LabelsFor(p.own.owner))); err != nil {
+		err := p.applier.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels(p.applier.marks.LabelsFor(p.own.owner)))
+		if (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && k.uninstalled(p.applier.watches.mgr) {
+			maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return key.Kind == k.gvk.GroupKind() })
+			return nil
+		}
+		if apierrors.IsNotFound(err) { // which callers would ignore
+			return fmt.Errorf("%s: %w", k.gvk.GroupVersion(), apierror.ErrNotServed)
+		}
+		if err != nil {
 			return err
 		}
 		for i := range list.Items {
-			found[store.Key(marks.NameOf(k.gvk.GroupKind(), &list.Items[i]))] = &store.Version{Object: &list.Items[i]}
+			found[store.Key(marks.NameOf(k.gvk.GroupKind(), &list.Items[i]))] = &store.Version{Object: &list.Items[i], Readiness: readiness.Kind{}.Of(&list.Items[i])}
 		}
 	}
 	return nil
@@ -158,8 +172,12 @@ func (p *pass) prune(ctx context.Context, found map[store.Key]*store.Version, ma
 			action, err = r.prune(ctx, may)
 			return err
 		})
+		var going *store.Version
+		if r.live != nil && r.live.GetDeletionTimestamp() != nil {
+			going = r.live
+		}
 		if action != "" || err != nil {
-			state = append(state, r.outcome(action, nil, err))
+			state = append(state, r.outcome(action, going, err))
 		}
 	}
 	return state

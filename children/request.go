@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -56,11 +57,17 @@ type request struct {
 }
 
 // untilCurrent repeats step while it loses races.
-func (*request) untilCurrent(ctx context.Context, step func() error) error {
+func (r *request) untilCurrent(ctx context.Context, step func() error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return retry.OnError(ctx, wait.Backoff{Steps: 6, Duration: time.Millisecond, Factor: 3, Jitter: 0.5}, isStale, step)
+	return retry.OnError(ctx, wait.Backoff{Steps: 6, Duration: time.Millisecond, Factor: 3, Jitter: 0.5}, isStale, func() error {
+		err := step()
+		if r.applier.blocking.refused(err) {
+			return staleError{err}
+		}
+		return err
+	})
 }
 
 // send runs a request that decodes the child into its argument.
@@ -170,7 +177,7 @@ func (r *request) release(ctx context.Context, listed *item) error {
 	case listed != nil && listed.Prune == PruneNever:
 		m.Annotations = map[string]string{r.applier.marks.Key(marks.Prune): string(PruneNever)}
 	default:
-		return nil
+		return r.renewReference(ctx)
 	}
 	if r.own.relation(r.key, r.live) < marks.Likely {
 		return nil
@@ -184,10 +191,12 @@ func (r *request) release(ctx context.Context, listed *item) error {
 func (r *request) prune(ctx context.Context, may func(store.Key, *store.Version) bool) (Action, error) {
 	const deletion = "deletion" // in place of what is applied
 	switch {
-	case r.live == nil || r.live.GetDeletionTimestamp() != nil || r.own.relation(r.key, r.live) != marks.Own:
+	case r.live == nil || r.own.relation(r.key, r.live) != marks.Own:
 		return "", nil
 	case !may(r.key, r.live):
 		return Kept, r.release(ctx, nil)
+	case r.live.GetDeletionTimestamp() != nil:
+		return Waiting, nil
 	case r.plan:
 		return Pruned, nil
 	case r.contested(deletion):
@@ -196,10 +205,18 @@ func (r *request) prune(ctx context.Context, may func(store.Key, *store.Version)
 	if err := r.own.requireCurrent(ctx); err != nil {
 		return Failed, err
 	}
-	if err := r.delete(ctx, metav1.DeletePropagationBackground); err != nil { // by default a Job would leave its Pods
+	propagation := metav1.DeletePropagationBackground // by default a Job would leave its Pods
+	if slices.Contains(r.own.owner.GetFinalizers(), metav1.FinalizerDeleteDependents) {
+		propagation = metav1.DeletePropagationForeground
+	}
+	mayLinger := len(r.live.GetFinalizers()) > 0 || propagation == metav1.DeletePropagationForeground || holdsStorage(r.key.Kind) || r.key.Kind.String() == "Pod"
+	if err := r.delete(ctx, propagation); err != nil {
 		return Failed, fmt.Errorf("delete it: %w", err)
 	}
 	r.wrote(deletion)
+	if mayLinger {
+		return Pruned, r.refresh(ctx)
+	}
 	return Pruned, nil
 }
 

@@ -70,17 +70,21 @@ func (r Result) name() string { return r.Kind.Kind + " " + path.Join(r.Key.Names
 
 // settled says that the child is stored as the list has it or, in a plan, would be.
 func (r Result) settled() bool {
-	return r.Action != Failed && r.Action != Waiting && (r.Object == nil || r.Object.GetDeletionTimestamp() == nil)
+	return r.Action != Failed && r.Action != Waiting && !r.terminating()
 }
 
-func (r Result) pending() bool { return !r.Ready && r.Action != Pruned && r.Action != Kept }
+func (r Result) terminating() bool { return r.Object != nil && r.Object.GetDeletionTimestamp() != nil }
+
+func (r Result) pending() bool {
+	return !r.Ready && r.Action != Kept && (r.Action != Pruned || r.terminating())
+}
 
 // State has a result for each child, in the order of the list, and then for
-// each child that has left the list.
+// each child that has left the list, until that is gone.
 type State []Result
 
-// Ready reports whether every child in the list is ready, and nothing failed. The
-// nil State that comes with a mistake is not ready.
+// Ready reports whether every child in the list is ready, those that were pruned
+// are gone, and nothing failed. The nil State that comes with a mistake is not ready.
 func (s State) Ready() bool {
 	return s != nil && !slices.ContainsFunc(s, Result.pending)
 }

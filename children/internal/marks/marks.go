@@ -94,7 +94,7 @@ func (s Scheme) For(owner metav1.Object, prune string, refer bool) Marks {
 		m.Annotations[s.Key(Prune)] = prune
 	}
 	if refer {
-		// Blocking would need the right to update the owner's finalizers on some clusters.
+		// Stored fingerprints cover this value, whatever the child's reference has.
 		m.Reference = metav1.NewControllerRef(owner, s.OwnerKind)
 		m.Reference.BlockOwnerDeletion = new(false)
 	}
@@ -143,6 +143,11 @@ func (n Name) movedFrom(old Name) bool {
 // CanRefer reports whether Kubernetes allows a child in namespace a reference to owner.
 func CanRefer(owner metav1.Object, namespace string) bool {
 	return owner.GetNamespace() == "" || owner.GetNamespace() == namespace
+}
+
+// Blocks reports whether ref, which may be nil, holds up a foreground deletion.
+func Blocks(ref *metav1.OwnerReference) bool {
+	return ref != nil && ref.BlockOwnerDeletion != nil && *ref.BlockOwnerDeletion
 }
 
 // Refers reports whether obj has an owner reference with that UID.
@@ -197,7 +202,7 @@ func (m Marks) On(obj metav1.Object) bool {
 	referenced := !Refers(obj, m.OwnerUID)
 	if m.Reference != nil {
 		controller := metav1.GetControllerOfNoCopy(obj)
-		referenced = controller != nil && controller.UID == m.OwnerUID
+		referenced = controller != nil && controller.UID == m.OwnerUID && (Blocks(controller) || !Blocks(m.Reference))
 	}
 	return referenced && within(m.Labels, obj.GetLabels()) && within(m.Annotations, obj.GetAnnotations())
 }

@@ -72,7 +72,8 @@ func (s Scheme) relationWithoutMarks(obj metav1.Object, kind schema.GroupKind, o
 	case claimant == NameOf(s.OwnerKind.GroupKind(), owner), claimant != Name{} && controller == nil:
 		return Claimed
 	case controller != nil:
-		hadMarks := !ptr.Deref(controller.BlockOwnerDeletion, true) // as in Scheme.For
+		hadMarks := !ptr.Deref(controller.BlockOwnerDeletion, true) || obj.GetLabels()[s.Key(Owner)] != "" ||
+			entries.Owns(s.Managers[0], "metadata", "annotations", s.Key(Fingerprint)) // as in a copy that left them out
 		return ownIf(wrote && !hadMarks)
 	case wrote && obj.GetLabels()[s.Key(Owner)] == string(owner.GetUID()):
 		hadMarks := entries.Applied(s.Managers[0]) != nil

@@ -75,13 +75,15 @@ func (r *reconciler) withdrawIfSeen(ctx context.Context, cluster *v1alpha1.Manag
 }
 
 // withdraw asks the server, so that the cluster never goes before its connection.
-func (r *reconciler) withdraw(ctx context.Context, cluster *v1alpha1.ManagedCluster) error {
+func (r *reconciler) withdraw(ctx context.Context, cluster *v1alpha1.ManagedCluster) (gone bool, err error) {
 	var stored corev1.ConfigMapList
-	err := r.live.List(ctx, &stored, client.InNamespace(cluster.Name), client.MatchingFields{"metadata.name": v1alpha1.ConnectionConfigMap})
+	err = r.live.List(ctx, &stored, client.InNamespace(cluster.Name), client.MatchingFields{"metadata.name": v1alpha1.ConnectionConfigMap})
 	if err != nil || len(stored.Items) == 0 {
-		return err
+		return err == nil, err
 	}
-	return r.deleteIfOurs(ctx, &stored.Items[0], cluster)
+	connection := &stored.Items[0]
+	ours := isMarked(connection) || isKnown(connection, cluster)
+	return !ours || len(connection.Finalizers) == 0, r.deleteIfOurs(ctx, connection, cluster)
 }
 
 // withdrawLeftover deletes a connection whose cluster is gone. A finalizer cannot prevent
@@ -100,10 +102,10 @@ func (r *reconciler) withdrawLeftover(ctx context.Context, clusterName string) e
 }
 
 func (r *reconciler) deleteIfOurs(ctx context.Context, connection *corev1.ConfigMap, cluster *v1alpha1.ManagedCluster) error {
-	if !isMarked(connection) && !isKnown(connection, cluster) {
+	if connection.DeletionTimestamp != nil || !isMarked(connection) && !isKnown(connection, cluster) {
 		return nil
 	}
-	err := r.client.Delete(ctx, connection, client.Preconditions{UID: &connection.UID})
+	err := r.client.Delete(ctx, connection, client.Preconditions{UID: &connection.UID, ResourceVersion: &connection.ResourceVersion})
 	if client.IgnoreNotFound(err) != nil {
 		return fmt.Errorf("withdraw ConfigMap %s: %w", connectionKey(cluster), err)
 	}

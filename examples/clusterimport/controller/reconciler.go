@@ -106,12 +106,17 @@ func (r *reconciler) cleanUp(ctx context.Context, cluster *v1alpha1.ManagedClust
 	if !finalizer.Has(cluster, v1alpha1.Finalizer) {
 		return r.withdrawIfSeen(ctx, cluster)
 	}
-	if err := r.withdraw(ctx, cluster); err != nil {
-		before := cluster.DeepCopy()
-		status.Set(cluster, status.Ready, metav1.ConditionFalse, "CleanupFailed", err.Error())
-		return errors.Join(err, ignoreOutdated(status.Save(ctx, r.client, before, cluster)))
+	before := cluster.DeepCopy()
+	gone, err := r.withdraw(ctx, cluster)
+	switch {
+	case err != nil:
+		report(cluster, status.Ready, verdict{reason: "CleanupFailed", message: err.Error()})
+	case !gone: // its deletion brings another reconcile
+		report(cluster, status.Ready, verdict{reason: "Withdrawing", message: fmt.Sprintf("ConfigMap %s has a finalizer.", connectionKey(cluster))})
+	default:
+		return ignoreOutdated(finalizer.Remove(ctx, r.client, cluster, v1alpha1.Finalizer))
 	}
-	return ignoreOutdated(finalizer.Remove(ctx, r.client, cluster, v1alpha1.Finalizer))
+	return errors.Join(err, ignoreOutdated(status.Save(ctx, r.client, before, cluster)))
 }
 
 func (r *reconciler) saveStatus(ctx context.Context, before, cluster *v1alpha1.ManagedCluster) error {

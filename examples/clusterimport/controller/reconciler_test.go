@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/app"
@@ -143,7 +144,13 @@ func TestClusterStaysUntilItsConnectionIsWithdrawn(t *testing.T) {
 	h.awaitReady(cluster, "CleanupFailed")
 	assert.NotNil(t, h.connection(cluster))
 
+	setFinalizers := func(list string) {
+		require.NoError(t, h.Patch(t.Context(), connectionOf(cluster), client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":`+list+`}}`))))
+	}
+	setFinalizers(`["example.com/in-use"]`)
 	allowed.Store(true)
+	h.awaitReady(cluster, "Withdrawing")
+	setFinalizers("null")
 	testenv.WaitGone(t, h, cluster)
 	assert.Nil(t, h.connection(cluster))
 }

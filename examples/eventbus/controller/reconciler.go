@@ -94,7 +94,7 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 		status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "External", "")
 		// The bus may have been native. An empty list deletes its children.
 		state, err := r.children.Apply(ctx, bus, nil)
-		return setDeployed(bus, "External", state, err)
+		return setCondition(bus, v1alpha1.Deployed, "External", state, err)
 	}
 	secret := tokenSecret(bus)
 	state, err := r.children.Apply(ctx, bus, []children.Child{
@@ -104,34 +104,30 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true},
 	})
 	if err != nil && (state == nil || !state[:2].Ready()) { // the Secret or the Service
-		return fail(bus, v1alpha1.Configured, err)
+		return setCondition(bus, v1alpha1.Configured, "Native", state, err)
 	}
 	bus.Status.URL, bus.Status.AuthSecret = fmt.Sprintf("nats://%s.%s.svc:4222", childName(bus), bus.Namespace), secret.Name
 	status.Set(bus, v1alpha1.Configured, metav1.ConditionTrue, "Native", "")
-	return setDeployed(bus, "RolledOut", state, err)
+	return setCondition(bus, v1alpha1.Deployed, "RolledOut", state, err)
 }
 
-// setDeployed says how applying the children went. The reason is that of a success.
-func setDeployed(bus *v1alpha1.EventBus, reason string, state children.State, err error) (app.Result, error) {
-	if err != nil {
-		return fail(bus, v1alpha1.Deployed, err)
+// setCondition says how applying the children went. The status is saved in spite of an
+// error. A change of readiness requeues the bus, so nothing polls.
+func setCondition(bus *v1alpha1.EventBus, condition, success string, state children.State, err error) (app.Result, error) {
+	result, hookErr := app.ResultOf(state, err)
+	switch {
+	case errors.Is(err, children.ErrNameTaken):
+		result.Reason, result.Message = "NameTaken", err.Error()
+	case err != nil:
+		result.Reason, result.Message = "RequestFailed", err.Error()
+	case result.Waiting:
+		result.Reason = "RollingOut"
+	default:
+		status.Set(bus, condition, metav1.ConditionTrue, success, "")
+		return result, nil
 	}
-	if !state.Ready() { // a change of readiness requeues the bus, so nothing polls
-		status.Set(bus, v1alpha1.Deployed, metav1.ConditionFalse, "RollingOut", state.Message())
-		return app.Result{Waiting: true, Reason: "RollingOut", Message: state.Message()}, nil
-	}
-	status.Set(bus, v1alpha1.Deployed, metav1.ConditionTrue, reason, "")
-	return app.Result{}, nil
-}
-
-// fail blames a condition for err. The status is saved in spite of the error.
-func fail(bus *v1alpha1.EventBus, condition string, err error) (app.Result, error) {
-	reason := "RequestFailed"
-	if errors.Is(err, children.ErrNameTaken) {
-		reason = "NameTaken"
-	}
-	status.Set(bus, condition, metav1.ConditionFalse, reason, err.Error())
-	return app.Result{Reason: reason}, err
+	status.Set(bus, condition, metav1.ConditionFalse, result.Reason, result.Message)
+	return result, hookErr
 }
 
 // cleanup asks the server: a Subscriber that the cache has yet to see would lose its bus.

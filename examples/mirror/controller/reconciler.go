@@ -155,7 +155,8 @@ func copyOf(source *corev1.Secret, key client.ObjectKey) children.Child {
 	return children.Child{Object: secret, Recreate: true}
 }
 
-// cleanup is needed because an owner reference cannot cross namespaces.
+// cleanup is needed because an owner reference cannot cross namespaces. The Mirror
+// waits until its copies are gone.
 func (r reconciler) cleanup(ctx context.Context, m *v1alpha1.Mirror) (app.Result, error) {
 	return app.Result{}, r.copies.Delete(ctx, m)
 }

@@ -346,3 +346,16 @@ func TestATokenOfTheClusterIsRefused(t *testing.T) {
 		require.Equal(t, "UnsupportedType", result.Reason)
 	}
 }
+
+func TestAMirrorWaitsForACopyThatHasAFinalizer(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t, shared)
+	c.run(c.server.Config(), app.Flags{})
+	c.create(c.object("a", "b"))
+	m := c.await("Copied", values{"a": "one", "b": "one"})
+	c.patch(c.secret("a", ""), `{"metadata":{"finalizers":["example.com/in-use"]}}`)
+	require.NoError(t, c.Delete(t.Context(), m))
+	c.await("Waiting", values{"a": "one"})
+	c.patch(c.secret("a", ""), `{"metadata":{"finalizers":null}}`)
+	c.await("", values{})
+}

@@ -43,6 +43,9 @@ func (r reconciler) findTargets(ctx context.Context, m *v1alpha1.Mirror) (t targ
 	misspelt := sets.New(t.closed...).Delete(m.Status.Listed...).Len() > 0
 	t.holding = sets.New[string]()
 	for _, child := range existing {
+		if child.Object != nil && child.Object.GetDeletionTimestamp() != nil {
+			continue
+		}
 		ns := child.Key.Namespace
 		accepts, err := r.accepts(ctx, ns)
 		if err != nil {

@@ -1,0 +1,57 @@
+package children
+
+import (
+	"context"
+	"strings"
+	"sync/atomic"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
+)
+
+// blocking says whether a child may hold up the foreground deletion of its owner. Some
+// clusters allow that only with the right to update the owner's finalizers.
+type blocking struct{ forbidden atomic.Bool }
+
+// refused reports whether err is that refusal, after which no new reference blocks.
+func (b *blocking) refused(err error) bool {
+	if err == nil || !strings.Contains(err.Error(), "cannot set blockOwnerDeletion") {
+		return false
+	}
+	b.forbidden.Store(true)
+	return true
+}
+
+// block makes the reference in m a blocking one. A deleted owner gets no more of those,
+// or a reconciler that creates its children again would keep it for ever.
+func (r *request) block(m *marks.Marks, once bool) {
+	// Should a generated value lose its annotations and have no label of ours, only its
+	// reference tells it from a child that predates the library, and may be pruned.
+	if m.Reference == nil || once && len(r.applier.marks.Labels) > 0 {
+		return
+	}
+	may := !r.applier.blocking.forbidden.Load() && r.own.owner.GetDeletionTimestamp() == nil
+	m.Reference.BlockOwnerDeletion = new(may || r.live != nil && marks.Blocks(metav1.GetControllerOfNoCopy(r.live)))
+}
+
+// outdated reports whether v refers to another version of the owner. The garbage
+// collector never deletes it once that version is no longer served.
+func (o *ownership) outdated(v *store.Version) bool {
+	ref := metav1.GetControllerOfNoCopy(v)
+	return ref != nil && ref.UID == o.owner.GetUID() && ref.APIVersion != o.applier.marks.OwnerKind.GroupVersion().String()
+}
+
+// renewReference mends an outdated reference, also of a child that is not applied.
+func (r *request) renewReference(ctx context.Context) error {
+	if !r.own.outdated(r.live) || r.own.relation(r.key, r.live) != marks.Own {
+		return nil
+	}
+	m := marks.Marks{OwnerUID: r.own.owner.GetUID(), Reference: metav1.GetControllerOf(r.live)}
+	m.Reference.APIVersion = r.applier.marks.OwnerKind.GroupVersion().String()
+	if r.own.generated(r.live) { // an old fingerprint shows that only beside the old reference
+		m.Annotations = map[string]string{r.applier.marks.Key(marks.Fingerprint): marks.Once}
+	}
+	return r.setMarks(ctx, m)
+}
