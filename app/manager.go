@@ -88,15 +88,8 @@ func (f *Flags) Config() (*rest.Config, error) {
 // decoded, or the server cannot be reached. It passes while the server waits for a
 // conversion webhook, which this Pod may have to serve. It makes no request of its own.
 func MonitorWatches(cfg *rest.Config) (*rest.Config, healthz.Checker) {
-	cfg, monitor := monitored(cfg, func() bool { return true })
+	cfg, monitor := watchhealth.New(cfg, func() bool { return true })
 	return cfg, monitor.Check
-}
-
-func monitored(cfg *rest.Config, mayConvert func() bool) (*rest.Config, *watchhealth.Monitor) {
-	monitor := &watchhealth.Monitor{MayConvert: mayConvert}
-	cfg = rest.CopyConfig(cfg)
-	cfg.Wrap(monitor.Wrap)
-	return cfg, monitor
 }
 
 // NewManager is manager.New with the settings of flags, which opts must leave unset.
@@ -119,7 +112,7 @@ func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...cl
 			return nil, err
 		}
 	}
-	cfg, watches := monitored(cfg, func() bool { return mayServeConversion(cmp.Or(opts.Scheme, scheme.Scheme)) })
+	cfg, watches := watchhealth.New(cfg, func() bool { return mayServeConversion(cmp.Or(opts.Scheme, scheme.Scheme)) })
 	handle := opts.Cache.DefaultWatchErrorHandler
 	if handle == nil {
 		handle = toolscache.DefaultWatchErrorHandler

@@ -2,8 +2,11 @@ package app
 
 import (
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reconcilekit/reconcilekit/internal/valid"
+	"github.com/reconcilekit/reconcilekit/status"
 )
 
 // transition is the part of an outcome whose change is worth an Event.
@@ -14,13 +17,16 @@ type transition struct {
 
 // announce records an Event if an outcome, which has been reported in obj, is news.
 func (a *App[T]) announce(r *record[T], obj T, c controls, o Outcome) {
-	if !c.unmanaged {
-		o = asReported(obj, o)
+	conditions, _ := conditionsOf(obj)
+	// A success that did not make the object Ready, because of a dependent, is a wait.
+	if wait := meta.FindStatusCondition(conditions, status.Reconciling); o.State == Succeeded && !c.unmanaged && wait != nil && wait.Status == metav1.ConditionTrue {
+		o.State, o.Reason, o.Message = Waiting, wait.Reason, wait.Message
 	}
 	// After a restart, only a write shows that the outcome has changed. A failure that
 	// no condition shows may never have been told.
+	hidden := o.Err != nil && meta.FindStatusCondition(conditions, status.Ready) == nil
 	now, known := transition{o.State, o.Reason}, r.announced != transition{} || r.writer.Contacted()
-	if now != r.announced && (known || o.Err != nil && !hasReady(obj)) && !r.writer.Finished() {
+	if now != r.announced && (known || hidden) && !r.writer.Finished() {
 		a.event(r, c, o)
 	}
 	r.announced = now

@@ -92,41 +92,26 @@ func (r reportableUnstructured) SetObservedGeneration(generation int64) {
 	_ = unstructured.SetNestedField(r.u.Object, generation, "status", "observedGeneration")
 }
 
-// asReported returns the outcome that a user sees: a success that did not make
-// the object Ready, because of a dependent, is a wait.
-func asReported(obj client.Object, o Outcome) Outcome {
-	if r, ok := reportable(obj); ok && o.State == Succeeded {
-		if c := meta.FindStatusCondition(r.GetConditions(), status.Reconciling); c != nil && c.Status == metav1.ConditionTrue {
-			o.State, o.Reason, o.Message = Waiting, c.Reason, c.Message
-		}
+// conditionsOf returns the conditions of obj, and whether its type has any.
+func conditionsOf(obj client.Object) ([]metav1.Condition, bool) {
+	if r, ok := reportable(obj); ok {
+		return r.GetConditions(), true
 	}
-	return o
-}
-
-func hasReady(obj client.Object) bool {
-	r, ok := reportable(obj)
-	return ok && meta.FindStatusCondition(r.GetConditions(), status.Ready) != nil
+	return nil, false
 }
 
 // history reads what an earlier process left in the status of obj.
 func history(obj, empty client.Object) schedule.History {
-	if statusdiff.Identical(obj, empty) {
+	conditions, canHave := conditionsOf(obj)
+	if statusdiff.Identical(obj, empty) || canHave && len(conditions) == 0 {
 		return schedule.History{NewGeneration: true}
 	}
-	if r, ok := reportable(obj); ok {
-		conditions := r.GetConditions()
-		if len(conditions) == 0 {
-			return schedule.History{NewGeneration: true}
-		}
-		if ready := meta.FindStatusCondition(conditions, status.Ready); ready != nil {
-			return schedule.History{
-				NewGeneration: ready.ObservedGeneration != obj.GetGeneration(),
-				Unfinished:    meta.IsStatusConditionTrue(conditions, status.Reconciling) || meta.IsStatusConditionTrue(conditions, status.Paused),
-			}
+	if ready := meta.FindStatusCondition(conditions, status.Ready); ready != nil {
+		return schedule.History{
+			NewGeneration: ready.ObservedGeneration != obj.GetGeneration(),
+			Unfinished:    meta.IsStatusConditionTrue(conditions, status.Reconciling) || meta.IsStatusConditionTrue(conditions, status.Paused),
 		}
 	}
-	if o, ok := obj.(interface{ GetObservedGeneration() int64 }); ok {
-		return schedule.History{NewGeneration: o.GetObservedGeneration() != obj.GetGeneration()}
-	}
-	return schedule.History{}
+	o, ok := obj.(interface{ GetObservedGeneration() int64 })
+	return schedule.History{NewGeneration: ok && o.GetObservedGeneration() != obj.GetGeneration()}
 }

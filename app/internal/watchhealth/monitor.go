@@ -16,6 +16,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"k8s.io/client-go/rest"
 )
 
 const (
@@ -34,19 +36,25 @@ func Ignore(ctx context.Context) context.Context { return context.WithValue(ctx,
 
 // Monitor holds what became of the last attempts of each watch. It is safe for concurrent use.
 type Monitor struct {
-	// MayConvert reports whether this Pod may serve a conversion webhook. A failure for the
-	// lack of one then does not count, since an unready Pod would never be called again.
-	MayConvert func() bool
+	mayConvert func() bool
+	mu         sync.Mutex
+	watches    map[collection]*watch
+}
 
-	mu      sync.Mutex
-	watches map[collection]*watch
+// New returns a Monitor, and a copy of cfg whose clients report to it. mayConvert says whether
+// this Pod may serve a conversion webhook. A failure for the lack of one then does not
+// count, since an unready Pod would never be called again.
+func New(cfg *rest.Config, mayConvert func() bool) (*rest.Config, *Monitor) {
+	m, cfg := &Monitor{mayConvert: mayConvert, watches: map[collection]*watch{}}, rest.CopyConfig(cfg)
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return transport{m, next} })
+	return cfg, m
 }
 
 // collection is what an informer lists and watches.
 type collection struct{ path, labels, fields string }
 
 type watch struct {
-	informer    <-chan struct{} // of its context, which its lists have too
+	informer    context.Context // its lists have the same Done channel
 	first, last time.Time       // of its failures in a row
 	cause       string          // empty unless it is failing
 
@@ -56,9 +64,6 @@ type watch struct {
 	undecoded string    // why, from its second list on
 	streaming time.Time // since when it has been trying the list as a stream
 }
-
-// Wrap returns a transport that reports to m.
-func (m *Monitor) Wrap(next http.RoundTripper) http.RoundTripper { return transport{m, next} }
 
 // Check returns an error that names each watch that keeps failing.
 func (m *Monitor) Check(*http.Request) error {
@@ -94,7 +99,7 @@ func (m *Monitor) Explain(ctx context.Context, err error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	for _, w := range m.watches {
-		if w.informer == ctx.Done() && w.listed {
+		if w.informer.Done() == ctx.Done() && w.listed {
 			w.undecoded, w.last = err.Error(), time.Now()
 		}
 	}
@@ -102,22 +107,19 @@ func (m *Monitor) Explain(ctx context.Context, err error) {
 
 // observe notes the end of a GET. cause is empty if it succeeded.
 func (m *Monitor) observe(r *http.Request, cause string, excused bool) {
-	query, now, informer := r.URL.Query(), time.Now(), r.Context().Done()
+	query, now, ctx := r.URL.Query(), time.Now(), r.Context()
 	c, isWatch := collection{r.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("watch") == "true"
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	w := m.watches[c]
-	if w == nil && isWatch {
-		w = m.add(c)
+	if isWatch {
+		m.start(ctx, c)
 	}
-	if w == nil || !isWatch && w.cause == "" && w.informer != informer {
+	w := m.watches[c]
+	byInformer := w != nil && ctx.Done() != nil && ctx.Done() == w.informer.Done()
+	if !isWatch && !byInformer && (w == nil || w.cause == "") {
 		return // a list counts only as an informer's way back to its watch
 	}
-	if isWatch {
-		w.informer = informer
-	}
-	streams := query.Get("sendInitialEvents") == "true"
-	if isWatch != streams || !isWatch && cause != "" {
+	if isWatch && !query.Has("sendInitialEvents") || !isWatch && cause != "" {
 		w.listed, w.undecoded = false, ""
 	}
 	switch {
@@ -130,7 +132,7 @@ func (m *Monitor) observe(r *http.Request, cause string, excused bool) {
 		w.last, w.cause = now, cause
 	case isWatch:
 		w.cause, w.streaming = "", now
-	case w.informer == informer && informer != nil && !query.Has("continue"):
+	case byInformer && !query.Has("continue"):
 		if w.listed {
 			w.last, w.undecoded = now, cmp.Or(w.undecoded, "an object cannot be decoded; the informer has logged why")
 		}
@@ -138,23 +140,15 @@ func (m *Monitor) observe(r *http.Request, cause string, excused bool) {
 	}
 }
 
-// add also forgets the watches whose informers have stopped.
-func (m *Monitor) add(c collection) *watch {
-	maps.DeleteFunc(m.watches, func(_ collection, w *watch) bool {
-		select {
-		case <-w.informer:
-		default:
-			if w.informer != nil {
-				return false
-			}
-		}
-		return time.Since(w.last) >= abandoned
-	})
-	if m.watches == nil {
-		m.watches = map[collection]*watch{}
+// start notes an attempt to watch c. A new collection makes it forget the watches that have stopped.
+func (m *Monitor) start(ctx context.Context, c collection) {
+	if m.watches[c] == nil {
+		maps.DeleteFunc(m.watches, func(_ collection, w *watch) bool {
+			return (w.informer.Done() == nil || w.informer.Err() != nil) && time.Since(w.last) >= abandoned
+		})
+		m.watches[c] = &watch{}
 	}
-	m.watches[c] = &watch{}
-	return m.watches[c]
+	m.watches[c].informer = ctx
 }
 
 // awaitsConversion reports whether a refusal may be for the lack of a conversion webhook.
@@ -184,7 +178,7 @@ func (t transport) RoundTrip(r *http.Request) (*http.Response, error) {
 	case err != nil:
 		t.monitor.observe(r, err.Error(), false)
 	case resp.StatusCode >= http.StatusBadRequest:
-		t.monitor.observe(r, fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)), awaitsConversion(resp) && t.monitor.MayConvert())
+		t.monitor.observe(r, fmt.Sprint(resp.StatusCode, " ", http.StatusText(resp.StatusCode)), awaitsConversion(resp) && t.monitor.mayConvert())
 	default:
 		t.monitor.observe(r, "", false)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
 )
 
 // answer is a server that gives one status code, or cannot be reached if that is 0.
@@ -61,7 +62,7 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 		"another selector's succeeded":        {requests: []request{{watch, 400}, {watch, 400}, {watch + "&labelSelector=a", 200}}, want: "400"},
 	} {
 		synctest.Test(t, func(t *testing.T) {
-			m := Monitor{MayConvert: func() bool { return tc.converts }}
+			cfg, m := New(&rest.Config{}, func() bool { return tc.converts })
 			ctx := t.Context()
 			if tc.ignored {
 				ctx = Ignore(ctx)
@@ -71,7 +72,7 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 				if r.url == hooksList {
 					ctx = context.WithoutCancel(ctx)
 				}
-				if resp, err := m.Wrap(r.answer).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)); err == nil {
+				if resp, err := cfg.WrapTransport(r.answer).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)); err == nil {
 					require.NoError(t, resp.Body.Close())
 				}
 				time.Sleep(persistent)
