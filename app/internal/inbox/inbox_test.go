@@ -29,7 +29,11 @@ func TestWhatAnUpdateMeansForTypedAndUnstructuredObjects(t *testing.T) {
 	}
 	old := object(t, `metadata: {resourceVersion: "10", generation: 2}, spec: {type: A}`)
 	for text, want := range map[string]Reason{
-		`metadata: {resourceVersion: "11", generation: 2, labels: {k: v}}, spec: {type: A}, status: {conditions: [{type: X}]}`: 0,
+		`metadata: {resourceVersion: "11", generation: 2, finalizers: [f]}, spec: {type: A}, status: {conditions: [{type: X}]}`: 0,
+
+		`metadata: {resourceVersion: "11", generation: 2, labels: {k: v}}, spec: {type: A}`:               MetadataChanged,
+		`metadata: {resourceVersion: "11", generation: 2, annotations: {k: v}}, spec: {type: A}`:          MetadataChanged,
+		`metadata: {resourceVersion: "11", generation: 2, ownerReferences: [{name: o}]}, spec: {type: A}`: MetadataChanged,
 
 		`metadata: {resourceVersion: "11", generation: 2}, spec: {type: B}`: SpecChanged,
 		`metadata: {resourceVersion: "11", generation: 3}, spec: {type: A}`: SpecChanged,
