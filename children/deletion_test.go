@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -38,6 +39,16 @@ func TestAPrunedChildIsInTheStateUntilItIsGone(t *testing.T) {
 	e.edit(configMap("a"), removeHold)
 	e.awaitRequeue()
 	assert.Empty(t, e.apply(nil))
+}
+
+func TestConfigurationThatIsGoingDoesNotHideARollOut(t *testing.T) {
+	e := newEnv(t, &appsv1.StatefulSet{}, &corev1.ConfigMap{})
+	e.until(listOf(statefulSet("a", "shop:1"), configMap("config-1"), configMap("going")), children.State.Ready)
+	e.edit(configMap("going"), addHold)
+	e.remove(configMap("going"))
+	e.catchUp()
+	require.NoError(t, server.SetRollout(t.Context(), here(e, statefulSet("a", "")), testenv.RolloutHeld))
+	e.apply(listOf(statefulSet("a", "shop:2")), updated, kept, waiting)
 }
 
 func TestDeleteWaitsForAChildAndRequeuesWhenItGoes(t *testing.T) {

@@ -30,6 +30,8 @@ type item struct {
 	// set if this call gives it a new one.
 	restarts bool
 	revision string
+	// wouldRoll says that a plan would change this workload.
+	wouldRoll bool
 }
 
 func (it *item) handsOver(path ...string) bool {

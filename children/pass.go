@@ -38,14 +38,14 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 		return nil, permanentError{err}
 	}
 	// What must go first, is going, or is to be kept waits for no other child.
-	unlisted, mayPrune := p.unlisted(all), p.mayPrune(all)
+	unlisted := p.unlisted(all)
 	early := maps.Clone(unlisted)
 	maps.DeleteFunc(early, func(key store.Key, v *store.Version) bool {
 		stays := p.own.policy(v).keeps() || p.own.outdated(v) && !prunable(key.Kind, p.own.policy(v), p.own.generated(v))
 		return !stays && p.own.policy(v) != PruneFirst && v.GetDeletionTimestamp() == nil
 	})
 	maps.DeleteFunc(unlisted, func(key store.Key, _ *store.Version) bool { return early[key] != nil })
-	first := p.prune(ctx, early, mayPrune)
+	first := p.prune(ctx, early, p.mayPrune(all))
 
 	state := make(State, len(list))
 	order, stages, complete := all.inOrder(), newGate(), true
@@ -63,7 +63,7 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 		complete = complete && r.settled()
 	}
 	if complete {
-		state = append(state, p.prune(ctx, unlisted, mayPrune)...)
+		state = append(state, p.prune(ctx, unlisted, p.mayPrune(all))...)
 	}
 	return p.finish(ctx, append(state, first...))
 }
@@ -90,6 +90,7 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 	r := it.outcome(action, a.child.live, err)
 	if p.plan && err == nil && action != Unchanged && action != Waiting {
 		r.Readiness = Readiness{Message: "it has yet to be applied"}
+		it.wouldRoll = action != Adopted && action != Repaired && readiness.Kind{GroupKind: it.key.Kind}.Of(it.Object).OldPods // as it has no status
 	}
 	return r
 }
@@ -137,7 +138,7 @@ func (p *pass) unlisted(listed items) map[store.Key]*store.Version {
 	return found
 }
 
-// mayPrune returns the rule for the children that have left the list.
+// mayPrune returns the rule for the children that have left the list, as the workloads are now.
 func (p *pass) mayPrune(listed items) func(store.Key, *store.Version) bool {
 	var rolling map[string]bool // the namespaces in which old Pods may run
 	return func(key store.Key, v *store.Version) bool {
@@ -149,8 +150,8 @@ func (p *pass) mayPrune(listed items) func(store.Key, *store.Version) bool {
 		}
 		if rolling == nil {
 			rolling = map[string]bool{}
-			for key := range listed {
-				if workload := p.applier.store.Get(key).Version; workload != nil && workload.Readiness.OldPods {
+			for key, it := range listed {
+				if workload := p.applier.store.Get(key).Version; it.wouldRoll || workload != nil && workload.Readiness.OldPods {
 					rolling[key.Namespace] = true
 				}
 			}

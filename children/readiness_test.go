@@ -215,6 +215,12 @@ func TestStatusesByHand(t *testing.T) {
 		}, &corev1.PersistentVolumeClaim{}, user)
 	}
 
+	run("a pending claim holds back no consumer for one that has no Pod", func(_ *testing.T, e *env) {
+		backup := &batchv1.CronJob{ObjectMeta: named("backup"), Spec: batchv1.CronJobSpec{Schedule: "@daily", JobTemplate: batchv1.JobTemplateSpec{Spec: job("a", "shop:1").Spec}}}
+		backup.Spec.JobTemplate.Spec.Template.Spec.Volumes = mounts.Spec.Template.Spec.Volumes
+		e.apply(list{{Object: claim("data-user-0", "1Gi")}, {Object: backup}, {Object: mounts, Stage: 1}}, created, created, created)
+	}, &corev1.PersistentVolumeClaim{}, &batchv1.CronJob{}, mounts)
+
 	partitioned := statefulSet("a", "shop:1")
 	partitioned.Spec.Replicas, partitioned.Spec.UpdateStrategy.RollingUpdate = new(int32(2)), &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}
 	partitioned.Spec.UpdateStrategy.Type = appsv1.RollingUpdateStatefulSetStrategyType

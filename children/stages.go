@@ -17,13 +17,13 @@ type gate struct {
 func newGate() gate { return gate{open: math.MaxInt} }
 
 // close holds back the stages after that of a child which is not ready. A claim that
-// may be waiting for a Pod lets them through up to its first consumer in order. That
-// is safe in any binding mode, since the Pod cannot start without the volume.
+// may be waiting for a Pod lets them through up to its last consumer. That is safe in
+// any binding mode: a Pod cannot start without the volume, and then holds back the rest.
 func (g *gate) close(it *item, needsPod bool, order []*item) {
 	last := it.Stage
-	if needsPod && last < g.open && last < order[len(order)-1].Stage {
-		if i := slices.IndexFunc(order, it.usedBy); i >= 0 {
-			last = max(last, order[i].Stage)
+	for i := len(order) - 1; needsPod && i >= 0 && order[i].Stage > last; i-- {
+		if it.usedBy(order[i]) {
+			last = order[i].Stage
 		}
 	}
 	if last < g.open {
