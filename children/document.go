@@ -55,7 +55,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	}
 	d.setMark(marks.Fingerprint, fingerprint)
 	d.child.block(&d.wanted, d.item.Once)
-	d.setMark(marks.Child, marks.Name(d.child.key).String())
+	d.setMark(marks.Child, d.child.key.String())
 	d.setMark(marks.Secrets, seen)
 	if d.child.kind.isSecret() {
 		d.markSecret(checked)

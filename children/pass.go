@@ -125,7 +125,7 @@ func (p *pass) list(ctx context.Context, k *kind, found map[store.Key]*store.Ver
 			return err
 		}
 		for i := range list.Items {
-			found[store.Key(marks.NameOf(k.gvk.GroupKind(), &list.Items[i]))] = &store.Version{Object: &list.Items[i], Readiness: readiness.Kind{}.Of(&list.Items[i])}
+			found[marks.NameOf(k.gvk.GroupKind(), &list.Items[i])] = &store.Version{Object: &list.Items[i], Readiness: readiness.Kind{}.Of(&list.Items[i])}
 		}
 	}
 	return nil

@@ -183,7 +183,7 @@ func (r *request) release(ctx context.Context, listed *item) error {
 		return nil
 	}
 	// Without the reference, only these say whose it is.
-	m.Annotations[r.applier.marks.Key(marks.Owner)], m.Annotations[r.applier.marks.Key(marks.Child)] = r.applier.marks.OwnerName(r.own.owner), marks.Name(r.key).String()
+	m.Annotations[r.applier.marks.Key(marks.Owner)], m.Annotations[r.applier.marks.Key(marks.Child)] = r.applier.marks.OwnerName(r.own.owner), r.key.String()
 	return r.setMarks(ctx, m)
 }
 

@@ -21,6 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
@@ -144,7 +145,7 @@ func (w *watches) events(k *kind) toolscache.ResourceEventHandler {
 		}
 		if obj, ok := item.(client.Object); ok {
 			e.Version = w.versions.of(k, obj)
-			w.store.Observe(store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}, e)
+			w.store.Observe(marks.NameOf(k.gvk.GroupKind(), obj), e)
 		}
 	}
 	return toolscache.ResourceEventHandlerDetailedFuncs{

@@ -5,21 +5,18 @@ package store
 import (
 	"sync"
 
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // Key names a child.
-type Key struct {
-	Kind schema.GroupKind
-	types.NamespacedName
-}
+type Key = marks.Name
 
 // Version is one version of a child. It is never modified.
 type Version struct {
