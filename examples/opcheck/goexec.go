@@ -2,11 +2,13 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -16,12 +18,12 @@ import (
 // run at once, use the same names, and leave their webhooks behind. So the go
 // command is told to start test binaries through opcheck, which does the same.
 const (
-	goExecVerb   = "go-exec"
-	crdsVariable = "OPCHECK_CRDS"
+	goExecVerb       = "go-exec"
+	settingsVariable = "OPCHECK_SETTINGS"
 )
 
 // goExecEnv returns the variables that make the go command call [goExec].
-func goExecEnv(ctx context.Context, crds []string) ([]string, error) {
+func goExecEnv(ctx context.Context, s settings) ([]string, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
@@ -31,16 +33,14 @@ func goExecEnv(ctx context.Context, crds []string) ([]string, error) {
 		out, _ := exec.CommandContext(ctx, "go", "env", "GOFLAGS").Output() // there may be no go
 		flags = strings.TrimSpace(string(out))
 	}
-	paths := make([]string, len(crds))
-	for i, path := range crds {
-		if paths[i], err = filepath.Abs(path); err != nil { // a test runs in its package's folder
+	s.CRDs = slices.Clone(s.CRDs)
+	for i, path := range s.CRDs {
+		if s.CRDs[i], err = filepath.Abs(path); err != nil { // a test runs in its package's folder
 			return nil, err
 		}
 	}
-	return []string{
-		fmt.Sprintf(`GOFLAGS='-exec="%s" %s' %s`, self, goExecVerb, flags),
-		crdsVariable + "=" + strings.Join(paths, "\n"),
-	}, nil
+	text, err := json.Marshal(s)
+	return []string{fmt.Sprintf(`GOFLAGS='-exec="%s" %s' %s`, self, goExecVerb, flags), settingsVariable + "=" + string(text)}, err
 }
 
 // goExec runs a test binary against a new server. A program of "go run" keeps the command's.
@@ -53,6 +53,9 @@ func goExec(ctx context.Context, args []string) (int, error) {
 		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
 		return exitStatus(cmd, cmd.Run())
 	}
-	crds := strings.FieldsFunc(os.Getenv(crdsVariable), func(r rune) bool { return r == '\n' })
-	return exitStatus(cmd, withServer(ctx, crds, func(server *testenv.Server) error { return server.Exec(cmd) }))
+	var s settings
+	if err := json.Unmarshal([]byte(os.Getenv(settingsVariable)), &s); err != nil {
+		return 0, fmt.Errorf("%s: %w", settingsVariable, err)
+	}
+	return exitStatus(cmd, withServer(ctx, s, func(server *testenv.Server) error { return server.Exec(cmd) }))
 }

@@ -16,11 +16,12 @@ import (
 )
 
 const usage = `Usage:
-  opcheck serve [--crd PATH]...                    print KUBECONFIG=<file>, and serve until interrupted
-  opcheck serve [--crd PATH]... -- COMMAND ARG...  run a command against the server, and exit as it does
+  opcheck serve [FLAG]...                    print KUBECONFIG=<file>, and serve until interrupted
+  opcheck serve [FLAG]... -- COMMAND ARG...  run a command against the server, and exit as it does
 
 Flags:
-  --crd PATH  a file or folder of CRDs to install; repeatable
+  --crd PATH        a file or folder of CRDs to install; repeatable
+  --no-controllers  only store objects, as envtest's server does
 
 Bad usage, bad input and a server that does not start give the exit status 2.
 `

@@ -14,16 +14,24 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
+// settings say what server to start.
+type settings struct {
+	CRDs          []string
+	NoControllers bool
+}
+
 func serve(ctx context.Context, args []string) (int, error) {
 	flags := pflag.NewFlagSet("serve", pflag.ContinueOnError)
 	flags.SetOutput(io.Discard)
-	crds := flags.StringArray("crd", nil, "")
+	var s settings
+	flags.StringArrayVar(&s.CRDs, "crd", nil, "")
+	flags.BoolVar(&s.NoControllers, "no-controllers", false, "")
 	if err := flags.Parse(args); err != nil {
 		return 0, misuse(err)
 	}
 	switch dash := flags.ArgsLenAtDash(); {
 	case flags.NArg() == 0 && dash < 0:
-		return 0, withServer(ctx, *crds, func(server *testenv.Server) error {
+		return 0, withServer(ctx, s, func(server *testenv.Server) error {
 			if _, err := fmt.Println("KUBECONFIG=" + server.KubeconfigFile()); err != nil {
 				return err
 			}
@@ -36,18 +44,21 @@ func serve(ctx context.Context, args []string) (int, error) {
 		return 0, misuse(fmt.Errorf("unexpected argument %q; put --crd before each path, and -- before a command", flags.Arg(0)))
 	}
 	cmd := command(ctx, flags.Args())
-	env, err := goExecEnv(ctx, *crds)
+	env, err := goExecEnv(ctx, s)
 	if err != nil {
 		return 0, err
 	}
 	cmd.Env = append(cmd.Environ(), env...)
-	return exitStatus(cmd, withServer(ctx, *crds, func(server *testenv.Server) error { return server.Exec(cmd) }))
+	return exitStatus(cmd, withServer(ctx, s, func(server *testenv.Server) error { return server.Exec(cmd) }))
 }
 
-func withServer(ctx context.Context, crds []string, use func(*testenv.Server) error) error {
-	opts := testenv.Options{Controllers: testenv.AllControllers}
-	if len(crds) > 0 {
-		opts.CRDs = testenv.Paths(crds...)
+func withServer(ctx context.Context, s settings, use func(*testenv.Server) error) error {
+	var opts testenv.Options
+	if len(s.CRDs) > 0 {
+		opts.CRDs = testenv.Paths(s.CRDs...)
+	}
+	if s.NoControllers {
+		opts.Controllers = testenv.NoControllers
 	}
 	server, err := testenv.Start(ctx, opts)
 	if err != nil {

@@ -94,13 +94,16 @@ func (p *process) end(t *testing.T) (int, string) {
 
 func TestServeServesUntilItIsInterrupted(t *testing.T) {
 	t.Parallel()
-	p := start(t, "serve", "--crd", "testdata")
+	p := start(t, "serve", "--crd", "testdata", "--no-controllers")
 	file, found := strings.CutPrefix(p.line(t), "KUBECONFIG="+p.tmp)
 	require.True(t, found, file)
 	cfg, err := clientcmd.BuildConfigFromFlags("", p.tmp+file)
 	require.NoError(t, err)
 	_, err = kubernetes.NewForConfigOrDie(cfg).ServerResourcesForGroupVersion("example.com/v1")
 	require.NoError(t, err)
+	ns, err := kubernetes.NewForConfigOrDie(cfg).CoreV1().Namespaces().Get(t.Context(), "default", metav1.GetOptions{})
+	require.NoError(t, err)
+	require.Empty(t, ns.Spec.Finalizers, "only a server with controllers has one")
 	require.NoError(t, p.Process.Signal(os.Interrupt))
 	code, rest := p.end(t)
 	require.Zero(t, code, rest)
