@@ -50,11 +50,12 @@ func (p *Program) Run(ctx context.Context, cfg *rest.Config) (err error) {
 
 	// With a home of its own, a program that ignores KUBECONFIG does not find the
 	// user's cluster either.
-	home, err := os.MkdirTemp("", "sweep")
+	var undo cleanup.Stack
+	home, err := undo.TempDir()
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(home)) }()
+	defer func() { err = errors.Join(err, undo.Run()) }()
 	file := filepath.Join(home, clientcmd.RecommendedHomeDir, clientcmd.RecommendedFileName)
 	if err := clientcmd.WriteToFile(kubeconfig, file); err != nil {
 		return err
