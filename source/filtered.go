@@ -15,12 +15,15 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/internal/pagedlist"
 )
 
 // FilteredOptions configures [NewFiltered]. The server applies the filters, so
@@ -117,12 +120,22 @@ func newFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts 
 		f.indexes[index] = values
 		indexers[fieldIndex(index)] = func(cached any) ([]string, error) { return values(cached.(T)), nil }
 	}
+	secrets := kind.GroupKind() == schema.GroupKind{Kind: "Secret"}
+	trim := trimming(secrets, opts.Trim)
+	if whole := toolscache.ToListerWatcherWithContext(lw); secrets || opts.Trim != nil {
+		lw = &toolscache.ListWatch{ListWithContextFunc: pagedlist.Trimming(whole.ListWithContext, trim), WatchFuncWithContext: whole.WatchWithContext}
+	}
 	f.informer = &filteredInformer{
 		SharedIndexInformer: toolscache.NewSharedIndexInformer(lw, obj, 0, indexers),
 		logger:              mgr.GetLogger().WithValues("informer", name),
 	}
 	err = errors.Join(
-		f.informer.SetTransform(trimming(kind, opts.Trim)),
+		f.informer.SetTransform(func(obj any) (any, error) {
+			if o, ok := obj.(runtime.Object); ok {
+				trim(o)
+			}
+			return obj, nil
+		}),
 		f.informer.SetWatchErrorHandlerWithContext(f.informer.watchFailed),
 	)
 	if err != nil {
@@ -158,17 +171,16 @@ func (o FilteredOptions[T]) validate() error {
 	return nil
 }
 
-// trimming makes a transform that cannot fail: an informer leaves out an object
-// whose transform fails, and still reports that it has synced.
-func trimming[T client.Object](kind schema.GroupVersionKind, trim func(T)) toolscache.TransformFunc {
-	return func(in any) (any, error) {
-		if metadata, ok := in.(*metav1.PartialObjectMetadata); ok && kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
+// trimming cannot fail: an informer leaves out an object whose transform fails,
+// and still reports that it has synced.
+func trimming[T client.Object](secrets bool, trim func(T)) func(runtime.Object) {
+	return func(in runtime.Object) {
+		if metadata, ok := in.(*metav1.PartialObjectMetadata); ok && secrets {
 			delete(metadata.Annotations, corev1.LastAppliedConfigAnnotation)
 		}
 		if obj, ok := in.(T); ok && trim != nil {
 			trim(obj)
 		}
-		return in, nil
 	}
 }
 

@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/source"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -216,4 +217,23 @@ func TestFilteredSetUpMistakesAreErrors(t *testing.T) {
 	}
 	_, err := source.NewFiltered(mgr, "", &corev1.Secret{}, secretOptions{})
 	assert.ErrorContains(t, err, "no name")
+}
+
+func TestWithoutStreamingAnInformerThatTrimsListsInPages(t *testing.T) {
+	namespace, cfg := srv.Namespace(t), srv.Config()
+	createSecret(t, namespace, "a", nil)
+	testfixture.Intercept(cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		switch query := r.URL.Query(); {
+		case query.Has("sendInitialEvents"):
+			return &http.Response{StatusCode: http.StatusUnprocessableEntity, Body: http.NoBody}, nil
+		case strings.HasSuffix(r.URL.Path, "/secrets") && !query.Has("watch"):
+			assert.Equal(t, "250", query.Get("limit"))
+			assert.Empty(t, query.Get("resourceVersion"), "the server would ignore the limit")
+		}
+		return next.RoundTrip(r)
+	})
+	mgr := newManager(t, cfg)
+	f := newFiltered(t, mgr, &corev1.Secret{}, secretOptions{Namespace: namespace, Trim: func(s *corev1.Secret) { s.Data = nil }})
+	testenv.Run(t, mgr.Start)
+	assert.Equal(t, []string{"a"}, names(t, f))
 }

@@ -15,6 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/reconcilekit/reconcilekit/internal/pagedlist"
 )
 
 // informers makes informers of metadata that are apart from the manager's cache,
@@ -26,13 +28,13 @@ type informers struct {
 
 func (f informers) informer(kind schema.GroupVersionKind, namespace string) toolscache.SharedIndexInformer {
 	informer := toolscache.NewSharedIndexInformer(toolscache.ToListWatcherWithWatchListSemantics(&toolscache.ListWatch{
-		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		ListWithContextFunc: pagedlist.Trimming(func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			mapping, err := f.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 			if err != nil {
 				return nil, err
 			}
 			return f.client.Resource(mapping.Resource).Namespace(namespace).List(ctx, opts)
-		},
+		}, func(obj runtime.Object) { trim(obj.(client.Object)) }),
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (apiwatch.Interface, error) {
 			mapping, err := f.mapper.RESTMapping(kind.GroupKind(), kind.Version)
 			if err != nil {
