@@ -28,6 +28,7 @@ type busUser struct {
 	bus     *v1alpha1.EventBus
 	servers *appsv1.StatefulSet
 	others  []client.Object // its other children
+	seen    string          // the resourceVersion of the bus before the edit
 	applies float64         // successful runs of the hook before the restart
 }
 
@@ -46,7 +47,7 @@ func busStory(c client.Client, operator *operator, counter *testenv.Counter) []s
 	return []step{
 		{"the operator installed its CRDs", func(context.Context) error { return nil }, u.kindIsServed},
 		{"a new EventBus became Ready, with a Secret, a Service and a StatefulSet", u.create, u.childrenAreAsSpecified},
-		{"the StatefulSet was scaled down by hand, and the edit was undone", u.scaleDown, u.childrenAreAsSpecified},
+		{"the StatefulSet was scaled down by hand, and the edit was undone", u.scaleDown, u.isReadyAgain},
 		{"the operator restarted, and checked the bus and its children with no request but its watches", u.restart, u.checkedForFree},
 		{"the EventBus was deleted, and its children were collected", u.delete, u.allIsGone},
 	}
@@ -59,6 +60,7 @@ func (u *busUser) create(ctx context.Context) error { return u.Create(ctx, u.bus
 func (u *busUser) delete(ctx context.Context) error { return u.Delete(ctx, u.bus) }
 
 func (u *busUser) scaleDown(ctx context.Context) error {
+	u.seen = u.bus.ResourceVersion
 	return u.Patch(ctx, u.servers, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"replicas":1}}`)))
 }
 
@@ -79,6 +81,15 @@ func (u *busUser) childrenAreAsSpecified(ctx context.Context) error {
 		return fmt.Errorf("the conditions are %v", u.bus.Status.Conditions)
 	}
 	return nil
+}
+
+// isReadyAgain does not take the Ready from before the edit. The operator would
+// then be stopped while it has yet to report the roll-out and its end.
+func (u *busUser) isReadyAgain(ctx context.Context) error {
+	if err := u.childrenAreAsSpecified(ctx); err != nil || u.bus.ResourceVersion != u.seen {
+		return err
+	}
+	return errors.New("the operator has not reported the roll-out yet")
 }
 
 func (u *busUser) restart(ctx context.Context) (err error) {

@@ -66,8 +66,7 @@ func run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	if err := play(ctx, out, "The eventbus operator owns a workload:", busStory(server.Client(), buses, counter)); err != nil {
 		return err
 	}
-	mirrors.start(ctx)
-	if err := play(ctx, out, "The mirror operator copies a Secret to other namespaces:", mirrorStory(server.Client())); err != nil {
+	if err := play(ctx, out, "The mirror operator copies a Secret to other namespaces:", mirrorStory(server.Client(), mirrors)); err != nil {
 		return err
 	}
 	_, _ = fmt.Fprintln(out, "\nThe operator's writes to the Mirror:")

@@ -19,16 +19,17 @@ import (
 // mirrorUser is the one at the keyboard in the story of a Mirror.
 type mirrorUser struct {
 	client.Client
-	source *corev1.Secret
-	mirror *v1alpha1.Mirror
-	crd    *apiextensionsv1.CustomResourceDefinition
+	operator *operator
+	source   *corev1.Secret
+	mirror   *v1alpha1.Mirror
+	crd      *apiextensionsv1.CustomResourceDefinition
 }
 
 // mirrorStory shows references, the CRD guard and a finalizer.
-func mirrorStory(c client.Client) []step {
+func mirrorStory(c client.Client, operator *operator) []step {
 	token := metav1.ObjectMeta{Namespace: "default", Name: "token"}
 	u := mirrorUser{
-		Client: c,
+		Client: c, operator: operator,
 		source: &corev1.Secret{ObjectMeta: token, Data: map[string][]byte{"value": []byte("first")}},
 		mirror: &v1alpha1.Mirror{ObjectMeta: token, Spec: v1alpha1.MirrorSpec{SecretName: token.Name, Namespaces: []string{"team-a", "team-b"}}},
 		crd:    &apiextensionsv1.CustomResourceDefinition{ObjectMeta: metav1.ObjectMeta{Name: "mirrors." + v1alpha1.Group}},
@@ -48,6 +49,7 @@ func (u mirrorUser) prepare(ctx context.Context) error {
 	for _, name := range u.mirror.Spec.Namespaces {
 		errs = append(errs, u.Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{v1alpha1.AcceptLabel: "true"}}}))
 	}
+	u.operator.start(ctx) // only now, so that its cache has the namespaces before the Mirror
 	return errors.Join(errs...)
 }
 
