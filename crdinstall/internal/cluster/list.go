@@ -16,8 +16,9 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 )
 
-// A page is bounded in objects, and in bytes unless it has just one.
-const pageSize, pageBytes = 250, 4 << 20
+// A page is bounded in objects, and in bytes unless it has just one. The first
+// is small, since the server may take long over large objects.
+const firstPage, pageSize, pageBytes = 16, 250, 4 << 20
 
 // The forms in which a list can be asked for.
 const (
@@ -36,7 +37,7 @@ type page struct {
 // one, between reading a page and yielding its objects.
 func list[T any](ctx context.Context, s Objects, form string, check func(context.Context) error) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
-		for limit, token := pageSize, ""; ; {
+		for limit, token := firstPage, ""; ; {
 			p, err := s.page(ctx, form, limit, token)
 			if err == nil && len(p.Items) > 0 && check != nil {
 				err = check(ctx)
