@@ -3,8 +3,13 @@
 package apirequest
 
 import (
+	"bytes"
+	"encoding/json"
+	"io"
 	"net/http"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
@@ -24,12 +29,12 @@ type Request struct {
 	DryRun bool
 }
 
-// Parse reads the method and URL of r.
+// Parse reads the method and URL of r, and the options in the body of a DELETE.
 func Parse(r *http.Request) Request {
 	info := Info(r)
 	req := Request{
 		Verb: info.Verb, Group: info.APIGroup, Resource: info.Resource, Subresource: info.Subresource,
-		Namespace: info.Namespace, Name: info.Name, DryRun: r.URL.Query().Has("dryRun"),
+		Namespace: info.Namespace, Name: info.Name, DryRun: r.URL.Query().Has("dryRun") || len(deleteOptions(r).DryRun) > 0,
 	}
 	if req.Resource == "namespaces" && req.Group == "" {
 		req.Namespace = ""
@@ -38,6 +43,27 @@ func Parse(r *http.Request) Request {
 		req.Name = ""
 	}
 	return req
+}
+
+// deleteOptions leaves the body readable. A malformed one is the server's to refuse.
+func deleteOptions(r *http.Request) (opts metav1.DeleteOptions) {
+	if r.Method != http.MethodDelete || r.Body == nil {
+		return opts
+	}
+	var data []byte
+	if r.GetBody == nil { // a server's request
+		data, _ = io.ReadAll(r.Body)
+		r.Body = io.NopCloser(bytes.NewReader(data))
+	} else if body, err := r.GetBody(); err == nil {
+		data, _ = io.ReadAll(body)
+	}
+	var envelope runtime.Unknown
+	if message, ok := bytes.CutPrefix(data, []byte("k8s\x00")); ok && envelope.Unmarshal(message) == nil {
+		_ = opts.Unmarshal(envelope.Raw)
+	} else {
+		_ = json.Unmarshal(data, &opts)
+	}
+	return opts
 }
 
 // Info is r as RBAC sees it. Unlike in [Parse], a Namespace is in itself, and a
