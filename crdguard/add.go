@@ -14,11 +14,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
-// Annotation suspends the guard and the installer for a CRD, and lifts its
-// protection, while it has the value "off".
-const Annotation = crdinstall.GuardAnnotation
+// Annotation, "reconcilekit.dev/guard", suspends the guard and the installer for
+// a CRD, and lifts its protection, while it has the value "off".
+const Annotation = release.GuardAnnotation
 
 const controllerName = "crdguard"
 

@@ -48,7 +48,7 @@ func (g *guard) Reconcile(ctx context.Context, name string) (reconcile.Result, e
 		return reconcile.Result{RequeueAfter: after}, nil
 	}
 	g.reporter.failures.WithLabelValues(name).Inc()
-	g.warn(ctx, name, "RepairFailed", err.Error())
+	g.report(ctx, name, corev1.EventTypeWarning, "RepairFailed", err.Error())
 	return reconcile.Result{}, err
 }
 
@@ -84,21 +84,21 @@ func (g *guard) keep(ctx context.Context, name string) (time.Duration, error) {
 	case awaitWatch:
 		return time.Second, nil
 	case standBy:
-		g.note(ctx, name, "Suspended", fmt.Sprintf("Left alone until %s is removed: %s", Annotation, describe(skew, live)))
+		g.report(ctx, name, corev1.EventTypeNormal, "Suspended", fmt.Sprintf("Left alone until %s is removed: %s", Annotation, describe(skew, live)))
 	case yield:
 		if skew.State == crdinstall.Newer {
 			g.reporter.setDrifted(name, false)
-			g.note(ctx, name, "Yielded", strings.TrimSpace("Left to the newer release "+seen.release))
+			g.report(ctx, name, corev1.EventTypeNormal, "Yielded", strings.TrimSpace("Left to the newer release "+seen.release))
 		} else {
-			g.warn(ctx, name, "Yielded", fmt.Sprintf("Left to the newer release %s: %s; if that release is gone, restart this one", seen.release, describe(skew, live)))
+			g.report(ctx, name, corev1.EventTypeWarning, "Yielded", fmt.Sprintf("Left to the newer release %s: %s; if that release is gone, restart this one", seen.release, describe(skew, live)))
 		}
 	case awaitDeletion:
-		g.warn(ctx, name, "Terminating", "The CRD is being deleted, and its instances with it")
+		g.report(ctx, name, corev1.EventTypeWarning, "Terminating", "The CRD is being deleted, and its instances with it")
 	case observe:
-		g.warn(ctx, name, "Drifted", "Not as shipped: "+describe(skew, live))
+		g.report(ctx, name, corev1.EventTypeWarning, "Drifted", "Not as shipped: "+describe(skew, live))
 	case repair:
 		if wait := history.fight.remaining(time.Now()); wait > 0 {
-			g.warn(ctx, name, "Contested", fmt.Sprintf("Backing off for %s after %d repairs: %s; stop that writer, or annotate the CRD with %s=off",
+			g.report(ctx, name, corev1.EventTypeWarning, "Contested", fmt.Sprintf("Backing off for %s after %d repairs: %s; stop that writer, or annotate the CRD with %s=off",
 				history.fight.pause, history.fight.repairs, describe(skew, live), Annotation))
 			return wait, nil
 		}
@@ -123,9 +123,9 @@ func (g *guard) repair(ctx context.Context, set *crdinstall.Set, drift string) e
 	history.fight, history.reported = history.fight.afterRepair(time.Now()), ""
 	g.reporter.repairs.WithLabelValues(name).Inc()
 	if action == crdinstall.Created {
-		g.warn(ctx, name, "Recreated", "Created the missing CRD; any instances that it had are gone")
+		g.report(ctx, name, corev1.EventTypeWarning, "Recreated", "Created the missing CRD; any instances that it had are gone")
 	} else {
-		g.note(ctx, name, "Restored", "Restored as shipped: "+drift)
+		g.report(ctx, name, corev1.EventTypeNormal, "Restored", "Restored as shipped: "+drift)
 	}
 	return nil
 }
@@ -149,14 +149,7 @@ func describe(skew crdinstall.Skew, live *metav1.ObjectMeta) string {
 	return fmt.Sprintf("%s changed %s", writers(live, skew.Changes), strings.Join(skew.Changes[:min(3, len(skew.Changes))], ", "))
 }
 
-func (g *guard) warn(ctx context.Context, name, reason, message string) {
-	g.report(ctx, name, corev1.EventTypeWarning, reason, message)
-}
-
-func (g *guard) note(ctx context.Context, name, reason, message string) {
-	g.report(ctx, name, corev1.EventTypeNormal, reason, message)
-}
-
+// report sends an Event, unless it would repeat the last.
 func (g *guard) report(ctx context.Context, name, eventType, reason, message string) {
 	if history := g.histories[name]; history.reported != message {
 		history.reported = message

@@ -48,16 +48,12 @@ func (d *deletion) check(ctx context.Context) (_ outcome, err error) {
 
 func (d *deletion) test(ctx context.Context) error {
 	if !d.opts.Force {
-		found, total, err := d.client.SomeInstances(ctx, d.live)
+		instances, err := d.client.SomeInstances(ctx, d.live)
 		if err != nil {
 			return err
 		}
-		if total > 0 {
-			var names []string
-			for _, o := range found {
-				names = append(names, cluster.NameOf(&o))
-			}
-			return fmt.Errorf("%w: %s; delete them first, or lose them with Force (--force)", ErrHasInstances, crd.Sample(names, total))
+		if instances != "" {
+			return fmt.Errorf("%w: %s; delete them first, or lose them with Force (--force)", ErrHasInstances, instances)
 		}
 	}
 	if err := d.client.Delete(ctx, d.live, metav1.DryRunAll); err != nil {

@@ -27,7 +27,7 @@ func (in *Installer) inspect(ctx context.Context, p *plan.Plan) (interim crd.Spe
 		interim, err = in.inspectConversion(ctx, p)
 	}
 	if interim == nil && err == nil && p.Action == plan.Update && len(p.Removed) > 0 && len(p.Live.Spec.Served()) > 0 {
-		_, _, err = in.client.SomeInstances(ctx, p.Live) // removeVersions will list them
+		_, err = in.client.SomeInstances(ctx, p.Live) // removeVersions will list them
 	}
 	if interim == nil && err == nil {
 		err = in.inspectRules(ctx, p)
@@ -68,7 +68,7 @@ func (in *Installer) inspectNewFields(ctx context.Context, p *plan.Plan) error {
 	if len(erased) == 0 {
 		return nil
 	}
-	if _, total, err := in.client.SomeInstances(ctx, p.Live); total == 0 {
+	if instances, err := in.client.SomeInstances(ctx, p.Live); instances == "" {
 		return err
 	}
 	return fmt.Errorf("%w: %s; add the field to that version, stop serving it, or use a conversion webhook; or accept this risk with AllowLossyVersions (--allow-lossy-versions)",
@@ -107,7 +107,7 @@ func (in *Installer) serve(ctx context.Context, p *plan.Plan, versions []string)
 		return nil, nil
 	}
 	if len(p.Live.Spec.Served()) > 0 {
-		if _, total, err := in.client.SomeInstances(ctx, p.Live); total == 0 {
+		if instances, err := in.client.SomeInstances(ctx, p.Live); instances == "" {
 			return nil, err
 		}
 	}

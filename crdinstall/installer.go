@@ -21,10 +21,6 @@ import (
 // [Options.Release] that wrote it last.
 const ReleaseAnnotation = crd.ReleaseAnnotation
 
-// GuardAnnotation, "reconcilekit.dev/guard", keeps Apply from changing a CRD
-// while it has the value "off".
-const GuardAnnotation = crd.GuardAnnotation
-
 // Options configures an [Installer].
 type Options struct {
 	// Release is the semantic version of the code that ships the CRDs, such as

@@ -12,7 +12,7 @@ const (
 	Migrated  Action = "migrated" // updated, with its objects rewritten
 	Unchanged Action = "unchanged"
 	Yielded   Action = "yielded"   // left alone, since it may be newer
-	Suspended Action = "suspended" // left alone, since its [GuardAnnotation] is "off"
+	Suspended Action = "suspended" // left alone, since it has reconcilekit.dev/guard=off
 	Deleted   Action = "deleted"
 	Absent    Action = "absent"  // there was nothing to delete
 	Failed    Action = "failed"  // see Result.Err

@@ -50,12 +50,9 @@ func (d *dispatcher[T, R]) OnAdd(payload any, isInInitialList bool) {
 		d.shape.Store(&shape{reflect.TypeOf(obj), obj.GetObjectKind().GroupVersionKind()})
 	}
 	e := event.TypedCreateEvent[T]{Object: obj, IsInInitialList: isInInitialList}
-	for _, p := range d.source.predicates {
-		if !p.Create(e) {
-			return
-		}
+	if d.source.predicate.Create(e) {
+		d.source.handler.Create(d.ctx, e, d.queue)
 	}
-	d.source.handler.Create(d.ctx, e, d.queue)
 }
 
 func (d *dispatcher[T, R]) OnUpdate(oldPayload, newPayload any) {
@@ -71,12 +68,9 @@ func (d *dispatcher[T, R]) OnUpdate(oldPayload, newPayload any) {
 		return
 	}
 	e := event.TypedUpdateEvent[T]{ObjectOld: oldObj, ObjectNew: newObj}
-	for _, p := range d.source.predicates {
-		if !p.Update(e) {
-			return
-		}
+	if d.source.predicate.Update(e) {
+		d.source.handler.Update(d.ctx, e, d.queue)
 	}
-	d.source.handler.Update(d.ctx, e, d.queue)
 }
 
 func (d *dispatcher[T, R]) OnDelete(payload any) {
@@ -92,12 +86,9 @@ func (d *dispatcher[T, R]) OnDelete(payload any) {
 		return
 	}
 	e := event.TypedDeleteEvent[T]{Object: obj, DeleteStateUnknown: missed}
-	for _, p := range d.source.predicates {
-		if !p.Delete(e) {
-			return
-		}
+	if d.source.predicate.Delete(e) {
+		d.source.handler.Delete(d.ctx, e, d.queue)
 	}
-	d.source.handler.Delete(d.ctx, e, d.queue)
 }
 
 // objectFromKey returns an object that has only the namespace and name in key,

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -67,20 +68,20 @@ func New[T client.Object, R comparable](name string, informer Informer, h handle
 		return nil, fmt.Errorf("source %q: %w", name, err)
 	}
 	return &informerSource[T, R]{
-		name:       name,
-		informer:   informer,
-		handler:    h,
-		predicates: slices.Clone(opts.Predicates),
-		dropped:    dropped.WithLabelValues(name),
+		name:      name,
+		informer:  informer,
+		handler:   h,
+		predicate: predicate.And(slices.Clone(opts.Predicates)...),
+		dropped:   dropped.WithLabelValues(name),
 	}, nil
 }
 
 type informerSource[T client.Object, R comparable] struct {
-	name       string
-	informer   Informer
-	handler    handler.TypedEventHandler[T, R]
-	predicates []predicate.TypedPredicate[T]
-	dropped    prometheus.Counter
+	name      string
+	informer  Informer
+	handler   handler.TypedEventHandler[T, R]
+	predicate predicate.TypedPredicate[T]
+	dropped   prometheus.Counter
 
 	mu         sync.Mutex
 	dispatcher *dispatcher[T, R] // nil until Start
@@ -135,11 +136,8 @@ func (s *informerSource[T, R]) WaitForSync(ctx context.Context) error {
 		return fmt.Errorf("%s: %w", s, d.mismatch)
 	case isClosed(synced), errors.Is(d.ctx.Err(), context.Canceled):
 		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("%s did not sync: %w: %w", s, ctx.Err(), whyNotSynced(s.informer))
-	default:
-		return fmt.Errorf("%s did not sync: %w: %w", s, d.ctx.Err(), whyNotSynced(s.informer))
 	}
+	return fmt.Errorf("%s did not sync: %w: %w", s, cmp.Or(ctx.Err(), d.ctx.Err()), whyNotSynced(s.informer))
 }
 
 // whyNotSynced gives the likely reason why a wait on informer has not ended.

@@ -1,7 +1,11 @@
-// Package release orders the releases that CRDs record.
+// Package release says who may write a CRD: it orders the releases that CRDs
+// record, and names the annotation that keeps every release away.
 package release
 
 import "k8s.io/apimachinery/pkg/util/version"
+
+// GuardAnnotation keeps a CRD as it is while it has the value "off".
+const GuardAnnotation = "reconcilekit.dev/guard"
 
 // Compare orders semantic versions. Anything else is below them all.
 func Compare(a, b string) int {

@@ -141,14 +141,8 @@ func overtaken(explained error) bool {
 // Delete asks for the deletion of live, or has the server only judge that. It
 // is pinned to the UID, as a replacement has not been checked.
 func (c *Client) Delete(ctx context.Context, live *crd.Live, dryRun ...string) error {
-	// The dynamic client puts dryRun only in the body, so testenv.Counter would see
-	// a deletion in TestDeleteRefusesTheWholeSetWhileOneCRDHasInstances.
 	_, err := send(ctx, c, func() (struct{}, error) {
-		request := c.rest.Delete().AbsPath("/apis", crd.APIVersion, crdResource().Resource, live.Name)
-		for _, value := range dryRun {
-			request.Param("dryRun", value)
-		}
-		return struct{}{}, request.Body(&metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, DryRun: dryRun}).Do(ctx).Error()
+		return struct{}{}, c.crds().Delete(ctx, live.Name, metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &live.UID}, DryRun: dryRun})
 	})
 	return c.Writer(live.Name).explain(ctx, live, err)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -47,7 +48,7 @@ func (c *Client) Discovery() *Discovery {
 // Serves reports whether a version serves a kind or, if that is empty, any.
 func (d *Discovery) Serves(ctx context.Context, gvk schema.GroupVersionKind) (bool, error) {
 	resources, err := d.resources(ctx, gvk.Group, gvk.Version, d.started)
-	return slices.ContainsFunc(resources, func(r metav1.APIResource) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(resources)), func(r metav1.APIResource) bool {
 		return !strings.Contains(r.Name, "/") && (gvk.Kind == "" || gvk.Kind == r.Kind)
 	}), err
 }
@@ -77,14 +78,18 @@ func (d *Discovery) Holders(ctx context.Context, group string) (map[crd.Claim]st
 	return holders, nil
 }
 
-// resources returns what a version served at some moment after since.
-func (d *Discovery) resources(ctx context.Context, group, version string, since time.Time) ([]metav1.APIResource, error) {
+// resources returns, by name, what a version served at some moment after since.
+func (d *Discovery) resources(ctx context.Context, group, version string, since time.Time) (map[string]metav1.APIResource, error) {
 	path := "/apis/" + group + "/" + version
 	if group == "" {
 		path = "/api/" + version
 	}
 	list, err := d.ask(ctx, path, since)
-	return list.Resources, err
+	byName := map[string]metav1.APIResource{}
+	for _, r := range list.Resources {
+		byName[r.Name] = r
+	}
+	return byName, err
 }
 
 // ask gives the zero value for a path that is not served.
@@ -110,16 +115,12 @@ func (d *Discovery) ask(ctx context.Context, path string, since time.Time) (list
 		}
 		return value, err
 	})
-	switch {
-	case err == nil:
-		a.value, a.err = value, nil
-	case apierrors.IsNotFound(err):
-		a.value, a.err = listing{}, nil
-	case ctx.Err() != nil:
+	if err != nil && ctx.Err() != nil {
 		return listing{}, err // this caller's deadline is not the others'
-	default:
-		a.value, a.err = listing{}, fmt.Errorf("discovery of %s: %w", path, err)
 	}
-	a.asked = asked
+	a.asked, a.value, a.err = asked, value, nil
+	if err != nil && !apierrors.IsNotFound(err) {
+		a.err = fmt.Errorf("discovery of %s: %w", path, err)
+	}
 	return a.value, a.err
 }

@@ -48,17 +48,13 @@ func (c *Client) explainHold(ctx context.Context, live *crd.Live) string {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 	defer cancel()
 	// The instances only add to the message, so failing to list them is no error.
-	found, total, _ := c.SomeInstances(ctx, live)
-	if failure := live.CleanupFailure(); total == 0 && failure != "" {
+	instances, _ := c.SomeInstances(ctx, live)
+	if failure := live.CleanupFailure(); instances == "" && failure != "" {
 		return fmt.Sprintf("and the server's clean-up failed (%s); annotate the CRD to make the server try again", failure)
 	}
 	holders := "its finalizers " + strings.Join(live.Finalizers, ", ")
-	if total > 0 {
-		var names []string
-		for _, o := range found {
-			names = append(names, fmt.Sprintf("%s (finalizers %s)", NameOf(&o), strings.Join(o.Finalizers, ", ")))
-		}
-		holders += " and the instances " + crd.Sample(names, total)
+	if instances != "" {
+		holders += " and the instances " + instances
 	}
 	return fmt.Sprintf("held by %s; let their controllers finish, or remove the finalizers", holders)
 }

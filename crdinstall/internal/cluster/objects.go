@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -66,23 +67,30 @@ func (s Objects) Get(ctx context.Context, o metav1.Object) (*unstructured.Unstru
 	return got, nil
 }
 
-// SomeInstances returns the first few objects of a CRD, and how many there are.
-func (c *Client) SomeInstances(ctx context.Context, live *crd.Live) ([]metav1.PartialObjectMetadata, int, error) {
+// SomeInstances names the first few objects of a CRD, with their finalizers. It
+// returns "" if there are none.
+func (c *Client) SomeInstances(ctx context.Context, live *crd.Live) (string, error) {
 	served := live.Spec.Served()
 	if !live.EverServed() {
-		return nil, 0, nil
+		return "", nil
 	}
 	if len(served) == 0 {
-		return nil, 0, fmt.Errorf("%w: no version is served; serve one, or go on unchecked with Force (--force)", ErrUninspectable)
+		return "", fmt.Errorf("%w: no version is served; serve one, or go on unchecked with Force (--force)", ErrUninspectable)
 	}
 	s := c.Objects(live, served[0])
 	got, err := send(ctx, s.client, func() (*metav1.PartialObjectMetadataList, error) {
 		return s.metadata("").List(ctx, metav1.ListOptions{Limit: crd.SampleSize})
 	})
 	if err != nil {
-		return nil, 0, s.readError(err)
+		return "", s.readError(err)
 	}
-	return got.Items, len(got.Items) + int(ptr.Deref(got.RemainingItemCount, 0)), nil
+	names := make([]string, len(got.Items))
+	for i, o := range got.Items {
+		if names[i] = NameOf(&o); len(o.Finalizers) > 0 {
+			names[i] += fmt.Sprintf(" (finalizers %s)", strings.Join(o.Finalizers, ", "))
+		}
+	}
+	return crd.Sample(names, len(names)+int(ptr.Deref(got.RemainingItemCount, 0))), nil
 }
 
 func (s Objects) readError(err error) error {

@@ -9,8 +9,6 @@ import (
 	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 )
@@ -69,7 +67,7 @@ func (d *Discovery) AwaitWithdrawn(ctx context.Context, live *crd.Live, versions
 	for _, version := range versions {
 		_, err := d.client.poll(ctx, time.Second, func(ctx context.Context) (bool, error) {
 			resources, err := d.resources(ctx, live.Spec.Group(), version, time.Now())
-			if _, shown := findResource(resources, live.Spec.Names().Plural); !shown {
+			if _, shown := resources[live.Spec.Names().Plural]; !shown {
 				return true, err
 			}
 			latest, err := d.client.Get(ctx, live.Name)
@@ -93,26 +91,17 @@ func (d *Discovery) shows(ctx context.Context, s crd.Spec, since time.Time) (boo
 		if err != nil {
 			return false, err
 		}
-		got, ok := findResource(resources, want.Plural)
+		got, ok := resources[want.Plural]
 		// A terminating CRD lacks the verb. An unserved storage version has no hash.
 		if !ok || !slices.Contains(got.Verbs, "create") || got.Kind != want.Kind || got.SingularName != want.Singular ||
 			!slices.Equal(got.ShortNames, want.Short) || got.StorageVersionHash != "" && got.StorageVersionHash != storageHash {
 			return false, nil
 		}
 		for _, sub := range []string{"status", "scale"} {
-			if _, shown := findResource(resources, want.Plural+"/"+sub); shown != (jsonvalue.Dig(s.Version(name), "subresources", sub) != nil) {
+			if _, shown := resources[want.Plural+"/"+sub]; shown != (jsonvalue.Dig(s.Version(name), "subresources", sub) != nil) {
 				return false, nil
 			}
 		}
 	}
 	return true, nil
-}
-
-func findResource(resources []metav1.APIResource, name string) (metav1.APIResource, bool) {
-	for _, r := range resources {
-		if r.Name == name {
-			return r, true
-		}
-	}
-	return metav1.APIResource{}, false
 }

@@ -17,7 +17,6 @@ const (
 	ReplacedAnnotation  = "reconcilekit.dev/replaced"       // the digests of its earlier specs within that release
 	AppliedAnnotation   = "reconcilekit.dev/applied"        // the digest of the manifest that was written last
 	MigratingAnnotation = "reconcilekit.dev/migrating-from" // the versions that an unfinished migration found
-	GuardAnnotation     = "reconcilekit.dev/guard"          // "off" keeps it as it is
 )
 
 // Content is the part of a CRD that a manifest decides.

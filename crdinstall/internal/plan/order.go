@@ -10,6 +10,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/crd"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/jsonvalue"
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/schemadiff"
+	"github.com/reconcilekit/reconcilekit/internal/release"
 )
 
 // maxReplaced bounds the digests that a CRD records.
@@ -25,8 +26,8 @@ func (p *Plan) hold() (Action, string) {
 	case p.order > 0 && !p.opts.Downgrade:
 		return Yield, fmt.Sprintf("the cluster has the newer release %s; set Downgrade (--downgrade) to overwrite it", p.Live.Release())
 	case len(p.Live.Content().Diff(p.Target)) == 0:
-	case p.Live.Annotations[crd.GuardAnnotation] == "off" && p.Manifest.Annotations[crd.GuardAnnotation] != "off":
-		return Suspend, fmt.Sprintf("it has the annotation %s=off; remove that to apply the manifest", crd.GuardAnnotation)
+	case p.Live.Annotations[release.GuardAnnotation] == "off" && p.Manifest.Annotations[release.GuardAnnotation] != "off":
+		return Suspend, fmt.Sprintf("it has the annotation %s=off; remove that to apply the manifest", release.GuardAnnotation)
 	case slices.Equal(live.Served(), target.Served()) && covers(target, live) && !covers(live, target):
 		// This only adds fields. So a manifest that an older one replaced comes back.
 	case p.order == 0 && !p.opts.Downgrade && slices.Contains(replaced(p.Live), p.shippedDigest()):
