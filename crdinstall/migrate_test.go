@@ -77,6 +77,10 @@ func TestAFieldThatComesIntoUseBeforeStorageMovesStopsTheRewrite(t *testing.T) {
 	c.age(before)
 	c.before(isWrite, func() { c.create(before, "v1", "late", object{"color": "red"}) })
 	c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "late"))
+	require.Eventually(t, func() bool {
+		o, err := c.objects(before, "v1").Patch(t.Context(), "late", types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
+		return err == nil && len(o.Object["spec"].(object)) == 1
+	}, deadline, tick, "a busy server takes longer than this test's SettleTime to move back")
 	c.patch(before, "v1", "late", `{"metadata":{"labels":{"a":"b"}}}`)
 	c.assertSpecs(before, "v1", map[string]object{"late": {"color": "red"}})
 }
@@ -165,24 +169,27 @@ func TestAMissingRightIsNamedBeforeAnyWrite(t *testing.T) {
 		{"list", "widgets", "list widgets", true}, {"get", "widgets", "get widgets", true}, {"patch", "widgets", "patch widgets", true},
 		{"patch", crds, "patch customresourcedefinitions/status", true}, {"patch", "widgets", "patch widgets", false},
 	} {
-		c := newCluster(t)
-		before := c.define("Widget", ver("v1", size), ver("v2", size))
-		before.Spec.Versions[0].Storage, before.Spec.Versions[1].Storage = tc.stored, !tc.stored
-		c.install(before)
-		c.create(before, "v1", "a", object{"size": 1})
-		c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
-			if req.Verb == tc.verb && req.Resource == tc.resource {
-				return reply(http.StatusForbidden)
+		t.Run(fmt.Sprint(tc), func(t *testing.T) {
+			t.Parallel()
+			c := newCluster(t)
+			before := c.define("Widget", ver("v1", size), ver("v2", size))
+			before.Spec.Versions[0].Storage, before.Spec.Versions[1].Storage = tc.stored, !tc.stored
+			c.install(before)
+			c.create(before, "v1", "a", object{"size": 1})
+			c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+				if req.Verb == tc.verb && req.Resource == tc.resource {
+					return reply(http.StatusForbidden)
+				}
+				return send()
+			})
+			for _, dryRun := range []bool{true, false} {
+				_, err := c.apply(crdinstall.Options{Migrate: true, Force: tc.stored, DryRun: dryRun}, c.define("Widget", ver("v2", size)), c.define("Gadget", ver("v1", size)))
+				require.ErrorIs(t, err, crdinstall.ErrForbidden)
+				assert.ErrorContains(t, err, tc.right)
+				assert.NotContains(t, err.Error(), "delete the object")
+				assert.Empty(t, c.writes())
 			}
-			return send()
 		})
-		for _, dryRun := range []bool{true, false} {
-			_, err := c.apply(crdinstall.Options{Migrate: true, Force: tc.stored, DryRun: dryRun}, c.define("Widget", ver("v2", size)), c.define("Gadget", ver("v1", size)))
-			require.ErrorIs(t, err, crdinstall.ErrForbidden)
-			assert.ErrorContains(t, err, tc.right)
-			assert.NotContains(t, err.Error(), "delete the object")
-			assert.Empty(t, c.writes())
-		}
 	}
 }
 
@@ -294,8 +301,8 @@ func TestAMigrationInterruptedAtAnyWriteIsFinished(t *testing.T) {
 		"500 after": {sent: true, code: http.StatusInternalServerError}, "429": {code: http.StatusTooManyRequests},
 	} {
 		// These mostly sleep, so they need not queue for a slot as parallel tests do.
-		wg.Go(func() {
-			for point := int64(1); point <= writes; point++ {
+		for point := int64(1); point <= writes; point++ {
+			wg.Go(func() {
 				t.Run(fmt.Sprint(name, " at write ", point), func(t *testing.T) {
 					c := newCluster(t)
 					after, specs := c.storedAsV1(1)
@@ -332,8 +339,8 @@ func TestAMigrationInterruptedAtAnyWriteIsFinished(t *testing.T) {
 					require.NoError(t, err)
 					c.assertMigrated(after, specs)
 				})
-			}
-		})
+			})
+		}
 	}
 	wg.Wait()
 }
