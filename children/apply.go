@@ -3,11 +3,9 @@ package children
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"hash/maphash"
 	"strconv"
-	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -23,13 +21,14 @@ type application struct {
 	item     *item
 	restarts map[string]restart // by annotation
 	input    uint64             // a hash of those two
+	given    intent.Document    // the item's object, until a document takes it over
 	checked  store.Checked      // how the child was last found
 	doc      *document          // a child that is as it was last found needs none
 }
 
 func (a *application) run(ctx context.Context) (action Action, err error) {
-	if a.input, err = a.inputHash(); err != nil {
-		return Failed, fmt.Errorf("%w: %w", ErrInvalid, err)
+	if err := a.hashInput(); err != nil {
+		return Failed, err
 	}
 	known := a.child.applier.store.Get(a.child.key)
 	a.child.live, a.checked = known.Version, known.Checked
@@ -38,7 +37,7 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 			return Failed, err
 		}
 	}
-	if a.child.live != nil && a.checked.Input == a.input && a.checked.Digest == a.child.live.Digest {
+	if !known.Unsure && a.child.live != nil && a.checked.Input == a.input && a.checked.Digest == a.child.live.Digest {
 		return Unchanged, nil
 	}
 	recreated := false
@@ -52,8 +51,12 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 		return err
 	})
 	if err == nil && action != Waiting && (!a.child.plan || action == Unchanged) {
+		if a.child.patched && !a.item.Once {
+			a.doc.drift() // for the order of its lists
+		}
 		a.child.applier.store.Check(a.child.key, store.Checked{
 			UID: a.child.live.GetUID(), Input: a.input, Digest: a.child.live.Digest, Data: a.doc.data.sum(), Restarts: a.doc.memos,
+			Holds: a.doc.lists.holdSince(a.child.live),
 		})
 	}
 	if recreated {
@@ -62,26 +65,37 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 	return action, err
 }
 
-// inputHash covers all that the document is built from, at a fraction of the cost.
-func (a *application) inputHash() (uint64, error) {
-	var h maphash.Hash
-	h.SetSeed(a.child.applier.seed)
-	input := struct {
-		Object     metav1.Object
-		Owner      string
-		Generation int64
-		Once       bool
-		Prune      PrunePolicy
-		HandOver   []string
-		Restarts   map[string]restart
-	}{a.item.Object, string(a.child.own.owner.GetUID()), 0, a.item.Once, a.item.Prune, a.item.HandOver, a.restarts}
-	if a.item.Once { // its generated value differs each time
-		input.Object = nil
-	} else if a.child.kind.isSecret() { // for the mark Rewritten
-		input.Generation = a.child.own.owner.GetGeneration()
+// convert returns the listed object as a document of its own.
+func (a *application) convert() (doc intent.Document, err error) {
+	if doc, a.given = a.given, (intent.Document{}); doc.Unstructured == nil {
+		if doc, err = a.child.kind.converter.Of(a.item.Object, a.child.kind.gvk); err != nil {
+			err = fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
 	}
-	err := json.NewEncoder(&h).Encode(input)
-	return h.Sum64(), err
+	return doc, err
+}
+
+// hashInput covers all that the document is built from, at a fraction of the cost.
+func (a *application) hashInput() (err error) {
+	seed, owner := a.child.applier.seed, a.child.own.owner
+	add := func(name, value string) { a.input += maphash.Comparable(seed, [2]string{name, value}) }
+	add(string(owner.GetUID()), string(a.item.Prune))
+	for _, path := range a.item.HandOver {
+		add("handOver", path)
+	}
+	for annotation, r := range a.restarts {
+		add(annotation, r.memo(r.Value))
+	}
+	if a.item.Once { // its generated value differs each time
+		return nil
+	}
+	if a.child.kind.isSecret() { // for the mark Rewritten
+		a.input += maphash.Comparable(seed, owner.GetGeneration())
+	}
+	if a.given, err = a.convert(); err == nil {
+		a.input += a.given.Sum(seed)
+	}
+	return err
 }
 
 // step decides from the version in hand, and acts. Each write is pinned to that version.
@@ -89,11 +103,22 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	if err := a.child.release(ctx, a.item); err != nil {
 		return Failed, err
 	}
+	given, err := a.convert()
+	if err != nil {
+		return Failed, err
+	}
 	a.doc = &document{child: a.child, item: a.item}
-	if err := a.doc.build(ctx, a.restarts, a.checked); err != nil {
+	if err := a.doc.build(ctx, given, a.restarts, a.checked); err != nil {
 		return Failed, err
 	}
 	f, lost := a.inspect()
+	w := writer{a.child, a.doc}
+	if action := decide(f); action != Failed && action != Waiting && f.exists && !f.changed && !f.drifted {
+		if lost, err = w.reordered(ctx); err != nil {
+			return Failed, err
+		}
+		f.drifted = lost != nil
+	}
 	action := decide(f)
 	switch action {
 	case Failed:
@@ -104,7 +129,6 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	if err := a.allowed(ctx, action, f.relation); err != nil {
 		return action, err
 	}
-	w := writer{a.child, a.doc}
 	if a.child.plan {
 		return w.predict(ctx, action, f)
 	}
@@ -112,7 +136,7 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	if a.child.contested(write) {
 		return action, a.contest(lost)
 	}
-	action, err := w.write(ctx, action, f)
+	action, err = w.write(ctx, action, f)
 	if err == nil {
 		a.child.wrote(write)
 	}
@@ -137,14 +161,7 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 	if f.changed {
 		return f, nil
 	}
-	var stored func() map[string]any
-	if !a.child.kind.builtIn() {
-		stored = sync.OnceValue(func() map[string]any {
-			contents, _ := intent.Contents(live.Object) // it came from the server
-			return contents
-		})
-	}
-	lost = a.child.entries().Drift(a.child.applier.manager, a.doc.body.Object, stored)
+	lost = a.doc.drift()
 	f.drifted = lost != nil
 	f.changed = !f.drifted && a.doc.mark(marks.Rewritten) == "" && a.doc.changesData()
 	return f, lost

@@ -8,10 +8,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
@@ -27,11 +29,14 @@ type document struct {
 	wanted  marks.Marks
 	data    secretData        // nil unless it is a Secret
 	memos   map[string]string // for store.Checked
+	lists   lists
 }
 
-func (d *document) build(ctx context.Context, restarts map[string]restart, checked store.Checked) (err error) {
-	if d.body, err = intent.Of(d.item.Object, d.child.kind.gvk); err != nil {
-		return fmt.Errorf("%w: %w", ErrInvalid, err)
+// build takes over given, which is the listed object.
+func (d *document) build(ctx context.Context, given intent.Document, restarts map[string]restart, checked store.Checked) error {
+	d.body, d.lists = given.Unstructured, lists{kind: d.child.kind, manager: d.child.applier.manager}
+	if !d.item.Once {
+		d.lists.empty = emptyLists(given, d.item)
 	}
 	d.body.SetNamespace(d.child.key.Namespace)
 	d.child.applier.marks.Strip(d.body, d.child.own.owner)
@@ -156,6 +161,24 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 	}
 	slices.Sort(seen)
 	return strings.Join(seen, " "), nil
+}
+
+// drift returns a field of ours that another writer has changed, or nil.
+func (d *document) drift() (lost fieldpath.Path) {
+	var stored func() map[string]any
+	if !d.child.kind.builtIn() {
+		stored = sync.OnceValue(func() map[string]any {
+			contents, _ := intent.Contents(d.child.live.Object) // it came from the server
+			return contents
+		})
+	}
+	if lost, d.lists.order = d.child.entries().Drift(d.child.applier.manager, d.body.Object, stored); lost != nil {
+		return lost
+	}
+	if filled := d.lists.filled(d.child.live); filled != nil {
+		return filled[0]
+	}
+	return nil
 }
 
 // changesData reports whether the document is a Secret with other data than is stored.

@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 )
@@ -41,14 +42,15 @@ func isMistake(err error) bool {
 
 // ImmutableError means that the server cannot change a child in place.
 type ImmutableError struct {
-	// Fields are the paths that the server named, such as "spec.selector".
+	// Fields are the paths that the server named, such as "spec.selector". A webhook
+	// may name none.
 	Fields []string
 	// Err is the server's refusal.
 	Err error
 }
 
 func (e *ImmutableError) Error() string {
-	return strings.Join(e.Fields, ", ") + " cannot be changed in place; undo the change, or delete the object so that it is created again (" + e.Err.Error() + ")"
+	return cmp.Or(strings.Join(e.Fields, ", "), "it") + " cannot be changed in place; undo the change, or delete the object so that it is created again (" + e.Err.Error() + ")"
 }
 
 func (e *ImmutableError) Unwrap() error { return e.Err }

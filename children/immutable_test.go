@@ -3,16 +3,24 @@ package children_test
 import (
 	"errors"
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	admissionv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
 func TestAnImmutableFieldIsNamedAndNothingIsDeleted(t *testing.T) {
@@ -91,4 +99,79 @@ func TestARefusedReplacementDeletesNothing(t *testing.T) {
 	require.ErrorContains(t, err, "spec.replicas")
 	assert.Equal(t, before.UID, stored(e, d).UID)
 	assert.Equal(t, before.Spec, stored(e, d).Spec)
+}
+
+// requireImmutable shows that the change is an ImmutableError, and is made with Recreate.
+func (e *env) requireImmutable(before, after client.Object) {
+	e.t.Helper()
+	e.apply(listOf(before))
+	e.catchUp()
+	old := stored(e, before)
+	_, err := e.try(listOf(after))
+	require.ErrorAs(e.t, err, new(*children.ImmutableError))
+	e.requireUntouched(old)
+	l := list{{Object: after, Recreate: true}}
+	e.untilAction(l, recreated)
+	e.until(l, func(s children.State) bool { return s[0].Action != waiting })
+	require.NotEqual(e.t, old.GetUID(), stored(e, after).GetUID())
+}
+
+func TestAHeadlessServiceGetsAnAddressOnlyByRecreation(t *testing.T) {
+	e := newEnv(t, &corev1.Service{})
+	headless, nodePort := service("a"), service("a")
+	headless.Spec.ClusterIP, nodePort.Spec.Type = corev1.ClusterIPNone, corev1.ServiceTypeNodePort
+	for _, next := range []*corev1.Service{service("a"), nodePort} {
+		e.requireImmutable(headless, next)
+		assert.NotEqual(t, corev1.ClusterIPNone, stored(e, next).Spec.ClusterIP)
+		e.apply(nil, pruned)
+	}
+	e.apply(listOf(headless))
+	e.apply(list{{Object: service("a"), HandOver: []string{"spec.clusterIP"}}}, updated)
+}
+
+func TestAPodGainsAContainerOnlyByRecreation(t *testing.T) {
+	e := newEnv(t, &corev1.Pod{})
+	pod := &corev1.Pod{ObjectMeta: named("a"), Spec: job("a", "shop:1").Spec.Template.Spec}
+	pod.Spec.RestartPolicy = corev1.RestartPolicyAlways
+	next := pod.DeepCopy()
+	next.Spec.Containers = append(next.Spec.Containers, corev1.Container{Name: "second", Image: "proxy"})
+	e.requireImmutable(pod, next)
+}
+
+func TestACELRuleIsQuotedAndMayMakeAFieldImmutable(t *testing.T) {
+	e := prepare(t, custom("Ruled", "", nil))
+	require.NoError(t, testfixture.Install(t.Context(), server.Config(), os.DirFS("testdata/ruled")))
+	e.start()
+	version := func(zone, disk string, size int) client.Object {
+		return custom("Ruled", "a", map[string]any{"zone": zone, "disk": map[string]any{"type": disk}, "size": int64(size)})
+	}
+	e.requireImmutable(version("a", "ssd", 1), version("b", "ssd", 1))
+	e.requireImmutable(version("b", "ssd", 1), version("b", "hdd", 1))
+	before := stored(e, version("", "", 0))
+	for size, want := range map[int]string{9: "too large: the size must be below 5", 2: "the size cannot be changed while a backup runs"} {
+		_, err := e.try(list{{Object: version("b", "hdd", size), Recreate: true}})
+		assert.ErrorContains(t, err, want)
+		e.requireUntouched(before)
+	}
+}
+
+func TestOnlyAWebhookThatSaysImmutableCausesARecreation(t *testing.T) {
+	e := newEnv(t, &corev1.ConfigMap{})
+	refusals := map[string]error{
+		"busy":    errors.New("the data cannot be changed while a backup runs"),
+		"later":   apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "a", field.ErrorList{field.Forbidden(field.NewPath("data"), "immutable until noon")}),
+		"frozen":  apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "a", field.ErrorList{field.Forbidden(field.NewPath("data"), "there is a change freeze")}),
+		"broken":  apierrors.NewInternalError(errors.New("cannot load the list of immutable fields")),
+		"forever": errors.New("data.k is immutable"),
+	}
+	testenv.Admit(t, server, here(e, configMap("a")), func(c *corev1.ConfigMap) error { return refusals[c.Data["k"]] },
+		testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Update}})
+	e.requireImmutable(configMap("a", "k", "first"), configMap("a", "k", "forever"))
+	before := stored(e, configMap("a"))
+	for _, v := range []string{"busy", "later", "frozen", "broken"} {
+		_, err := e.try(list{{Object: configMap("a", "k", v), Recreate: true}})
+		require.Error(t, err, v)
+		assert.NotErrorAs(t, err, new(*children.ImmutableError), v)
+		e.requireUntouched(before)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
@@ -26,6 +27,7 @@ type kind struct {
 	empty      client.Object // of the type that is watched
 	goType     reflect.Type  // nil if the scheme has none
 	readiness  readiness.Kind
+	converter  intent.Converter
 }
 
 func newKind(c client.Client, obj client.Object) (*kind, error) {

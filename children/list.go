@@ -78,8 +78,9 @@ func (l listCheck) check(list []Child) (items, error) {
 	if err != nil {
 		return nil, err
 	}
+	hashes := dataHashes{}
 	for _, it := range all {
-		if err := cmp.Or(l.checkOptions(it), l.findConfigs(it, all), checkContents(it)); err != nil {
+		if err := cmp.Or(l.checkOptions(it), l.findConfigs(it, all, hashes), checkContents(it)); err != nil {
 			return nil, fmt.Errorf("%w: %s: %w", ErrInvalid, it.result().name(), err)
 		}
 	}
@@ -135,12 +136,12 @@ func (l listCheck) checkOptions(it *item) error {
 	return nil
 }
 
-func (l listCheck) findConfigs(it *item, all items) error {
+func (l listCheck) findConfigs(it *item, all items, hashes dataHashes) error {
 	if len(it.RestartOn) > 0 {
 		it.configs = map[string]config{}
 	}
 	for annotation, obj := range it.RestartOn {
-		c, err := l.findConfig(it, obj, all)
+		c, err := l.findConfig(it, obj, all, hashes)
 		if err == nil && len(validation.IsQualifiedName(annotation)) > 0 {
 			err = errors.New("that is no valid name for an annotation")
 		}
@@ -152,7 +153,7 @@ func (l listCheck) findConfigs(it *item, all items) error {
 	return nil
 }
 
-func (l listCheck) findConfig(workload *item, obj client.Object, all items) (config, error) {
+func (l listCheck) findConfig(workload *item, obj client.Object, all items, hashes dataHashes) (config, error) {
 	gvk, err := gvkOf(l.kinds.client, obj)
 	if err != nil {
 		return config{}, err
@@ -171,16 +172,15 @@ func (l listCheck) findConfig(workload *item, obj client.Object, all items) (con
 		}
 		obj = c.listed.Object
 	}
-	doc, err := intent.Of(obj, gvk)
+	data, err := hashes.of(obj, gvk, &workload.kind.converter)
 	if err != nil {
 		return c, err
 	}
-	c.Hash, err = intent.DataHash(doc)
-	data, _ := doc.Object["data"].(map[string]any)
+	c.Hash = data.hash
 	switch {
 	case gvk.Kind == "Secret" && c.listed != nil:
 		c.listed.restarts, c.Secret = true, true
-	case gvk.Kind != "Secret" || len(data) == 0:
+	case gvk.Kind != "Secret" || data.empty:
 		c.Value = c.Hash
 	case obj.GetResourceVersion() == "":
 		err = errors.New("that Secret is not in the list and has no resourceVersion; pass it as you read it from the cluster")
@@ -203,7 +203,7 @@ func checkContents(it *item) error {
 	if !isJob && len(it.HandOver) == 0 && len(it.configs) == 0 {
 		return nil
 	}
-	doc, err := intent.Of(it.Object, it.kind.gvk)
+	doc, err := it.kind.converter.Of(it.Object, it.kind.gvk)
 	if err != nil {
 		return err
 	}

@@ -73,7 +73,7 @@ func (r *request) untilCurrent(ctx context.Context, step func() error) error {
 // send runs a request that decodes the child into its argument.
 func (r *request) send(call func(client.Object) error, goneIf func(error) bool) (err error) {
 	var gone error
-	v, err := r.applier.store.Request(r.key, func() (*store.Version, error) {
+	v, err := r.applier.store.Request(r.key, r.plan, func() (*store.Version, error) {
 		obj := r.kind.newObject(r.key.NamespacedName)
 		if err := call(obj); goneIf(err) {
 			gone = err
@@ -265,9 +265,6 @@ func (r *request) explain(ctx context.Context, writeErr error) error {
 		return staleError{apierror.Refused(writeErr)}
 	case refusal.Malformed(err):
 		return fmt.Errorf("%w: %w", ErrInvalid, refusal.Redacted(err))
-	}
-	if fields := refusal.Immutable(err); len(fields) > 0 && !creating {
-		return &ImmutableError{Fields: fields, Err: refusal.Redacted(err)}
 	}
 	return refusal.Redacted(err)
 }

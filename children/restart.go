@@ -3,12 +3,42 @@ package children
 import (
 	"crypto/sha256"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
-// restart is what one annotation of RestartOn stands for. The fields are exported
-// for the hash of the input.
+// dataHashes has the objects of one list's RestartOn, so that each is hashed once.
+type dataHashes map[store.Key]dataHash
+
+type dataHash struct {
+	of    client.Object
+	hash  string
+	empty bool
+}
+
+func (hs dataHashes) of(obj client.Object, kind schema.GroupVersionKind, converter *intent.Converter) (dataHash, error) {
+	key := store.Key{Kind: kind.GroupKind(), NamespacedName: client.ObjectKeyFromObject(obj)}
+	if known := hs[key]; reflect.DeepEqual(known.of, obj) {
+		return known, nil
+	}
+	doc, err := converter.Of(obj, kind)
+	if err != nil {
+		return dataHash{}, err
+	}
+	data, _ := doc.Object["data"].(map[string]any)
+	hash, err := intent.DataHash(doc.Unstructured)
+	hs[key] = dataHash{obj, hash, len(data) == 0}
+	return hs[key], err
+}
+
+// restart is what one annotation of RestartOn stands for.
 type restart struct {
 	// Hash is that of the data. Only a ConfigMap's is ever stored anew, since a
 	// reader of a hash can test guesses.

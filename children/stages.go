@@ -4,8 +4,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-
-	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 )
 
 // gate says which stages may be applied.
@@ -37,7 +35,7 @@ func (it *item) usedBy(other *item) bool {
 	if other.key.Namespace != it.key.Namespace || holdsData(other.kind.gvk) {
 		return false
 	}
-	doc, err := intent.Of(other.Object, other.kind.gvk)
+	doc, err := other.kind.converter.Of(other.Object, other.kind.gvk)
 	if err != nil {
 		return false // its own apply reports that
 	}

@@ -7,7 +7,6 @@ import (
 	"maps"
 	"strings"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -35,7 +34,7 @@ func (w writer) write(ctx context.Context, action Action, f facts) (Action, erro
 	case f.changed || f.drifted:
 		err = w.update(ctx, action)
 	}
-	if _, immutable := errors.AsType[*ImmutableError](err); immutable && w.doc.item.Recreate {
+	if isImmutable(err) && w.doc.item.Recreate {
 		action, err = w.recreate(ctx, err)
 	}
 	if err == nil {
@@ -60,13 +59,31 @@ func (w writer) predict(ctx context.Context, action Action, f facts) (Action, er
 		return action, err
 	}
 	_, err := w.tryApply(ctx)
-	if _, immutable := errors.AsType[*ImmutableError](err); immutable && w.doc.item.Recreate {
+	inTheWay, err := w.diagnose(ctx, err)
+	switch {
+	case inTheWay != nil:
+		return action, nil
+	case isImmutable(err) && w.doc.item.Recreate:
 		return Recreated, w.replaceable(ctx, err)
 	}
-	if inTheWay, _ := w.inTheWay(ctx, err); inTheWay != nil {
-		return action, nil
-	}
 	return action, err
+}
+
+// reordered returns a list whose order an apply would restore, or nil. It asks in a
+// dry run, since the order may be a webhook's.
+func (w writer) reordered(ctx context.Context) (fieldpath.Path, error) {
+	path := w.doc.lists.reordered(w.child.live)
+	if path == nil {
+		return nil, nil
+	}
+	applied, err := w.tryApply(ctx)
+	if isImmutable(err) { // so it has been that way since its creation
+		return nil, nil
+	}
+	if err != nil || w.doc.lists.order.Broken(applied.UnstructuredContent).Equals(path) {
+		return nil, err
+	}
+	return path, nil
 }
 
 // create is an apply that cannot touch an existing object. The server ignores the
@@ -114,7 +131,7 @@ func (w writer) noteRewrite(ctx context.Context) error {
 // wouldChangeData asks in a dry run, since a webhook may turn our data into what is stored.
 func (w writer) wouldChangeData(ctx context.Context) (bool, error) {
 	applied, err := w.tryApply(ctx)
-	if _, immutable := errors.AsType[*ImmutableError](err); immutable {
+	if isImmutable(err) {
 		return true, nil
 	}
 	return err == nil && !maps.Equal(hashData(w.child.applier.seed, applied), w.child.live.Data), err
@@ -130,14 +147,11 @@ func (w writer) update(ctx context.Context, action Action) error {
 	before := w.child.entries()
 	err := w.claim(ctx, action)
 	if err == nil {
-		err = w.applyUpdate(ctx)
+		err = w.applyWithout(ctx, fieldpath.NewSet(append(w.doc.staleAccountFields(), w.doc.lists.omitted().filled(w.child.live)...)...))
 	}
-	inTheWay, err := w.inTheWay(ctx, err)
+	inTheWay, err := w.diagnose(ctx, err)
 	if inTheWay != nil {
-		err = w.child.setEntries(ctx, w.child.entries().Take(w.child.applier.manager, w.doc.body.GetAPIVersion(), inTheWay))
-		if err == nil {
-			err = w.applyUpdate(ctx)
-		}
+		err = w.applyWithout(ctx, inTheWay)
 	}
 	if err == nil || isStale(err) || apierror.Transient(err) && !refusal.Malformed(err) {
 		return err
@@ -177,11 +191,12 @@ func (w writer) claim(ctx context.Context, action Action) (err error) {
 	return w.child.setEntries(ctx, w.child.entries().KeepDefaults(w.child.applier.manager, doc, stored, applied.Object))
 }
 
-// inTheWay returns the fields of others for which an apply was refused, if that can
-// be told. The error is applyErr, with what others have set near the refused fields.
-func (w writer) inTheWay(ctx context.Context, applyErr error) (*fieldpath.Set, error) {
+// diagnose finds out why an apply was refused. Stored fields may be in its way, which it
+// returns if it can tell them, or else names in the error. If there are none, and
+// Kubernetes would create the child as it is, then it is the change that it refuses.
+func (w writer) diagnose(ctx context.Context, applyErr error) (inTheWay *fieldpath.Set, _ error) {
 	causes := apierror.Causes(applyErr)
-	if _, immutable := errors.AsType[*ImmutableError](applyErr); immutable || len(causes) == 0 || isStale(applyErr) {
+	if isImmutable(applyErr) || len(causes) == 0 || isStale(applyErr) {
 		return nil, applyErr
 	}
 	stored, err := w.child.contents(ctx)
@@ -191,21 +206,44 @@ func (w writer) inTheWay(ctx context.Context, applyErr error) (*fieldpath.Set, e
 	if found := w.child.entries().InTheWay(causes, w.doc.body.Object, stored); found != nil {
 		return found, applyErr
 	}
-	if beside := w.child.entries().Beside(w.child.applier.manager, causes); len(beside) > 0 {
+	if beside := w.child.entries().Without(w.child.applier.manager).Beside(causes, w.doc.body.Object); len(beside) > 0 {
 		return nil, fmt.Errorf("%w; if the child is valid by itself, remove what is in its way: %s", applyErr, strings.Join(beside[:min(len(beside), 5)], ", "))
+	}
+	// The rules of a custom kind or a webhook may depend on something that passes.
+	if fields := refusal.Invalid(applyErr); fields != nil && w.child.kind.builtIn() && w.tryCreate(ctx) == nil {
+		return nil, &ImmutableError{Fields: fields, Err: applyErr}
 	}
 	return nil, applyErr
 }
 
-func (w writer) applyUpdate(ctx context.Context) error {
+// applyWithout applies the document, and has the server remove some stored fields.
+func (w writer) applyWithout(ctx context.Context, unwanted *fieldpath.Set) error {
+	if !unwanted.Empty() {
+		if err := w.child.setEntries(ctx, w.child.entries().Take(w.child.applier.manager, w.doc.body.GetAPIVersion(), unwanted)); err != nil {
+			return err
+		}
+	}
 	doc, err := w.updateDoc(ctx)
 	if err != nil {
 		return err
 	}
-	return w.child.applyDoc(ctx, doc)
+	return orImmutable(w.child.applyDoc(ctx, doc))
 }
 
-// tryApply is applyUpdate as a dry run, and returns what would be stored.
+// orImmutable returns the error of an update, as an ImmutableError if it is one.
+func orImmutable(err error) error {
+	if fields, is := refusal.Immutable(err); is && !isStale(err) {
+		return &ImmutableError{Fields: fields, Err: err}
+	}
+	return err
+}
+
+func isImmutable(err error) bool {
+	_, is := errors.AsType[*ImmutableError](err)
+	return is
+}
+
+// tryApply applies the document in a dry run, and returns what would be stored.
 func (w writer) tryApply(ctx context.Context) (*unstructured.Unstructured, error) {
 	doc, err := w.updateDoc(ctx)
 	if err != nil {
@@ -216,7 +254,7 @@ func (w writer) tryApply(ctx context.Context) (*unstructured.Unstructured, error
 		return nil, err
 	}
 	err = w.child.applier.client.Patch(ctx, doc, client.RawPatch(types.ApplyPatchType, body), client.ForceOwnership, client.DryRunAll)
-	return doc, w.child.explain(ctx, err)
+	return doc, orImmutable(w.child.explain(ctx, err))
 }
 
 // updateDoc is pinned to the live version. It repeats the stored value of each
@@ -236,11 +274,12 @@ func (w writer) updateDoc(ctx context.Context) (*unstructured.Unstructured, erro
 		}
 	}
 	doc, err := w.doc.with(values)
-	if err == nil {
-		doc.SetUID(w.child.live.GetUID())
-		doc.SetResourceVersion(w.child.live.GetResourceVersion())
+	if err != nil {
+		return nil, err
 	}
-	return doc, err
+	doc.SetUID(w.child.live.GetUID())
+	doc.SetResourceVersion(w.child.live.GetResourceVersion())
+	return doc, w.doc.requireAddress(ctx, doc.Object)
 }
 
 func (w writer) recreate(ctx context.Context, immutable error) (Action, error) {
@@ -260,8 +299,7 @@ func (w writer) recreate(ctx context.Context, immutable error) (Action, error) {
 	return Recreated, w.create(ctx)
 }
 
-// replaceable checks that a deletion loses nothing, and tries the creation in a dry
-// run. The server finds that the name is taken only after admission has passed.
+// replaceable checks that a deletion loses nothing, and that the replacement would be accepted.
 func (w writer) replaceable(ctx context.Context, immutable error) error {
 	doc, err := w.doc.with(w.doc.initial)
 	if err != nil {
@@ -279,9 +317,19 @@ func (w writer) replaceable(ctx context.Context, immutable error) error {
 	if err := recreatable(w.doc.item.Child, doc, stored, w.child.live.Readiness.OldPods); err != nil {
 		return fmt.Errorf("it is not re-created, since %w: %w", err, immutable)
 	}
-	err = w.child.applier.client.Create(ctx, doc, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
-	if err != nil && !apierrors.IsAlreadyExists(err) {
-		return fmt.Errorf("it is not re-created, since its replacement is refused: %w", refusal.Redacted(apierror.Refused(err)))
+	if err := w.tryCreate(ctx); err != nil {
+		return fmt.Errorf("it is not re-created, since its replacement is refused: %w", err)
 	}
 	return nil
+}
+
+// tryCreate tries the creation in a dry run. The server finds that the name is taken
+// only after admission has passed.
+func (w writer) tryCreate(ctx context.Context) error {
+	doc, err := w.doc.with(w.doc.initial)
+	if err != nil {
+		return err
+	}
+	err = w.child.applier.client.Create(ctx, doc, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
+	return refusal.Redacted(apierror.Refused(client.IgnoreAlreadyExists(err)))
 }

@@ -18,6 +18,10 @@ var (
 	word  = regexp.MustCompile(`\w+`)
 	// The server has no type of cause for a union with two members, only these words.
 	union = regexp.MustCompile(`more than (1|one)|only one|exactly one|mutually exclusive|may not be specified|cannot set both`)
+	// A ConfigMap cannot have one key in both of its maps.
+	keyInBoth = regexp.MustCompile(`^(\w+)\[(.+)\] .*duplicate of key present in (\w+)`)
+	// These refuse a field for being there at all, as Forbidden does.
+	misplaced = regexp.MustCompile(`only allowed|(may|can) only be (set|used|specified)|(must|should|may) not be (set|specified)|must be (empty|unset)`)
 )
 
 // InTheWay returns the stored fields that cannot stand beside those of doc, going
@@ -34,6 +38,13 @@ func (es Entries) InTheWay(causes []metav1.StatusCause, doc, stored map[string]a
 	}
 	for _, cause := range causes {
 		found = found.Union(fieldpath.NewSet(clash{cause, all}.find(nil, namesIn(cause), doc, stored)...))
+		if twice := keyInBoth.FindStringSubmatch(cause.Field + " " + cause.Message); twice != nil {
+			for _, path := range []fieldpath.Path{PathOf([]string{twice[1], twice[2]}), PathOf([]string{twice[3], twice[2]})} {
+				if lookUp(doc, path) == nil {
+					found.Insert(path)
+				}
+			}
+		}
 	}
 	if found.Empty() {
 		return nil
@@ -41,17 +52,17 @@ func (es Entries) InTheWay(causes []metav1.StatusCause, doc, stored map[string]a
 	return found
 }
 
-// Beside describes the fields of other managers next to those that the causes name.
-func (es Entries) Beside(manager string, causes []metav1.StatusCause) (found []string) {
+// Beside describes the fields that doc does not set, next to those that the causes name.
+func (es Entries) Beside(causes []metav1.StatusCause, doc map[string]any) (found []string) {
 	for _, e := range es {
-		if e.Manager == manager || e.Subresource != "" {
+		if e.Subresource != "" {
 			continue
 		}
 		for path := range fieldowner.Parse(e.FieldsV1).Leaves().All() {
 			plain := index.ReplaceAllString(path.String(), "")
-			if slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
+			if lookUp(doc, path) == nil && slices.ContainsFunc(causes, func(cause metav1.StatusCause) bool {
 				names := namesIn(cause)
-				return len(names) > 2 && strings.HasPrefix(plain, "."+strings.Join(names[:len(names)-1], ".")+".")
+				return strings.HasPrefix(plain, "."+strings.Join(names[:max(1, len(names)-1)], "."))
 			}) {
 				found = append(found, fmt.Sprintf("%s of the field manager %q", path, e.Manager))
 			}
@@ -61,7 +72,12 @@ func (es Entries) Beside(manager string, causes []metav1.StatusCause) (found []s
 }
 
 func namesIn(cause metav1.StatusCause) []string {
-	return strings.Split(index.ReplaceAllString(cause.Field, ""), ".")
+	names := strings.Split(index.ReplaceAllString(cause.Field, ""), ".")
+	for i, name := range names { // some causes have the names of the Go fields
+		first := min(1, len(name))
+		names[i] = strings.ToLower(name[:first]) + name[first:]
+	}
+	return names
 }
 
 // clash looks for the stored side of one cause.
@@ -110,7 +126,7 @@ func (c clash) member(path fieldpath.Path, named string, want, have map[string]a
 		if want[name] != nil {
 			continue
 		}
-		if name == named && (c.cause.Type == metav1.CauseTypeForbidden || union.MatchString(c.cause.Message)) {
+		if name == named && (c.cause.Type == metav1.CauseTypeForbidden || misplaced.MatchString(c.cause.Message) || union.MatchString(c.cause.Message)) {
 			return []fieldpath.Path{extend(path, fieldpath.FieldNameElement(name))}
 		}
 		if _, isObject := v.(map[string]any); isObject && union.MatchString(c.cause.Message) {
@@ -132,7 +148,10 @@ func (c clash) inList(path fieldpath.Path, names []string, ours, stored []any) (
 	var theirs []fieldpath.PathElement
 	added := slices.Clone(ours)
 	for element := range below(c.owned, path).Children.All() {
-		isIt := func(item any) bool { return matches(element, item) }
+		isIt := func(item any) bool {
+			object, _ := item.(map[string]any) // of the keys of Kubernetes' lists, only a port's protocol has a default
+			return matches(element, item) && (object["protocol"] != nil || matches(element, map[string]any{"protocol": "TCP"}))
+		}
 		mine, at := slices.IndexFunc(added, isIt), slices.IndexFunc(stored, isIt)
 		switch {
 		case at < 0:

@@ -13,10 +13,11 @@ import (
 
 // Drift returns the path of a field of doc that manager has lost, or nil. The
 // server takes a field from its manager when another writer changes or removes
-// it, but not when a default or a webhook does.
+// it, but not when a default or a webhook does. If none is lost, it returns the
+// order of doc's lists.
 //
 // Stored returns the object's contents. It is nil for a kind that has no free-form maps.
-func (es Entries) Drift(manager string, doc map[string]any, stored func() map[string]any) fieldpath.Path {
+func (es Entries) Drift(manager string, doc map[string]any, stored func() map[string]any) (fieldpath.Path, Order) {
 	// The server records no owner for what identifies the object.
 	doc = maps.Clone(doc)
 	delete(doc, "apiVersion")
@@ -30,8 +31,9 @@ func (es Entries) Drift(manager string, doc map[string]any, stored func() map[st
 			delete(doc, "metadata")
 		}
 	}
-	w := walk{entries: es, manager: manager, stored: stored}
-	return w.fields(make(fieldpath.Path, 0, 16), fieldowner.Parse(es.Applied(manager)), doc)
+	w := &walk{entries: es, manager: manager, stored: stored}
+	lost := w.fields(make(fieldpath.Path, 0, 16), fieldowner.Parse(es.Applied(manager)), doc)
+	return lost, w.order
 }
 
 // walk compares a document with a set of fields. Each method returns the first
@@ -40,9 +42,10 @@ type walk struct {
 	entries Entries
 	manager string
 	stored  func() map[string]any
+	order   Order
 }
 
-func (w walk) fields(path fieldpath.Path, owned *fieldpath.Set, doc map[string]any) fieldpath.Path {
+func (w *walk) fields(path fieldpath.Path, owned *fieldpath.Set, doc map[string]any) fieldpath.Path {
 	for name, field := range doc {
 		if lost := w.value(append(path, fieldpath.FieldNameElement(name)), owned, field); lost != nil {
 			return lost
@@ -52,7 +55,7 @@ func (w walk) fields(path fieldpath.Path, owned *fieldpath.Set, doc map[string]a
 }
 
 // value checks the last element of path, which parent should hold.
-func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath.Path {
+func (w *walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath.Path {
 	last := path[len(path)-1]
 	inner, hasInner := parent.Children.Get(last)
 	object, isMap := v.(map[string]any)
@@ -68,7 +71,7 @@ func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath
 		}
 		return nil
 	case isList && len(list) == 0:
-		return nil // an empty keyed list has no owner
+		return nil // see Filled
 	case len(object) > 0 && last.FieldName != nil:
 		return w.fields(path, fieldpath.NewSet(), object)
 	}
@@ -77,7 +80,7 @@ func (w walk) value(path fieldpath.Path, parent *fieldpath.Set, v any) fieldpath
 
 // emptied tells a free-form map that has lost all our fields from an atomic map.
 // The set shows both as a field with nothing inside.
-func (w walk) emptied(path fieldpath.Path, want map[string]any) bool {
+func (w *walk) emptied(path fieldpath.Path, want map[string]any) bool {
 	if w.stored == nil {
 		return false
 	}
@@ -112,7 +115,7 @@ func lookUp(doc map[string]any, path fieldpath.Path) any {
 	return v
 }
 
-func (w walk) items(path fieldpath.Path, owned *fieldpath.Set, list []any) fieldpath.Path {
+func (w *walk) items(path fieldpath.Path, owned *fieldpath.Set, list []any) fieldpath.Path {
 	elements := slices.Collect(owned.Children.All())
 	for element := range owned.Members.All() {
 		if _, listed := owned.Children.Get(element); !listed {
@@ -124,27 +127,28 @@ func (w walk) items(path fieldpath.Path, owned *fieldpath.Set, list []any) field
 	}
 	// A key holds defaults, such as a port's protocol, that the item may leave out.
 	// Such an item gets an element that no complete item has.
-	var incomplete []any
-	taken := fieldpath.MakePathElementSet(len(list))
-	for _, item := range list {
-		element, complete := elementFor(item, elements[0])
-		if !complete {
-			incomplete = append(incomplete, item)
-			continue
+	ours := make([]fieldpath.PathElement, len(list))
+	var incomplete []int
+	for i, item := range list {
+		var complete bool
+		if ours[i], complete = elementFor(item, elements[0]); !complete {
+			incomplete = append(incomplete, i)
 		}
-		taken.Insert(element)
-		if lost := w.value(append(path, element), owned, item); lost != nil {
+	}
+	for _, i := range incomplete {
+		at := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return matches(e, list[i]) && !slices.ContainsFunc(ours, e.Equals) })
+		if at < 0 {
+			return path
+		}
+		ours[i] = elements[at]
+	}
+	for i, item := range list {
+		if lost := w.value(append(path, ours[i]), owned, item); lost != nil {
 			return lost
 		}
 	}
-	for _, item := range incomplete {
-		i := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return matches(e, item) && !taken.Has(e) })
-		if i < 0 {
-			return path
-		}
-		if lost := w.value(append(path, elements[i]), owned, item); lost != nil {
-			return lost
-		}
+	if len(list) > 1 && ours[0].Key != nil && *path[0].FieldName != "metadata" {
+		w.order = append(w.order, orderedList{path.Copy(), ours})
 	}
 	return nil
 }

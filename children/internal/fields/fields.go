@@ -3,7 +3,9 @@
 package fields
 
 import (
+	"encoding/json"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
@@ -35,15 +37,27 @@ func (es Entries) Applied(manager string) *metav1.FieldsV1 {
 
 // Owns reports whether manager owns the field at path, or one inside it.
 func (es Entries) Owns(manager string, path ...string) bool {
-	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager && touches(e, pathOf(path)) })
+	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return e.Manager == manager && touches(e, PathOf(path)) })
 }
 
-func pathOf(names []string) fieldpath.Path {
+// OwnedByAny is Owns for any manager.
+func (es Entries) OwnedByAny(path ...string) bool {
+	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return touches(e, PathOf(path)) })
+}
+
+// PathOf returns the path through the fields of those names.
+func PathOf(names []string) fieldpath.Path {
 	path := make(fieldpath.Path, len(names))
 	for i, name := range names {
 		path[i] = fieldpath.FieldNameElement(name)
 	}
 	return path
+}
+
+// mentions is a quick test that rules out most entries before they are parsed.
+func mentions(e metav1.ManagedFieldsEntry, name string) bool {
+	field, _ := json.Marshal("f:" + name) // a string has JSON
+	return e.FieldsV1 != nil && (len(field) > len(name)+4 || strings.Contains(e.FieldsV1.GetRawString(), string(field)))
 }
 
 func touches(e metav1.ManagedFieldsEntry, path fieldpath.Path) bool {

@@ -35,7 +35,7 @@ func TestDriftIsAFieldOfTheDocumentThatWeNoLongerOwn(t *testing.T) {
 	} {
 		var doc map[string]any
 		require.NoError(t, yaml.Unmarshal([]byte(c.doc), &doc))
-		lost := fields.Entries{entry("us", "Apply", c.owned)}.Drift("us", doc, func() map[string]any { return nil })
+		lost, _ := fields.Entries{entry("us", "Apply", c.owned)}.Drift("us", doc, func() map[string]any { return nil })
 		assert.Equal(t, c.want, lost.String(), "%s beside %s", c.doc, c.owned)
 	}
 }
@@ -65,6 +65,8 @@ func TestOnlyTheFieldThatCannotStandBesideOursIsInTheWay(t *testing.T) {
 	for _, c := range []struct{ field, message, ours, stored, want string }{
 		{"spec.s.rolling", "Forbidden", `{s: {type: Recreate}}`, `{s: {type: Rolling, rolling: {}, theirs: 1}}`, ".spec.s.rolling"},
 		{"spec.s.rolling", "Forbidden", `{s: {type: Rolling}}`, `{s: {type: Rolling, rolling: {}}}`, ""},
+		{"spec.s.rolling", "Invalid value: {}: only allowed for Rolling", `{s: {type: OnDelete}}`, `{s: {type: Rolling, rolling: {}}}`, ".spec.s.rolling"},
+		{"spec.Ranges", "Forbidden", `{type: A}`, `{type: B, ranges: [a]}`, ".spec.ranges"},
 		{"spec.theirs.field", "Forbidden", `{}`, `{theirs: {field: 1}}`, ""},
 		{"spec.l[1].tcp", two, `{l: [{port: 1, tcp: {}}, {port: 2, http: {}}]}`, `{l: [{port: 1, tcp: {}, a: {}}, {port: 2, tcp: {}, a: 1}]}`, ".spec.l[port=2].tcp"},
 		{"spec.p.tcp", two, `{p: {tcp: {}}}`, `{p: {http: {}, delay: 1}}`, ".spec.p.http"},

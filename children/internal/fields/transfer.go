@@ -22,7 +22,7 @@ func (es Entries) TakeOver(manager string, names []string, except string) (Entri
 		if !slices.Contains(names, e.Manager) {
 			return set
 		}
-		return set.Difference(fieldpath.NewSet(pathOf([]string{"metadata", "annotations", except})))
+		return set.Difference(fieldpath.NewSet(PathOf([]string{"metadata", "annotations", except})))
 	})
 	obj := (&metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ManagedFields: es}}).DeepCopy()
 	err := csaupgrade.UpgradeManagedFields(obj, sets.New(names...), manager)
@@ -33,7 +33,7 @@ func (es Entries) TakeOver(manager string, names []string, except string) (Entri
 // writer that owns the annotation. That is one of our marks, so the writer only
 // copied them from us, as a restore does or a reset of managedFields.
 func (es Entries) Unshare(manager, annotation string, doc map[string]any) Entries {
-	mark := pathOf([]string{"metadata", "annotations", annotation})
+	mark := PathOf([]string{"metadata", "annotations", annotation})
 	return es.edit(func(e metav1.ManagedFieldsEntry, set *fieldpath.Set) *fieldpath.Set {
 		if e.Manager == manager || e.Operation != metav1.ManagedFieldsOperationUpdate || !set.Has(mark) {
 			return set

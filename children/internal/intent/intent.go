@@ -3,15 +3,12 @@ package intent
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"encoding/base64"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"reflect"
-	"slices"
 	"unicode/utf8"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,23 +18,27 @@ import (
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 )
 
-// Of returns a new document with the fields that obj really sets. It has no
-// status, and none of the metadata that the server fills in.
-func Of(obj runtime.Object, kind schema.GroupVersionKind) (*unstructured.Unstructured, error) {
-	var doc *unstructured.Unstructured
-	var err error
+// Document is what an object really sets.
+type Document struct {
+	*unstructured.Unstructured
+	Empty []EmptyList
+}
+
+// Of returns a new document. It has no status, and none of the metadata that the
+// server fills in.
+func (c *Converter) Of(obj runtime.Object, kind schema.GroupVersionKind) (doc Document, err error) {
+	conv := conversion{Converter: c}
+	var fields any
 	if u, ok := obj.(runtime.Unstructured); ok {
-		if doc, err = Decode(u); err != nil {
-			return nil, err
-		}
-		dropNulls(doc.Object)
+		fields = conv.untyped(u.UnstructuredContent())
 	} else {
-		doc = &unstructured.Unstructured{}
-		if doc.Object, err = runtime.DefaultUnstructuredConverter.ToUnstructured(obj); err != nil {
-			return nil, err
-		}
-		dropUnset(reflect.ValueOf(obj), doc.Object)
+		fields = conv.typed(withoutManagedFields(obj))
 	}
+	if conv.err != nil {
+		return doc, conv.err
+	}
+	doc = Document{&unstructured.Unstructured{}, conv.empty}
+	doc.Object, _ = fields.(map[string]any)
 	doc.SetGroupVersionKind(kind)
 	delete(doc.Object, "status")
 	metadata, _ := doc.Object["metadata"].(map[string]any)
@@ -46,7 +47,7 @@ func Of(obj runtime.Object, kind schema.GroupVersionKind) (*unstructured.Unstruc
 	})
 	for _, field := range []string{"labels", "annotations"} {
 		if _, _, err := unstructured.NestedStringMap(metadata, field); err != nil {
-			return nil, errors.New("each value in metadata." + field + " must be a string")
+			return doc, errors.New("each value in metadata." + field + " must be a string")
 		}
 	}
 	if kind.GroupKind() == (schema.GroupKind{Kind: "Secret"}) {
@@ -61,12 +62,17 @@ func Contents(obj runtime.Object) (map[string]any, error) {
 	if u, ok := obj.(runtime.Unstructured); ok {
 		return u.UnstructuredContent(), nil
 	}
+	return runtime.DefaultUnstructuredConverter.ToUnstructured(withoutManagedFields(obj).Interface())
+}
+
+func withoutManagedFields(obj runtime.Object) reflect.Value {
+	if meta, ok := obj.(metav1.Object); !ok || meta.GetManagedFields() == nil {
+		return reflect.ValueOf(obj)
+	}
 	shallow := reflect.New(reflect.TypeOf(obj).Elem())
 	shallow.Elem().Set(reflect.ValueOf(obj).Elem())
-	if meta, ok := shallow.Interface().(metav1.Object); ok {
-		meta.SetManagedFields(nil)
-	}
-	return runtime.DefaultUnstructuredConverter.ToUnstructured(shallow.Interface())
+	shallow.Interface().(metav1.Object).SetManagedFields(nil)
+	return shallow
 }
 
 // Decode copies v through JSON, so that a Go int becomes an int64.
@@ -95,26 +101,6 @@ func foldStringData(secret map[string]any) error {
 	return nil
 }
 
-// Hash returns 128 bits of the SHA-256 of the JSON of doc. Hashes are stored in
-// clusters: with another formula, an upgrade would rewrite every child and
-// restart Pods.
-func Hash(doc map[string]any) (string, error) {
-	h := sha256.New()
-	err := json.NewEncoder(h).Encode(doc)
-	return hex.EncodeToString(h.Sum(nil)[:16]), err
-}
-
-// Fingerprint is the [Hash] of doc. That of a Secret covers the keys of its data
-// but not the values, since a reader of the hash could test guesses at those.
-func Fingerprint(doc *unstructured.Unstructured) (string, error) {
-	hashed := doc.Object
-	if data, _ := hashed["data"].(map[string]any); doc.GetKind() == "Secret" && doc.GetAPIVersion() == "v1" {
-		hashed = maps.Clone(hashed)
-		hashed["data"] = slices.Sorted(maps.Keys(data))
-	}
-	return Hash(hashed)
-}
-
 // Body returns the body of an apply. The server reads it as YAML, which refuses
 // or changes some characters that JSON need not escape.
 func Body(doc *unstructured.Unstructured) ([]byte, error) {
@@ -126,17 +112,6 @@ func Body(doc *unstructured.Unstructured) ([]byte, error) {
 		body, raw = fmt.Appendf(append(body, raw[:i]...), `\u%04x`, r), raw[i+size:]
 	}
 	return append(body, raw...), err
-}
-
-// DataHash hashes the data of a ConfigMap or Secret, salted with its name.
-func DataHash(doc *unstructured.Unstructured) (string, error) {
-	data := map[string]any{"name": doc.GetName()}
-	for _, field := range []string{"data", "binaryData"} {
-		if values, _ := doc.Object[field].(map[string]any); len(values) > 0 {
-			data[field] = values
-		}
-	}
-	return Hash(data)
 }
 
 // PodTemplate returns the Pod template in the contents of a workload, or nil.

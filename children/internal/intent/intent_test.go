@@ -34,7 +34,7 @@ func TestADocumentHoldsOnlyWhatIsReallySet(t *testing.T) {
 			"metadata": map[string]any{"name": "a", "labels": nil}, "spec": map[string]any{"size": 0, "nothing": map[string]any{"null": nil}},
 		}},
 	} {
-		doc, err := intent.Of(obj, schema.GroupVersionKind{Version: "v1", Kind: "Secret"})
+		doc, err := new(intent.Converter).Of(obj, schema.GroupVersionKind{Version: "v1", Kind: "Secret"})
 		require.NoError(t, err)
 		got, err := yaml.Marshal(doc.Object)
 		require.NoError(t, err)
@@ -46,7 +46,7 @@ func TestAValueThatYAMLTookForANumberIsAnError(t *testing.T) {
 	for want, text := range map[string]string{"metadata.labels": `metadata: {labels: {version: 1234}}`, "stringData": `stringData: {pin: 1234}`} {
 		obj := &unstructured.Unstructured{}
 		require.NoError(t, yaml.Unmarshal([]byte(text), &obj.Object))
-		_, err := intent.Of(obj, schema.GroupVersionKind{Version: "v1", Kind: "Secret"})
+		_, err := new(intent.Converter).Of(obj, schema.GroupVersionKind{Version: "v1", Kind: "Secret"})
 		assert.EqualError(t, err, "each value in "+want+" must be a string")
 	}
 }

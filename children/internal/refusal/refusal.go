@@ -2,28 +2,59 @@
 package refusal
 
 import (
+	"errors"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-// The server has no type of cause for an immutable field, only these words.
-var immutable = regexp.MustCompile(`(?i)immutable|(may not|cannot|can not) (be )?(change|update|modif)|updates to .* forbidden`)
+var (
+	// The server has no type of cause for an immutable field, only these words.
+	immutable = regexp.MustCompile(`(?i)immutable|(may not|cannot|can not) (be )?(change|update|modif|add or remove)|updates to .* forbidden|` +
+		`failed rule: .*\b(self[\w.?]* *== *oldSelf|oldSelf[\w.?]* *== *self)`)
+	// A denial that names no field may be about anything, such as who may write, so it must say more.
+	denial          = regexp.MustCompile(`(?s) denied (?:the )?request: (.*)`)
+	immutableDenial = regexp.MustCompile(`(?i)\bimmutable\b|(may not|cannot|can not) be \w+ (after creation|once (set|created))`)
+	// These make a refusal one that may pass by itself.
+	passing = regexp.MustCompile(`(?i)\b(while|until|during|again|retry|later|yet|now|currently|temporar\w+|in progress)\b|[sS]elf\.status\b`)
 
-// Immutable returns the fields that err says cannot be changed.
-func Immutable(err error) []string {
-	var fields []string
+	word = regexp.MustCompile(`^[A-Za-z]+$`)
+	got  = regexp.MustCompile(`, got .*`)
+)
+
+// Immutable reports whether err says that something can never be changed in place, and
+// returns the fields that it names.
+func Immutable(err error) (fields []string, is bool) {
+	named := false
 	for _, cause := range apierror.Causes(err) {
-		if cause.Field != "" && immutable.MatchString(withoutValue(cause)) && !slices.Contains(fields, cause.Field) {
+		named = named || cause.Field != ""
+		if text := withoutValue(cause); cause.Field != "" && immutable.MatchString(text) && !passing.MatchString(text) && !slices.Contains(fields, cause.Field) {
 			fields = append(fields, cause.Field)
 		}
 	}
-	return fields
+	if named || err == nil || apierror.Transient(err) {
+		return fields, len(fields) > 0
+	}
+	reason := denial.FindStringSubmatch(err.Error())
+	return nil, reason != nil && immutableDenial.MatchString(reason[1]) && !passing.MatchString(reason[1])
+}
+
+// Invalid returns the fields that the server's own validation has refused, rather than
+// a webhook or a policy.
+func Invalid(err error) (fields []string) {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); !ok || denial.MatchString(status.Error()) {
+		return nil
+	}
+	for _, cause := range apierror.Causes(err) {
+		fields = append(fields, cause.Field)
+	}
+	return slices.Compact(fields)
 }
 
 // Malformed reports a document that does not fit the schema of its kind, as with
@@ -36,7 +67,11 @@ func Malformed(err error) bool {
 // whole Pod template.
 func Redacted(err error) error {
 	if Malformed(err) {
-		return redacted{regexp.MustCompile(`, got .*`).ReplaceAllString(err.Error(), ""), err}
+		text := got.ReplaceAllString(err.Error(), "")
+		if strings.Contains(text, "duplicate entries") {
+			text += "; an apply needs each once, so keep only the item that should count"
+		}
+		return redacted{text, err}
 	}
 	var lines []string
 	for _, cause := range apierror.Causes(err) {
@@ -66,22 +101,30 @@ func withoutValue(cause metav1.StatusCause) string {
 		first, _, _ := strings.Cut(cause.Message, "\n") // a diff of a Pod may follow
 		return first
 	}
-	for depth := 0; rest != ""; {
-		skip := 1
-		switch rest[0] {
-		case '"':
-			quoted, _ := strconv.QuotedPrefix(rest)
-			skip = max(1, len(quoted))
-		case '{', '[', '(':
-			depth++
-		case '}', ']', ')':
-			depth--
-		case ':':
-			if depth == 0 {
-				return label + rest
-			}
-		}
-		rest = rest[skip:]
+	n := valueLength(rest)
+	if n == 0 || word.MatchString(rest[:n]) && !slices.Contains([]string{"true", "false", "null"}, rest[:n]) {
+		return cause.Message // a CEL rule on an object or a list quotes no value
 	}
-	return label
+	return label + rest[n:]
+}
+
+// valueLength returns the length of the value that text starts with, or 0 if it starts
+// with a sentence. A value is in JSON or Go, so its spaces are inside quotes or brackets.
+func valueLength(text string) (n int) {
+	for depth := 0; n < len(text); n++ {
+		switch c := text[n]; {
+		case c == '"':
+			quoted, _ := strconv.QuotedPrefix(text[n:])
+			n += max(0, len(quoted)-1)
+		case c == '{' || c == '[' || c == '(':
+			depth++
+		case c == '}' || c == ']' || c == ')':
+			depth--
+		case c == ':' && depth == 0:
+			return n
+		case c == ' ' && depth == 0 && !strings.HasPrefix(text[n:], " {}"): // as in "interface {}"
+			return 0
+		}
+	}
+	return n
 }

@@ -42,6 +42,9 @@ type Checked struct {
 	Data uint64
 	// Restarts ties each value of RestartOn to the data that it stands for.
 	Restarts map[string]string
+	// Holds, if it is set, tests later versions for what their Digest does not show.
+	// Once it fails, the owner is requeued and this Digest is zero.
+	Holds func(*Version) bool
 }
 
 // Known is what the store knows of a child.
@@ -151,20 +154,26 @@ func (s *Store) Observe(key Key, event Event) {
 
 // Request calls send, which reads or writes the child, and takes in the version
 // that it returns: nil if the child is gone or was deleted. The event that a
-// write causes then requeues nobody.
-func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error) {
+// write causes then requeues nobody, and the child must be checked anew. But a caller
+// that only looks does not act on what it reads, so that is still news to the owner.
+func (s *Store) Request(key Key, onlyLooks bool, send func() (*Version, error)) (*Version, error) {
 	var seen *Version
 	var lists int
 	s.edit(key, func(e *entry) {
 		e.requests++
 		seen, lists = e.current(), s.lists
+		if !onlyLooks {
+			e.checked.Digest, e.checked.Holds = 0, nil
+		}
 	})
+	before := seen
 	v, err := send()
 	s.edit(key, func(e *entry) {
 		e.requests--
 		switch {
 		case err != nil:
-			e.unsure = e.unsure || apierror.Transient(err) // it may have been carried out
+			// It may have been carried out. A creation is safe to repeat, and the watch reports it.
+			e.unsure = e.unsure || apierror.Transient(err) && e.current() != nil
 		case v == nil:
 			if now := e.current(); now != nil && seen != nil && now.GetUID() == seen.GetUID() {
 				e.reply, e.deleted = nil, seen.GetUID()
@@ -181,6 +190,9 @@ func (s *Store) Request(key Key, send func() (*Version, error)) (*Version, error
 			if lists != s.lists {
 				s.doubt(e)
 			}
+		}
+		if onlyLooks {
+			seen = before
 		}
 		s.requeueIfChanged(seen, e.current())
 	})
@@ -219,6 +231,10 @@ func (s *Store) edit(key Key, change func(*entry)) {
 	}
 	before := ownerID(e.current())
 	change(e)
+	if v := e.current(); v != nil && e.checked.Holds != nil && !e.checked.Holds(v) {
+		e.checked.Digest, e.checked.Holds = 0, nil
+		s.requeueIfChanged(v, nil)
+	}
 	if after := ownerID(e.current()); after != before {
 		if s.owned[before].Delete(key).Len() == 0 {
 			delete(s.owned, before)

@@ -33,8 +33,8 @@ func play(s *store.Store, steps string) {
 		case "":
 		case "relist":
 			s.Listed()
-		case "reply", "lost":
-			_, _ = s.Request(store.Key{}, func() (*store.Version, error) {
+		case "reply", "lost", "look":
+			_, _ = s.Request(store.Key{}, verb == "look", func() (*store.Version, error) {
 				if play(s, strings.ReplaceAll(during, " and ", ", ")); verb == "lost" {
 					return nil, io.ErrUnexpectedEOF
 				}
@@ -72,6 +72,10 @@ func TestTheNewestVersionWinsAndOnlyNewsRequeues(t *testing.T) {
 		"reply a1x, relist, event a1x":                "a1x requeued",
 		"reply a1x, relist, reply none":               "none requeued",
 		"reply a1x, event a1x, relist":                "a1x",
+		"lost":                                        "none",
+		"list a1x, look a2y, event a2y":               "a2y requeued",
+		"list a1x, look a2x":                          "a2x",
+		"list a1x, look none, delete a2x":             "none requeued",
 		"list a1x, lost":                              "a1x unsure",
 		"lost: event a1x":                             "a1x unsure requeued",
 		"list a1x, lost, reply a2y":                   "a2y",

@@ -1,4 +1,4 @@
-package intent
+package intent_test
 
 import (
 	"cmp"
@@ -7,6 +7,9 @@ import (
 	"reflect"
 	"strings"
 )
+
+// These turn the result of apimachinery's converter into the document of the release
+// 6ccb1d5, whose hash is stored in clusters.
 
 // dropUnset removes from doc, the JSON of v, what a Go struct only seems to
 // set: a nil, and an optional struct that is zero. A pointer to a zero stays, as
@@ -74,21 +77,4 @@ func nests(v reflect.Value) bool {
 		return !v.IsNil()
 	}
 	return v.Kind() == reflect.Struct
-}
-
-// dropNulls removes the nulls that a rendered template leaves.
-func dropNulls(doc any) {
-	switch doc := doc.(type) {
-	case []any:
-		for _, item := range doc {
-			dropNulls(item)
-		}
-	case map[string]any:
-		for name, value := range doc {
-			if value == nil {
-				delete(doc, name)
-			}
-			dropNulls(value)
-		}
-	}
 }

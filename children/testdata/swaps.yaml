@@ -1,0 +1,39 @@
+# Each is an edit of any object in kinds.yaml that has the fields which are null
+# here or, if none is, all the fields.
+- {httpGet: null, tcpSocket: {port: 80}}
+- {exec: null, sleep: {seconds: 1}}
+- {emptyDir: null, configMap: {name: a}}
+- {hostPath: null, nfs: {server: a, path: /a}}
+- {value: null, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+- {secretKeyRef: null, configMapKeyRef: {name: a, key: a}}
+- {configMapRef: null, secretRef: {name: a}}
+- {subPath: null, subPathExpr: a}
+- {localhostProfile: null, type: RuntimeDefault}
+- {rollingUpdate: null, type: Recreate}
+- {rollingUpdate: null, type: OnDelete}
+- {maxUnavailable: 0, maxSurge: 1}
+- {minAvailable: null, maxUnavailable: 1}
+- {matchLabels: null, matchExpressions: [{key: app, operator: Exists}]}
+- {service: null, resource: {kind: A, name: a}}
+- {number: null, name: web}
+- {url: null, service: {namespace: none, name: none}}
+- {name: null, selector: {}}
+- {namespace: null, scope: Cluster}
+- {rules: null, aggregationRule: {clusterRoleSelectors: [{matchLabels: {a: b}}]}}
+- {binaryData: null, data: {a: one, b: two}}
+- {serviceAccountName: null, serviceAccount: b}
+- {clusterIP: null, type: NodePort}
+- {clusterIP: null, type: ExternalName, externalName: a.example.com}
+- {externalIPs: null, type: NodePort}
+- {externalIPs: null, type: ExternalName, externalName: a.example.com}
+- {externalIPs: null, clusterIP: None}
+- {loadBalancerClass: null, loadBalancerSourceRanges: null, type: NodePort}
+- {loadBalancerClass: null, loadBalancerSourceRanges: null, externalTrafficPolicy: null, type: ClusterIP}
+- {sessionAffinityConfig: null, sessionAffinity: None}
+- {externalTrafficPolicy: Cluster}
+- {protocol: TCP}
+- {restartPolicy: OnFailure}
+- {volumeMode: Block}
+- {accessModes: [ReadWriteMany]}
+- {scopes: [NotTerminating]}
+- {addressType: FQDN}
