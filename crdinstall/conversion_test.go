@@ -3,7 +3,6 @@ package crdinstall_test
 import (
 	"net/http"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,7 +10,6 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall"
@@ -178,10 +176,7 @@ func TestAMigrationThatLosesAFieldInTheWebhookIsRefused(t *testing.T) {
 			c.create(before, "v1", "red", object{"color": "red"})
 			if tc.moved {
 				c.install(moved)
-				require.Eventually(t, func() bool {
-					o, err := c.objects(before, "v1").Patch(t.Context(), "red", types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-					return err == nil && len(o.Object["spec"].(object)) == 0
-				}, deadline, tick)
+				c.awaitKept(before, "red", 0)
 			}
 
 			c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "red"))
@@ -201,22 +196,27 @@ func TestAMigrationThatIsRefusedLeavesTheObjectsSafeToWrite(t *testing.T) {
 	type versions = []apiextensionsv1.CustomResourceDefinitionVersion
 	v1, v2 := ver("v1", sizeAndColor), ver("v2", sizeAndColor)
 	for name, tc := range map[string]struct {
-		live versions
-		next apiextensionsv1.CustomResourceDefinitionVersion
+		live  versions
+		next  apiextensionsv1.CustomResourceDefinitionVersion
+		moves bool
 	}{
-		"after storage moved":           {versions{v1, v2}, v2},
-		"after it moved to a new one":   {versions{v1}, v2},
-		"after a version was previewed": {versions{v1}, ver("v2", size)},
+		"after storage moved":           {versions{v1, v2}, v2, true},
+		"after it moved to a new one":   {versions{v1}, v2, true},
+		"after a version was previewed": {versions{v1}, ver("v2", size), false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c, opts := newCluster(t), crdinstall.Options{Migrate: true, SettleTime: 2 * time.Second}
+			c, opts := newCluster(t), crdinstall.Options{Migrate: true}
 			before, after := c.define("Widget", tc.live...), c.define("Widget", tc.next)
 			after.Spec.Conversion = webhookThat(t, func(spec object) { delete(spec, "color") })
 			before.Spec.Conversion = after.Spec.Conversion
 			c.install(before)
 			c.create(before, "v1", "red", object{"color": "red"})
+			if tc.moves {
+				c.before(func(req apirequest.Request) bool { return req.DryRun && req.Name == "red" && len(c.writes()) > 0 }, func() { c.awaitKept(before, "red", 0) })
+			}
 			c.requireLoss(opts, after, usedBy("spec.color", "red"))
+			c.awaitKept(before, "red", 1)
 
 			live := c.live(before)
 			require.True(t, live.Spec.Versions[0].Storage && live.Spec.Versions[0].Name == "v1")
