@@ -83,7 +83,7 @@ func TestAServerWithEverythingOn(t *testing.T) {
 			reason   string
 		}{
 			{testenv.RolloutHeld, 1, 1, "NewReplicaSetAvailable"},
-			{testenv.RolloutHeld, 2, 0, "ReplicaSetUpdated"},
+			{testenv.RolloutHeld, 2, 1, "NewReplicaSetAvailable"},
 			{testenv.RolloutComplete, 2, 2, "NewReplicaSetAvailable"},
 			{testenv.RolloutFailed, 2, 0, "ProgressDeadlineExceeded"},
 		} {
@@ -117,6 +117,9 @@ func TestAServerWithEverythingOn(t *testing.T) {
 			require.Equal(t, want, job.Status.Conditions[len(job.Status.Conditions)-1].Type)
 		})
 	}
+	for name, test := range podTests() {
+		run(name, func(t *testing.T, in metav1.ObjectMeta) { test(newScene(t, srv, in.Namespace)) })
+	}
 	run("a test puts up small webhooks", func(t *testing.T, in metav1.ObjectMeta) { testAdmit(t, srv, in) })
 	run("the dependents of a kind that was added and then removed are collected", func(t *testing.T, in metav1.ObjectMeta) {
 		set, err := crdinstall.LoadPaths("testdata/crd")
@@ -141,6 +144,7 @@ func TestAServerWithEverythingOn(t *testing.T) {
 	})
 	run("only a workload has a roll-out", func(t *testing.T, in metav1.ObjectMeta) {
 		require.ErrorContains(t, srv.SetRollout(ctx, &corev1.Secret{ObjectMeta: in}, testenv.RolloutHeld), "is no Deployment")
+		require.ErrorContains(t, srv.SetRollout(ctx, &corev1.Service{ObjectMeta: in}, testenv.RolloutCrashing), "can only be held")
 	})
 	run("a wait that fails shows the object, but no secret value", func(t *testing.T, in metav1.ObjectMeta) {
 		secret := &corev1.Secret{ObjectMeta: in, Data: map[string][]byte{"token": []byte("x")}}

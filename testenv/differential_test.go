@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -18,7 +19,8 @@ import (
 // with kube-controller-manager's.
 type pair struct{ embedded, cluster *testenv.Server }
 
-func TestTheEmbeddedServerAgreesWithACluster(t *testing.T) {
+// startPair gives each server the controllers that are named.
+func startPair(t *testing.T, standIns testenv.Controllers, real ...string) pair {
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	manager, err := exec.LookPath(filepath.Join(assets, "kube-controller-manager"))
 	if assets == "" || err != nil {
@@ -32,20 +34,24 @@ func TestTheEmbeddedServerAgreesWithACluster(t *testing.T) {
 	if version.Minor != "34" {
 		t.Skipf("the embedded server's built-in kinds are those of Kubernetes 1.34, not %s", version)
 	}
-	opts.Embedded, opts.Controllers = true, testenv.GarbageCollection|testenv.NamespaceDeletion
+	opts.Embedded, opts.Controllers = true, standIns
 	p.embedded = testenv.NewWith(t, opts)
 
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	require.NoError(t, os.WriteFile(kubeconfig, p.cluster.Kubeconfig(), 0o600))
 	testenv.Run(t, func(ctx context.Context) error {
 		err := exec.CommandContext(ctx, manager, "--kubeconfig", kubeconfig, "--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000",
-			"--kube-api-burst=1000", "--controllers=garbage-collector-controller,namespace-controller").Run()
+			"--kube-api-burst=1000", "--controllers="+strings.Join(real, "-controller,")+"-controller").Run()
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		return err
 	})
+	return p
+}
 
+func TestTheEmbeddedServerAgreesWithACluster(t *testing.T) {
+	p := startPair(t, testenv.GarbageCollection|testenv.NamespaceDeletion, "garbage-collector", "namespace")
 	t.Run("kinds", p.testKinds)
 	t.Run("nested defaults", p.testNestedDefaults)
 	t.Run("requests", p.testRequests)

@@ -59,9 +59,7 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 	}
 
 	if on := s.opts.Controllers; on != NoControllers {
-		s.controllers, err = controllers.New(ctx, s.config, controllers.Options{
-			GarbageCollection: on&GarbageCollection != 0, NamespaceDeletion: on&NamespaceDeletion != 0, Rollouts: on&Rollouts != 0,
-		})
+		s.controllers, err = controllers.New(ctx, s.config, on.options())
 		if err != nil {
 			return fmt.Errorf("Options.Controllers: %w", err)
 		}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -50,14 +51,21 @@ type snapshot struct {
 	objects []object
 }
 
+func (s snapshot) only(wanted func(schema.GroupKind) bool) snapshot {
+	kinds := maps.Clone(s.kinds)
+	maps.DeleteFunc(kinds, func(k schema.GroupKind, _ kind) bool { return !wanted(k) })
+	return snapshot{kinds, slices.DeleteFunc(slices.Clone(s.objects), func(o object) bool { return !wanted(o.kind.GroupKind) })}
+}
+
 // cluster makes the controllers' requests.
 type cluster struct {
-	metadata metadata.Interface
-	crds     crdclient.Interface
-	typed    client.Client
-	wanted   func(kind) bool
-	builtin  []kind
-	version  *version.Version
+	metadata  metadata.Interface
+	crds      crdclient.Interface
+	typed     client.Client
+	clientset kubernetes.Interface
+	wanted    func(kind) bool
+	builtin   []kind
+	version   *version.Version
 	// known also keeps the kinds whose CRD is gone, since their objects' dependents are garbage.
 	known map[schema.GroupKind]kind
 }
@@ -77,6 +85,9 @@ func newCluster(ctx context.Context, cfg *rest.Config, wanted func(kind) bool) (
 		return nil, err
 	}
 	if c.typed, err = client.New(cfg, client.Options{HTTPClient: httpClient}); err != nil {
+		return nil, err
+	}
+	if c.clientset, err = kubernetes.NewForConfigAndClient(cfg, httpClient); err != nil {
 		return nil, err
 	}
 	kinds, err := discovery.NewDiscoveryClientForConfigAndClient(cfg, httpClient)

@@ -1,9 +1,10 @@
 // Package controllers stands in for the parts of kube-controller-manager that
 // an operator's tests notice. It is a client, and so works on either server.
 //
-// Each controller is a pure function from a snapshot of the cluster's metadata
-// to actions. One goroutine plans on its caches after every event; Settle plans
-// on what the server lists.
+// The garbage collector and the namespace controller are pure functions from a
+// snapshot of the cluster's metadata to actions. Package workloads decides the
+// rest. In the background both plan on what the watches report; Settle plans on
+// what the server lists.
 package controllers
 
 import (
@@ -16,16 +17,18 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/util/workqueue"
 
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/controllers/workloads"
 )
 
 // Options says which controllers run.
 type Options struct {
-	GarbageCollection, NamespaceDeletion, Rollouts bool
+	GarbageCollection, NamespaceDeletion bool
+	workloads.Options
 }
 
 // action is one step for one object.
@@ -44,10 +47,9 @@ type action struct {
 type Manager struct {
 	opts    Options
 	cluster *cluster
-	queue   workqueue.TypedRateLimitingInterface[struct{}]
 
 	mu       sync.Mutex // held for a whole pass
-	rollouts rolloutStates
+	executor *executor
 	// done holds the resourceVersion at which an object's once action succeeded.
 	done map[types.UID]string
 	// settledAt is the last revision of the server at which nothing was left to do.
@@ -57,58 +59,119 @@ type Manager struct {
 // New learns the built-in kinds, so call it before any CRD is installed.
 func New(ctx context.Context, cfg *rest.Config, opts Options) (*Manager, error) {
 	wanted := func(k kind) bool {
-		return opts.GarbageCollection || opts.NamespaceDeletion || newWorkload(k.GroupKind) != nil
+		return opts.GarbageCollection || opts.NamespaceDeletion || opts.Reads(k.GroupKind)
 	}
 	c, err := newCluster(ctx, cfg, wanted)
 	if err != nil {
 		return nil, err
 	}
-	return &Manager{opts: opts, cluster: c, rollouts: rolloutStates{}, done: map[types.UID]string{}}, nil
+	if opts.Pods {
+		if err := createNode(ctx, c.typed); err != nil {
+			return nil, fmt.Errorf("create the node: %w", err)
+		}
+	}
+	opts.Before131 = c.version.LessThan(version.MajorMinor(1, 31))
+	return &Manager{opts: opts, cluster: c, executor: newExecutor(c, opts.Options), done: map[types.UID]string{}}, nil
 }
 
 // Start runs the controllers until stop is called.
 func (m *Manager) Start() (stop func() error) {
 	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
-	m.queue = workqueue.NewTypedRateLimitingQueue(workqueue.NewTypedItemExponentialFailureRateLimiter[struct{}](5*time.Millisecond, time.Second))
 	var wg sync.WaitGroup
 	wg.Go(func() {
-		caches := startCaches(ctx, m.cluster, func() { m.queue.Add(struct{}{}) })
+		changed := make(signal, 1)
+		caches := startCaches(ctx, m.cluster, changed.raise)
 		defer caches.wait()
-		for {
-			key, stopped := m.queue.Get()
-			if stopped {
-				return
-			}
-			if err := m.reconcile(ctx, caches); err != nil {
-				m.queue.AddRateLimited(key)
-			} else {
-				m.queue.Forget(key)
-			}
-			m.queue.Done(key)
-		}
+		changed.each(ctx, func() bool {
+			planning, err := m.collect(ctx, caches)
+			// Each plan looks at every object, so they get a tenth of the time at most.
+			time.Sleep(min(10*planning, 250*time.Millisecond))
+			return err == nil
+		})
+	})
+	wg.Go(func() {
+		changed := make(signal, 1)
+		wait := m.executor.watch(ctx, changed.raise)
+		defer wait()
+		changed.each(ctx, func() bool { return m.runWorkloads(ctx) })
 	})
 	return func() error {
 		cancel()
-		m.queue.ShutDown()
 		wg.Wait()
 		return nil
 	}
 }
 
-func (m *Manager) reconcile(ctx context.Context, caches *caches) error {
+// signal says that something has changed.
+type signal chan struct{}
+
+func (s signal) raise() {
+	select {
+	case s <- struct{}{}:
+	default:
+	}
+}
+
+// each calls pass after each signal, and with a back-off while it fails, until ctx ends.
+func (s signal) each(ctx context.Context, pass func() (ok bool)) {
+	var retry <-chan time.Time
+	for delay := time.Duration(0); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s:
+		case <-retry:
+		}
+		if pass() {
+			delay, retry = 0, nil
+		} else {
+			delay = min(2*delay+5*time.Millisecond, time.Second)
+			retry = time.After(delay)
+		}
+	}
+}
+
+// runWorkloads gives way to Settle between its steps.
+func (m *Manager) runWorkloads(ctx context.Context) (ok bool) {
+	for first, planned := true, true; planned && ctx.Err() == nil; first = false {
+		m.mu.Lock()
+		if first {
+			m.executor.world.Retry()
+		}
+		m.executor.enterEvents()
+		planned, _, _ = m.executor.step(ctx) // Settle tries again, and reports it
+		ok = !m.executor.world.Failing()
+		m.mu.Unlock()
+	}
+	return ok
+}
+
+// collect also returns how long it took to plan.
+func (m *Manager) collect(ctx context.Context, caches *caches) (time.Duration, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	began := time.Now()
 	all := m.plan(caches.snapshot(ctx))
+	planning := time.Since(began)
 	safe := slices.DeleteFunc(slices.Clone(all), func(a action) bool { return a.final })
 	failed := m.run(ctx, safe...)
 	if len(safe) == len(all) {
-		return failed
+		return planning, failed
 	}
 	live, err := m.cluster.snapshot(ctx)
 	if err != nil {
-		return err
+		return planning, err
 	}
-	return m.run(ctx, m.plan(live)...)
+	return planning, m.run(ctx, m.plan(live)...)
+}
+
+// Set decides what becomes of an object, which need not exist yet, and then settles.
+func (m *Manager) Set(ctx context.Context, k workloads.Key, s workloads.Setting) error {
+	m.mu.Lock()
+	m.executor.world.Set(k, s)
+	m.settledAt = ""
+	m.mu.Unlock()
+	return m.Settle(ctx)
 }
 
 // Settle returns once the controllers have nothing to do, or an action has
@@ -138,10 +201,14 @@ func (m *Manager) Settle(ctx context.Context) error {
 			}
 			failed[v] = err != nil
 		}
-		if len(actions) == 0 {
+		if len(actions) > 0 {
+			return false, nil
+		}
+		worked, err := m.executor.settle(ctx, live, revision)
+		if !worked && err == nil {
 			m.settledAt = revision
 		}
-		return len(actions) == 0, nil
+		return !worked, err
 	})
 }
 
@@ -153,9 +220,8 @@ func (m *Manager) plan(s snapshot) []action {
 	}
 	if m.opts.GarbageCollection {
 		all = append(all, planGarbage(s)...)
-	}
-	if m.opts.Rollouts {
-		all = append(all, planRollouts(s, m.rollouts)...)
+	} else if m.opts.Workloads { // or the Pods of a deleted workload would stand in the way of the next
+		all = append(all, planGarbage(s.only(m.opts.Reads))...)
 	}
 	planned := map[types.UID]bool{}
 	return slices.DeleteFunc(all, func(a action) bool {
