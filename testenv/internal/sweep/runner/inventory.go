@@ -116,16 +116,28 @@ func (v *inventory) observe(ctx context.Context, w Write) error {
 
 // removeAll restores the server to its state before the run, or says that it cannot.
 func (v *inventory) removeAll(ctx context.Context) error {
-	objects := v.all()
-	if slices.ContainsFunc(objects, func(w Write) bool { return !w.Created }) {
+	srv, objects := v.run.Server, v.all()
+	if slices.ContainsFunc(objects, func(w Write) bool { return !w.Created && !srv.IsNewDependent(w.ID()) }) {
 		return errors.New("the run changed an object that Setup made")
 	}
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()
-	for _, w := range slices.Backward(objects) {
-		if err := v.run.Server.Purge(ctx, w.Resource, w.Path); err != nil {
-			return err
+	purge := func(namespaces bool) error {
+		for _, w := range slices.Backward(objects) {
+			if w.Created && (w.Resource == "namespaces") == namespaces {
+				if err := srv.Purge(ctx, w.Resource, w.Path); err != nil {
+					return err
+				}
+			}
 		}
+		return nil
 	}
-	return nil
+	err := purge(false)
+	if err == nil && slices.ContainsFunc(objects, func(w Write) bool { return w.Group == "apps" || w.Group == "batch" || !w.Created }) {
+		err = srv.PurgeDependents(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	return purge(true) // last, since nothing in a namespace that is gone can lose its finalizer
 }

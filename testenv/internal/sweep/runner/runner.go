@@ -98,6 +98,11 @@ func (rn *Runner) setUp(ctx context.Context, srv *servers.Server) error {
 			return err
 		}
 	}
+	if rn.Server.Controllers != testenv.NoControllers {
+		if err := srv.KeepDependents(ctx); err != nil {
+			return err
+		}
+	}
 	return crds.AwaitReady(ctx, srv.Config())
 }
 

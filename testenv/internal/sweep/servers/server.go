@@ -26,6 +26,8 @@ type Server struct {
 	*testenv.Server
 	rest *rest.RESTClient
 	undo cleanup.Stack
+	// kept has the keys of the set-up's dependents, by resource.
+	kept map[string]map[string]uint64
 }
 
 func start(ctx context.Context, opts testenv.Options) (*Server, error) {

@@ -17,6 +17,8 @@ func fieldsOf(id ID, obj *unstructured.Unstructured) map[field]string {
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
 	}
+	// A Deployment's revision counts its templates, as its generation does its specs.
+	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", "deployment.kubernetes.io/revision")
 	w.walk(field{}, obj.Object)
 	return w.fields
 }
