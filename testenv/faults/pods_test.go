@@ -20,7 +20,7 @@ import (
 )
 
 // labelsPods copies each Pod's address to a label.
-func labelsPods(mgr ctrl.Manager) error {
+func labelsPods(_ context.Context, mgr ctrl.Manager) error {
 	c := mgr.GetClient()
 	return ctrl.NewControllerManagedBy(mgr).For(&corev1.Pod{}).Complete(reconcile.AsReconciler(c, podLabeler{c}))
 }

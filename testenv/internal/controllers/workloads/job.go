@@ -27,15 +27,16 @@ func (p *planner) job(subject *batchv1.Job) {
 	pods := owned(p, selects[*corev1.Pod](spec.Selector))
 	running := filter(pods, active)
 	j.count(pods)
-	status.Conditions = filter(status.Conditions, func(c batchv1.JobCondition) bool {
-		_, failing := p.failure()
-		return c.Type != replicaFailure || failing
-	})
 	if message, failing := p.failure(); failing {
 		j.set(replicaFailure, true, failedCreate, message)
+	} else {
+		j.unset(replicaFailure)
 	}
 	if !p.mayAct() {
 		return
+	}
+	if j.is(batchv1.JobSuspended) && !ptr.Deref(spec.Suspend, false) {
+		j.set(batchv1.JobSuspended, false, "JobResumed", "Job resumed")
 	}
 	const exceeded = "Job has reached the specified backoff limit"
 	wanted := min(*spec.Parallelism, ptr.Deref(spec.Completions, maxPods)-status.Succeeded)
@@ -62,8 +63,6 @@ func (p *planner) job(subject *batchv1.Job) {
 	case ptr.Deref(spec.Suspend, false):
 		wanted = 0
 		j.set(batchv1.JobSuspended, true, "JobSuspended", "Job suspended")
-	case j.is(batchv1.JobSuspended):
-		j.set(batchv1.JobSuspended, false, "JobResumed", "Job resumed")
 	}
 	taken := indexes(filter(pods, func(pod *corev1.Pod) bool { return active(pod) || hasSucceeded(pod) }))
 	index := -1
@@ -100,8 +99,13 @@ func (j job) is(kind batchv1.JobConditionType) bool {
 
 func (j job) set(kind batchv1.JobConditionType, is bool, reason, message string) {
 	next := batchv1.JobCondition{Type: kind, Status: conditionStatus(is), Reason: reason, Message: message, LastProbeTime: metav1.Now(), LastTransitionTime: metav1.Now()}
-	others := filter(j.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type != kind })
-	j.Status.Conditions = keepTimes(j.Status.Conditions, append(others, next))
+	old := j.Status.Conditions
+	j.unset(kind)
+	j.Status.Conditions = keepTimes(old, append(j.Status.Conditions, next))
+}
+
+func (j job) unset(kind batchv1.JobConditionType) {
+	j.Status.Conditions = filter(j.Status.Conditions, func(c batchv1.JobCondition) bool { return c.Type != kind })
 }
 
 func (j job) newPod(p *planner, index string) *corev1.Pod {

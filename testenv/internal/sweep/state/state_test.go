@@ -70,6 +70,7 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 		"allocated addresses": {
 			"services a spec: {clusterIP: 10.0.0.1, nodePort: 1}; w b url: 10.0.0.1/x",
 			"services a spec: {clusterIP: 10.0.0.2, nodePort: 2}; w b url: 10.0.0.2/x", ""},
+		"another revision":         {"w a metadata: {annotations: {deployment.kubernetes.io/revision: '2'}}", "w a metadata: {annotations: {deployment.kubernetes.io/revision: '1'}}", ""},
 		"a random key":             {"w a m: {$1: x}", "w a m: {$1: x}", ""},
 		"a random value is lost":   {"w a x: $1", "w a", "w a: .x is absent, want a random value"},
 		"a random value changes":   {"w a x: $1", "w a x: $2; w a x: $1", "w a: .x changed its random value, which it keeps without faults"},
