@@ -87,6 +87,7 @@ func (s *Server) startServer(ctx context.Context, undo *cleanup.Stack) (err erro
 	} else {
 		s.config, stop, err = embedded.Start(ctx, embedded.Options{
 			GarbageCollector: s.opts.Controllers&GarbageCollection != 0, NamespaceController: s.opts.Controllers&NamespaceDeletion != 0,
+			ClaimController: s.opts.Controllers&Volumes != 0,
 		})
 	}
 	if err != nil {

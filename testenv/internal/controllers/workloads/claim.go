@@ -36,7 +36,6 @@ func (p *planner) claim(claim *corev1.PersistentVolumeClaim) {
 	}
 	update(p, claim, func(c *corev1.PersistentVolumeClaim) {
 		c.Spec.VolumeName = cmp.Or(c.Spec.VolumeName, "pvc-"+string(c.UID))
-		controllerutil.AddFinalizer(c, claimProtection)
 	})
 	size := claim.Spec.Resources.Requests.Storage()
 	grows := size.Cmp(*claim.Status.Capacity.Storage()) > 0 && ptr.Deref(class.AllowVolumeExpansion, false)
