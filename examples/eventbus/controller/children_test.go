@@ -54,24 +54,29 @@ func TestAWebhooksImageAndAnAddedTolerationCostNoWrite(t *testing.T) {
 func TestServersWithAnotherImmutableFieldAreRecreatedAndKeepTheirPods(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t, testenv.NewWith(t, testenv.Options{CRDs: testenv.FS(config.CRDs), Scheme: newScheme()}))
-	bus := native("a")
+	bus, secret := native("a"), secretOf("a")
 	c.do(c.create(bus))
+	stop := c.run(c.server.Config(), app.Flags{})
+	c.await(c.isReady("a"))
+	stop()
+	c.do(c.get(secret), c.delete(serversOf("a")))
 	old := servers(bus)
+	old.Spec.Template.Annotations[secretAnnotation] = string(secret.UID)
 	old.Spec.PodManagementPolicy = appsv1.OrderedReadyPodManagement
 	old.Labels = map[string]string{managedByLabel: name}
 	old.OwnerReferences = []metav1.OwnerReference{c.controllerRef(bus)}
-	c.do(c.create(old))
-	pod := &corev1.Pod{ObjectMeta: named(old.Name + "-0"), Spec: old.Spec.Template.Spec}
-	pod.OwnerReferences = []metav1.OwnerReference{c.controllerRef(old)}
-	c.do(c.create(pod))
+	pod := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace, Name: old.Name + "-0"}}
+	c.do(c.create(old), c.server.Settle, c.get(pod))
+	running := pod.UID
 
 	c.run(c.server.Config(), app.Flags{})
+	replacement := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Namespace: c.namespace, Name: old.Name}}
+	testenv.WaitFor(t, c.server.Client(), replacement, func(set *appsv1.StatefulSet) bool { return set.UID != old.UID })
 	c.await(c.isReady("a"))
-	replacement := serversOf("a")
-	c.do(c.server.Settle, c.get(replacement), c.get(pod))
-	assert.NotEqual(t, old.UID, replacement.UID)
+	c.do(c.server.Settle, c.get(pod))
 	assert.Equal(t, appsv1.ParallelPodManagement, replacement.Spec.PodManagementPolicy)
-	assert.Nil(t, pod.DeletionTimestamp)
+	assert.Equal(t, running, pod.UID)
+	assert.True(t, metav1.IsControlledBy(pod, replacement))
 }
 
 func (c *cluster) controllerRef(owner client.Object) metav1.OwnerReference {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
@@ -180,12 +181,12 @@ func (c *cluster) snapshot(ctx context.Context) (snapshot, error) {
 }
 
 // revision changes with every write to any object, since both servers have one etcd.
-func (c *cluster) revision(ctx context.Context) (string, error) {
+func (c *cluster) revision(ctx context.Context) (uint64, error) {
 	list, err := c.metadata.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")).List(ctx, metav1.ListOptions{Limit: 1})
 	if err != nil {
-		return "", err
+		return 0, err
 	}
-	return list.ResourceVersion, nil
+	return strconv.ParseUint(list.ResourceVersion, 10, 64)
 }
 
 // delete deletes o unless it has changed.

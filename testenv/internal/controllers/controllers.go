@@ -52,8 +52,8 @@ type Manager struct {
 	executor *executor
 	// done holds the resourceVersion at which an object's once action succeeded.
 	done map[types.UID]string
-	// settledAt is the last revision of the server at which nothing was left to do.
-	settledAt string
+	// settledAt is a revision of the server, up to which no write leaves anything to do.
+	settledAt uint64
 }
 
 // New learns the built-in kinds, so call it before any CRD is installed.
@@ -83,9 +83,11 @@ func (m *Manager) Start() (stop func() error) {
 		caches := startCaches(ctx, m.cluster, changed.raise)
 		defer caches.wait()
 		changed.each(ctx, func() bool {
-			planning, err := m.collect(ctx, caches)
-			// Each plan looks at every object, so they get a tenth of the time at most.
-			time.Sleep(min(10*planning, 250*time.Millisecond))
+			objects, err := m.collect(ctx, caches)
+			select { // Each plan looks at every object, so a large cluster gets fewer.
+			case <-time.After(time.Duration(objects) * 20 * time.Microsecond):
+			case <-ctx.Done():
+			}
 			return err == nil
 		})
 	})
@@ -139,60 +141,67 @@ func (m *Manager) runWorkloads(ctx context.Context) (ok bool) {
 			m.executor.world.Retry()
 		}
 		m.executor.enterEvents()
-		planned, _, _ = m.executor.step(ctx) // Settle tries again, and reports it
-		ok = !m.executor.world.Failing()
+		plans, _ := m.executor.step(ctx) // Settle tries again, and reports it
+		planned, ok = len(plans) > 0, !m.executor.world.Failing()
 		m.mu.Unlock()
 	}
 	return ok
 }
 
-// collect also returns how long it took to plan.
-func (m *Manager) collect(ctx context.Context, caches *caches) (time.Duration, error) {
+// collect also returns how many objects there are.
+func (m *Manager) collect(ctx context.Context, caches *caches) (int, error) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	began := time.Now()
-	all := m.plan(caches.snapshot(ctx))
-	planning := time.Since(began)
+	cached := caches.snapshot(ctx)
+	all, objects := m.plan(cached), len(cached.objects)
 	safe := slices.DeleteFunc(slices.Clone(all), func(a action) bool { return a.final })
 	failed := m.run(ctx, safe...)
 	if len(safe) == len(all) {
-		return planning, failed
+		return objects, failed
 	}
 	live, err := m.cluster.snapshot(ctx)
 	if err != nil {
-		return planning, err
+		return objects, err
 	}
-	return planning, m.run(ctx, m.plan(live)...)
+	return objects, m.run(ctx, m.plan(live)...)
 }
 
 // Set decides what becomes of an object, which need not exist yet, and then settles.
 func (m *Manager) Set(ctx context.Context, k workloads.Key, s workloads.Setting) error {
 	m.mu.Lock()
 	m.executor.world.Set(k, s)
-	m.settledAt = ""
+	m.settledAt = 0
 	m.mu.Unlock()
 	return m.Settle(ctx)
 }
 
-// Settle returns once the controllers have nothing to do, or an action has
-// failed twice on one version of its object: the first time it may have lost a race.
+// Settle returns once the controllers have done what follows from the writes so far, or an
+// action has failed twice on one version of its object: the first time it may have lost a race.
 func (m *Manager) Settle(ctx context.Context) error {
 	type version struct {
 		uid             types.UID
 		resourceVersion string
 	}
 	failed := map[version]bool{}
+	goal, err := m.cluster.revision(ctx)
+	if err != nil {
+		return err
+	}
 	return wait.PollUntilContextCancel(ctx, time.Millisecond, true, func(ctx context.Context) (bool, error) {
 		m.mu.Lock()
 		defer m.mu.Unlock()
+		if m.settledAt >= goal { // perhaps by another call
+			return true, nil
+		}
 		revision, err := m.cluster.revision(ctx)
-		if err != nil || revision == m.settledAt {
-			return true, err
+		if err != nil {
+			return false, err
 		}
 		live, err := m.cluster.snapshot(ctx)
 		if err != nil {
 			return false, err
 		}
+		mayLeaveGarbage, failure := m.executor.settle(ctx, live, revision)
 		actions := m.plan(live)
 		for _, a := range actions {
 			err, v := m.run(ctx, a), version{a.object.UID, a.object.ResourceVersion}
@@ -201,14 +210,13 @@ func (m *Manager) Settle(ctx context.Context) error {
 			}
 			failed[v] = err != nil
 		}
-		if len(actions) > 0 {
+		if len(actions) > 0 || failure == nil && mayLeaveGarbage {
 			return false, nil
 		}
-		worked, err := m.executor.settle(ctx, live, revision)
-		if !worked && err == nil {
+		if failure == nil {
 			m.settledAt = revision
 		}
-		return !worked, err
+		return true, failure
 	})
 }
 

@@ -104,24 +104,29 @@ func (e *executor) enter(sightings []sighting) {
 	}
 }
 
-// settle works until no plan is left, and reports whether there was anything to do.
-func (e *executor) settle(ctx context.Context, live snapshot, revision string) (worked bool, _ error) {
+// settle works until no plan is left.
+func (e *executor) settle(ctx context.Context, live snapshot, revision uint64) (mayLeaveGarbage bool, failure error) {
 	if err := e.catchUp(ctx, live, revision); err != nil {
 		return false, err
 	}
 	e.world.Retry()
-	var failures error
-	for planned := true; planned && ctx.Err() == nil; {
-		var wrote bool
-		var err error
-		planned, wrote, err = e.step(ctx)
-		worked, failures = worked || wrote, cmp.Or(failures, err)
+	for ctx.Err() == nil {
+		plans, err := e.step(ctx)
+		if len(plans) == 0 {
+			return mayLeaveGarbage, failure
+		}
+		failure = cmp.Or(failure, err)
+		for _, plan := range plans {
+			mayLeaveGarbage = mayLeaveGarbage || slices.ContainsFunc(plan.Writes, func(w workloads.Write) bool {
+				return w.Verb != workloads.Create && w.Verb != workloads.Bind
+			})
+		}
 	}
-	return worked, cmp.Or(failures, ctx.Err())
+	return false, ctx.Err()
 }
 
 // catchUp reads the objects in which the world differs from a snapshot that was listed after revision.
-func (e *executor) catchUp(ctx context.Context, live snapshot, revision string) error {
+func (e *executor) catchUp(ctx context.Context, live snapshot, revision uint64) error {
 	e.enterEvents()
 	versions := map[workloads.Key]string{}
 	for _, k := range e.world.Keys() {
@@ -141,18 +146,17 @@ func (e *executor) catchUp(ctx context.Context, live snapshot, revision string) 
 			e.enter(news)
 		}
 	}
-	e.listed = workloads.Revision(revision)
+	e.listed = revision
 	return nil
 }
 
-// step carries out the next plans, and reports whether there were any, and whether they made requests.
-func (e *executor) step(ctx context.Context) (planned, worked bool, _ error) {
+// step carries out the next plans, and returns them.
+func (e *executor) step(ctx context.Context) ([]workloads.Plan, error) {
 	plans := e.world.Next()
 	news, errs := make([][]sighting, len(plans)), make([]error, len(plans))
 	var group errgroup.Group
 	group.SetLimit(workers)
 	for i, plan := range plans {
-		worked = worked || len(plan.Writes) > 0 || plan.Status != nil
 		group.Go(func() error {
 			news[i], errs[i] = e.carryOut(ctx, plan)
 			return nil
@@ -167,7 +171,7 @@ func (e *executor) step(ctx context.Context) (planned, worked bool, _ error) {
 			errs[i] = fmt.Errorf("%s: %w", plan.Subject, err)
 		}
 	}
-	return len(plans) > 0, worked, errors.Join(errs...)
+	return plans, errors.Join(errs...)
 }
 
 // carryOut returns what it has learnt. A lost race is no error: the news leads to another plan.
