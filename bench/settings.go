@@ -35,6 +35,7 @@ func allRows() []row {
 		{"referrers", measureReferrers, false},
 		{"crds", measureCRDs, true},
 		{"start", measureStart, true},
+		{"workloads", measureWorkloads, true},
 	}
 }
 
@@ -44,6 +45,7 @@ type settings struct {
 	objects, manyObjects, workers      int
 	owners, manyOwners                 int
 	childrenRepeats                    int
+	statefulSets                       int
 	shardedObjects                     int
 	references, manyReferences         int
 	operations, batches                int
@@ -63,7 +65,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.SetOutput(usage)
 	rows := flags.String("rows", strings.Join(names, ","), "the rows to measure")
 	sets := flags.String("crd-sets", "prometheus-operator/v0.93.0,fsm/v1.5.1", "the folders of $CRD_CORPUS to install")
-	flags.IntVar(&s.repeats, "repeats", 3, "runs of each side in quiet, contended, crds and start")
+	flags.IntVar(&s.repeats, "repeats", 3, "runs of each side in quiet, contended, crds, start and workloads")
 	flags.IntVar(&s.scaleRepeats, "scale-repeats", 2, "runs of each size in scale")
 	flags.IntVar(&s.batches, "batches", 15, "batches of each side in idle, dispatch and referrers")
 	flags.IntVar(&s.operations, "operations", 100_000, "reconciles, events or look-ups in a batch")
@@ -73,6 +75,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.IntVar(&s.manyOwners, "many-owners", 10_000, "owners in the large run of children-scale")
 	flags.IntVar(&s.childrenRepeats, "children-repeats", 1, "runs of each side in children")
 	flags.IntVar(&s.shardedObjects, "sharded-objects", 9000, "objects that the shards divide")
+	flags.IntVar(&s.statefulSets, "statefulsets", 100, "StatefulSets in a run of workloads; its large run has ten times as many")
 	flags.IntVar(&s.workers, "workers", 8, "workers of each controller")
 	flags.DurationVar(&s.hook, "hook", 20*time.Millisecond, "how long the hook takes")
 	flags.IntVar(&s.references, "references", 1000, "references in the small tracker")
@@ -86,7 +89,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	switch {
 	case flags.NArg() > 0:
 		return s, fmt.Errorf("unexpected argument %q; choose rows with -rows", flags.Arg(0))
-	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.owners, s.manyOwners, s.childrenRepeats, s.shardedObjects, s.workers) < 1 || s.hook < 0:
+	case min(s.repeats, s.scaleRepeats, s.batches, s.operations, s.objects, s.manyObjects, s.owners, s.manyOwners, s.childrenRepeats, s.shardedObjects, s.statefulSets, s.workers) < 1 || s.hook < 0:
 		return s, errors.New("sizes and repeats must be positive, and -hook not negative")
 	case min(s.references, s.manyReferences) < 2:
 		return s, errors.New("a tracker needs at least 2 references")
