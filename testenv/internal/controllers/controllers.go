@@ -76,7 +76,9 @@ func New(ctx context.Context, cfg *rest.Config, opts Options) (*Manager, error) 
 
 // Start runs the controllers until stop is called.
 func (m *Manager) Start() (stop func() error) {
-	ctx, cancel := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
+	// A write that is cut off goes on in the server, which is about to stop. So requests get time to end.
+	requests, abort := context.WithCancel(logr.NewContext(context.Background(), logr.Discard()))
+	ctx, cancel := context.WithCancel(requests)
 	var wg sync.WaitGroup
 	wg.Go(func() {
 		changed := make(signal, 1)
@@ -95,10 +97,23 @@ func (m *Manager) Start() (stop func() error) {
 		changed := make(signal, 1)
 		wait := m.executor.watch(ctx, changed.raise)
 		defer wait()
-		changed.each(ctx, func() bool { return m.runWorkloads(ctx) })
+		changed.each(ctx, func() bool {
+			m.locked(m.executor.world.Retry)
+			busy, ok := true, true
+			for busy && ctx.Err() == nil { // Settle can come between the steps.
+				m.locked(func() {
+					m.executor.enterEvents()
+					plans, _ := m.executor.step(requests) // Settle tries again, and reports it
+					busy, ok = len(plans) > 0, !m.executor.world.Failing()
+				})
+			}
+			return ok
+		})
 	})
 	return func() error {
 		cancel()
+		defer abort()
+		defer time.AfterFunc(2*time.Second, abort).Stop()
 		wg.Wait()
 		return nil
 	}
@@ -133,19 +148,10 @@ func (s signal) each(ctx context.Context, pass func() (ok bool)) {
 	}
 }
 
-// runWorkloads gives way to Settle between its steps.
-func (m *Manager) runWorkloads(ctx context.Context) (ok bool) {
-	for first, planned := true, true; planned && ctx.Err() == nil; first = false {
-		m.mu.Lock()
-		if first {
-			m.executor.world.Retry()
-		}
-		m.executor.enterEvents()
-		plans, _ := m.executor.step(ctx) // Settle tries again, and reports it
-		planned, ok = len(plans) > 0, !m.executor.world.Failing()
-		m.mu.Unlock()
-	}
-	return ok
+func (m *Manager) locked(f func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	f()
 }
 
 // collect also returns how many objects there are.
@@ -168,10 +174,10 @@ func (m *Manager) collect(ctx context.Context, caches *caches) (int, error) {
 
 // Set decides what becomes of an object, which need not exist yet, and then settles.
 func (m *Manager) Set(ctx context.Context, k workloads.Key, s workloads.Setting) error {
-	m.mu.Lock()
-	m.executor.world.Set(k, s)
-	m.settledAt = 0
-	m.mu.Unlock()
+	m.locked(func() {
+		m.executor.world.Set(k, s)
+		m.settledAt = 0
+	})
 	return m.Settle(ctx)
 }
 
