@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
 
-	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
@@ -21,15 +20,12 @@ type application struct {
 	item     *item
 	restarts map[string]restart // by annotation
 	input    uint64             // a hash of those two
-	given    intent.Document    // the item's object, until a document takes it over
 	checked  store.Checked      // how the child was last found
 	doc      *document          // a child that is as it was last found needs none
 }
 
 func (a *application) run(ctx context.Context) (action Action, err error) {
-	if err := a.hashInput(); err != nil {
-		return Failed, err
-	}
+	a.input = a.inputHash()
 	known := a.child.applier.store.Get(a.child.key)
 	a.child.live, a.checked = known.Version, known.Checked
 	if known.Unsure || a.child.plan && a.child.live == nil {
@@ -65,20 +61,10 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 	return action, err
 }
 
-// convert returns the listed object as a document of its own.
-func (a *application) convert() (doc intent.Document, err error) {
-	if doc, a.given = a.given, (intent.Document{}); doc.Unstructured == nil {
-		if doc, err = a.child.kind.converter.Of(a.item.Object, a.child.kind.gvk); err != nil {
-			err = fmt.Errorf("%w: %w", ErrInvalid, err)
-		}
-	}
-	return doc, err
-}
-
-// hashInput covers all that the document is built from, at a fraction of the cost.
-func (a *application) hashInput() (err error) {
+// inputHash covers all that the document is built from, at a fraction of the cost.
+func (a *application) inputHash() (input uint64) {
 	seed, owner := a.child.applier.seed, a.child.own.owner
-	add := func(name, value string) { a.input += maphash.Comparable(seed, [2]string{name, value}) }
+	add := func(name, value string) { input += maphash.Comparable(seed, [2]string{name, value}) }
 	add(string(owner.GetUID()), string(a.item.Prune))
 	for _, path := range a.item.HandOver {
 		add("handOver", path)
@@ -87,15 +73,12 @@ func (a *application) hashInput() (err error) {
 		add(annotation, r.memo(r.Value))
 	}
 	if a.item.Once { // its generated value differs each time
-		return nil
+		return input
 	}
 	if a.child.kind.isSecret() { // for the mark Rewritten
-		a.input += maphash.Comparable(seed, owner.GetGeneration())
+		input += maphash.Comparable(seed, owner.GetGeneration())
 	}
-	if a.given, err = a.convert(); err == nil {
-		a.input += a.given.Sum(seed)
-	}
-	return err
+	return input + a.child.kind.converter.Sum(seed, a.item.Object)
 }
 
 // step decides from the version in hand, and acts. Each write is pinned to that version.
@@ -103,21 +86,18 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	if err := a.child.release(ctx, a.item); err != nil {
 		return Failed, err
 	}
-	given, err := a.convert()
-	if err != nil {
-		return Failed, err
-	}
 	a.doc = &document{child: a.child, item: a.item}
-	if err := a.doc.build(ctx, given, a.restarts, a.checked); err != nil {
+	if err := a.doc.build(ctx, a.restarts, a.checked); err != nil {
 		return Failed, err
 	}
 	f, lost := a.inspect()
 	w := writer{a.child, a.doc}
 	if action := decide(f); action != Failed && action != Waiting && f.exists && !f.changed && !f.drifted {
-		if lost, err = w.reordered(ctx); err != nil {
+		list, err := w.reordered(ctx)
+		if err != nil {
 			return Failed, err
 		}
-		f.drifted = lost != nil
+		lost, f.drifted = list, list != nil
 	}
 	action := decide(f)
 	switch action {
@@ -136,7 +116,7 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	if a.child.contested(write) {
 		return action, a.contest(lost)
 	}
-	action, err = w.write(ctx, action, f)
+	action, err := w.write(ctx, action, f)
 	if err == nil {
 		a.child.wrote(write)
 	}

@@ -32,8 +32,11 @@ type document struct {
 	lists   lists
 }
 
-// build takes over given, which is the listed object.
-func (d *document) build(ctx context.Context, given intent.Document, restarts map[string]restart, checked store.Checked) error {
+func (d *document) build(ctx context.Context, restarts map[string]restart, checked store.Checked) error {
+	given, err := d.child.kind.converter.Of(d.item.Object, d.child.kind.gvk)
+	if err != nil {
+		return fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
 	d.body, d.lists = given.Unstructured, lists{kind: d.child.kind, manager: d.child.applier.manager}
 	if !d.item.Once {
 		d.lists.empty = emptyLists(given, d.item)

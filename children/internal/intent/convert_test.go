@@ -17,6 +17,7 @@ import (
 	networkingv1 "k8s.io/api/networking/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/apitesting/fuzzer"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metafuzzer "k8s.io/apimachinery/pkg/apis/meta/fuzzer"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -87,11 +88,13 @@ func TestEachDifferenceChangesTheSum(t *testing.T) {
 	seed, seen := maphash.MakeSeed(), map[uint64]bool{}
 	for _, containers := range [][]corev1.Container{
 		nil, {}, {{Name: "a"}, {Name: "b"}}, {{Name: "b"}, {Name: "a"}}, {{Name: "a", Image: "b"}}, {{Name: "b", Image: "a"}}, {{Name: "a", TTY: true}},
+		{{Args: []string{""}}}, {{Args: []string{"", ""}}}, {{SecurityContext: &corev1.SecurityContext{}}}, {{SecurityContext: &corev1.SecurityContext{RunAsUser: new(int64(0))}}},
+		{{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("1")}}}},
+		{{Resources: corev1.ResourceRequirements{Limits: corev1.ResourceList{"cpu": resource.MustParse("2")}}}},
 		{{Name: "a", Args: []string{}}, {Name: "b"}}, {{Name: "a"}, {Name: "b", Args: []string{}}}, {{Name: "a", Command: []string{}}, {Name: "b"}},
 	} {
-		doc, err := new(intent.Converter).Of(&corev1.Pod{Spec: corev1.PodSpec{InitContainers: containers}}, schema.GroupVersionKind{})
-		require.NoError(t, err)
-		assert.False(t, seen[doc.Sum(seed)], containers)
-		seen[doc.Sum(seed)] = true
+		sum := new(intent.Converter).Sum(seed, &corev1.Pod{Spec: corev1.PodSpec{InitContainers: containers}})
+		assert.False(t, seen[sum], containers)
+		seen[sum] = true
 	}
 }

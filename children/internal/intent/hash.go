@@ -6,10 +6,13 @@ import (
 	"encoding/json"
 	"hash/maphash"
 	"maps"
+	"reflect"
 	"slices"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/structured-merge-diff/v6/value"
 )
 
 // Hash returns 128 bits of the SHA-256 of the JSON of doc. Hashes are stored in
@@ -93,22 +96,51 @@ func DataHash(doc *unstructured.Unstructured) (string, error) {
 	return Hash(data)
 }
 
-// Sum is a quick hash of the document and its empty lists, for this process alone.
-func (d Document) Sum(seed maphash.Seed) uint64 {
-	total := sum(seed, d.Object)
-	for _, list := range d.Empty {
-		var place uint64
-		for _, element := range list.Path {
-			if element.FieldName != nil {
-				place = maphash.Comparable(seed, [2]uint64{place, maphash.String(seed, *element.FieldName)})
-			} else {
-				place += sum(seed, (*element.Value).Unstructured())
+// Sum is a quick hash of obj, for this process alone. It tells nil from an empty list.
+func (c *Converter) Sum(seed maphash.Seed, obj runtime.Object) uint64 {
+	if u, ok := obj.(runtime.Unstructured); ok {
+		return sum(seed, u.UnstructuredContent())
+	}
+	return c.sumTyped(seed, reflect.ValueOf(obj))
+}
+
+func (c *Converter) sumTyped(seed maphash.Seed, v reflect.Value) (total uint64) {
+	if v.IsZero() {
+		return 0
+	}
+	switch v.Kind() {
+	case reflect.String:
+		return maphash.String(seed, v.String())
+	case reflect.Pointer, reflect.Interface:
+		total = c.sumTyped(seed, v.Elem())
+	case reflect.Slice:
+		if isBytes(v) {
+			return maphash.Bytes(seed, v.Bytes())
+		}
+		for i := range v.Len() {
+			total = mix(seed, total, c.sumTyped(seed, v.Index(i)))
+		}
+	case reflect.Map:
+		for entry := v.MapRange(); entry.Next(); {
+			total += mix(seed, c.sumTyped(seed, entry.Key()), c.sumTyped(seed, entry.Value()))
+		}
+	case reflect.Struct:
+		if entry := value.TypeReflectEntryOf(v.Type()); entry.CanConvertToUnstructured() {
+			converted, _ := entry.ToUnstructured(v) // Of reports what has no JSON
+			return sum(seed, converted)
+		}
+		for i, f := range c.fieldsOf(v.Type()) {
+			if field := v.Field(i); f.name != "-" && !field.IsZero() {
+				total += mix(seed, uint64(i), c.sumTyped(seed, field))
 			}
 		}
-		total += place
+	default:
+		return sum(seed, new(conversion).scalar(v))
 	}
-	return total
+	return total + 1
 }
+
+func mix(seed maphash.Seed, a, b uint64) uint64 { return maphash.Comparable(seed, [2]uint64{a, b}) }
 
 func sum(seed maphash.Seed, v any) (total uint64) {
 	switch v := v.(type) {
@@ -116,17 +148,21 @@ func sum(seed maphash.Seed, v any) (total uint64) {
 		return maphash.String(seed, v)
 	case []any:
 		for _, item := range v {
-			total = maphash.Comparable(seed, [2]uint64{total, sum(seed, item)})
+			total = mix(seed, total, sum(seed, item))
 		}
-		return total + 1
+		if v != nil {
+			return total + 1
+		}
 	case map[string]any:
 		for name, field := range v {
-			total += maphash.Comparable(seed, [2]uint64{maphash.String(seed, name), sum(seed, field)})
+			total += mix(seed, maphash.String(seed, name), sum(seed, field))
 		}
-		return total + 2
+		if v != nil {
+			return total + 2
+		}
 	case int64, float64, bool:
 		return maphash.Comparable(seed, v)
 	}
-	raw, _ := json.Marshal(v) // Hash reports what has no JSON
+	raw, _ := json.Marshal(v) // Of reports what has no JSON
 	return maphash.Bytes(seed, raw) + 3
 }
