@@ -82,7 +82,7 @@ func playScript(t *testing.T, server *testenv.Server, name string, steps []step)
 
 func TestTheEmbeddedServerAnswersAsRecordedFromACluster(t *testing.T) {
 	t.Parallel()
-	server := testenv.NewWith(t, testenv.Options{Embedded: true})
+	server := testenv.NewWith(t, testenv.Options{Embedded: true, Controllers: testenv.NoControllers})
 	for name, steps := range scripts(t) {
 		t.Run(name, func(t *testing.T) { playScript(t, server, name, steps) })
 	}
