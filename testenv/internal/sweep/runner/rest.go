@@ -91,18 +91,22 @@ func (r *Run) awaitRest(ctx context.Context, askControllers bool) (activity.Mark
 
 // AwaitLastWrite returns once the operator has written nothing for patience. If
 // it wrote meanwhile, it also settles with check.
+//
+// The wait follows the wall clock, as the operator's timers do: in a process that other
+// tests keep busy, so much silence would outlast the step. Its last stretch is
+// silence, in which the operator can act on a timer that has fired.
 func (r *Run) AwaitLastWrite(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
 	wakeUps, seen := 0, len(r.Log.Current().Operator)
-	for silence := time.Duration(0); silence < patience && !r.Operator.Finished(); {
+	for since, last := time.Now(), patience <= 0; !last && !r.Operator.Finished(); {
+		last = time.Since(since)+recheck >= patience
 		r.activity.Extend(recheck)
 		if _, err := r.activity.AwaitRest(ctx, r.Operator.ensureRunning); err != nil {
 			return err
 		}
-		silence += recheck
 		writes := r.Log.Current().Operator[seen:]
 		if len(writes) > 0 {
 			wakeUps++
-			silence, seen = 0, seen+len(writes)
+			since, last, seen = time.Now(), false, seen+len(writes)
 		}
 		if wakeUps > maxWakeUps {
 			return fmt.Errorf("the operator never comes to rest: after %d pauses it still writes: %s", maxWakeUps, writes)

@@ -178,3 +178,19 @@ func TestABackOffThatOneRequestRaisedIsWaitedForAfterAnotherFails(t *testing.T) 
 		return nil
 	}))
 }
+
+func TestTheWaitForALateWriteDoesNotGrowInABusyProcess(t *testing.T) {
+	rn, spans := newRunner(t), 0
+	require.NoError(t, playStep(t, rn, func(ctx context.Context, _ configMaps) error {
+		<-ctx.Done()
+		return nil
+	}, func(ctx context.Context, r *Run) error {
+		r.activity = activity.NewMonitor(rn.Quiet, func() bool {
+			spans++
+			time.Sleep(200 * time.Millisecond) // the other tests' work
+			return false
+		})
+		return r.AwaitLastWrite(ctx, time.Second, nil)
+	}))
+	require.Less(t, spans, 30, "a second of silence is 40 spans")
+}
