@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"reflect"
 	"strings"
-	"sync"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -38,10 +37,11 @@ type App[T client.Object] struct {
 	gvk   schema.GroupVersionKind
 	cache cache.Cache
 
-	writes  writer.Config[T]
-	records records[T]
-	queue   queue[T]
-	refs    *refs.Watcher
+	writes     writer.Config[T]
+	stopWrites func() // starts the time that writes have left
+	records    records[T]
+	queue      queue[T]
+	refs       *refs.Watcher
 	instruments
 }
 
@@ -120,24 +120,6 @@ func (a *App[T]) addToManager(c manager.LeaderElectionRunnable) error {
 	}{a.saveAtShutdown, c})
 }
 
-// saveAtShutdown makes a last effort for the statuses that wait for a retry.
-func (a *App[T]) saveAtShutdown(ctx context.Context) error {
-	<-ctx.Done()
-	var wg sync.WaitGroup
-	for _, r := range a.records.all() {
-		wg.Go(func() {
-			r.busy.Lock() // so the retries start when the object's reconcile has ended
-			defer r.busy.Unlock()
-			err := protect(func() error { return r.writer.SaveAtShutdown(ctx) })
-			if err != nil {
-				a.mgr.GetLogger().Error(a.redact.error(err), "Status is lost at shutdown", "controller", a.opts.Name, "object", r.key.NamespacedName)
-			}
-		})
-	}
-	wg.Wait()
-	return nil
-}
-
 func (a *App[T]) controlsOf(obj T) controls {
 	return readControls(&a.hooks, obj, a.opts.OnLeave, a.writes.HasFinalizer(obj))
 }
@@ -171,6 +153,7 @@ func (a *App[T]) setUp() error {
 		Finalizer: a.opts.Finalizer, FormerFinalizers: a.opts.FormerFinalizers,
 		CleanUpOnLeave: a.opts.OnLeave == LeaveCleanup, Observe: a.observeWrite,
 	}
+	a.writes.Stopped, a.stopWrites = lastWrites(a.mgr)
 	if a.opts.FieldManager != "" {
 		a.writes.Client = client.WithFieldOwner(a.writes.Client, a.opts.FieldManager)
 	}

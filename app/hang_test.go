@@ -2,8 +2,12 @@ package app_test
 
 import (
 	"context"
+	"fmt"
+	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
@@ -11,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -52,4 +57,33 @@ func TestByDefaultAnObjectThatHangsHoldsUpNoOther(t *testing.T) {
 	receive(t, hanging)
 	f.Create("w")
 	f.await(isReady)
+}
+
+func TestAWriteThatHangsEndsBeforeTheLeaseIsReleased(t *testing.T) {
+	if !srv.Real() {
+		t.Skip("it takes 10 seconds")
+	}
+	f := newFixture(t)
+	var inFlight atomic.Int32
+	hanging := make(chan bool, 100)
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if !strings.HasSuffix(r.URL.Path, "/status") {
+			return next.RoundTrip(r)
+		}
+		inFlight.Add(1)
+		defer inFlight.Add(-1)
+		hanging <- true
+		<-r.Context().Done()
+		return nil, r.Context().Err()
+	})
+	f.tune = func(o *manager.Options) {
+		o.LeaderElection, o.LeaderElectionID, o.LeaderElectionNamespace = true, "widgets", f.Namespace
+		o.LeaderElectionReleaseOnCancel, o.GracefulShutdownTimeout = true, new(12*time.Second)
+	}
+	f.start(hooks{Apply: succeed}, app.Options{})
+	f.Create("w")
+	receive(t, hanging)
+	f.stop() // which fails if the grace period runs out
+	require.Zero(t, inFlight.Load())
+	require.Contains(t, fmt.Sprint(f.logs.all()), "Status is lost at shutdown")
 }

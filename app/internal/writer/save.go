@@ -75,7 +75,9 @@ func (w *Writer[T]) Save(ctx context.Context, obj T) error {
 		return nil
 	}
 	if partlySaved(err) && !w.hasLeft() {
-		live, found, _ := w.get(context.WithoutCancel(ctx))
+		ctx, cancel := w.outlive(ctx)
+		defer cancel()
+		live, found, _ := w.get(ctx)
 		if found { // or else all of it is kept
 			c = c.remainder(live)
 		}
@@ -105,7 +107,7 @@ func (w *Writer[T]) SaveAtShutdown(ctx context.Context) (err error) {
 	}
 	_ = wait.PollUntilContextTimeout(context.WithoutCancel(ctx), 250*time.Millisecond, shutdownRetries, true, func(context.Context) (bool, error) {
 		err = w.writeStatus(ctx, *w.unsaved, w.saver())
-		return !worthRetrying(err), nil
+		return !worthRetrying(err) || w.config.Stopped.Err() != nil, nil
 	})
 	return failure(err)
 }
@@ -129,7 +131,7 @@ func (w *Writer[T]) identify(snapshot T) T {
 }
 
 func (w *Writer[T]) writeStatus(ctx context.Context, c change[T], save write.StatusFunc) error {
-	ctx, cancel := outlive(ctx)
+	ctx, cancel := w.outlive(ctx)
 	defer cancel()
 	return w.write(ctx, "SaveStatus", inbox.Version{Status: c.after}, func(ctx context.Context) (all uidpatch.Versions, err error) {
 		err = c.save(func(before, after T) error {

@@ -32,6 +32,8 @@ type Config[T client.Object] struct {
 	Finalizer        string
 	FormerFinalizers []string
 	CleanUpOnLeave   bool
+	// Stopped ends when a shutdown has no more time for writes.
+	Stopped context.Context
 	// Observe is called before each write, and the function that it returns afterwards.
 	Observe func(ctx context.Context, write string) (context.Context, func(failure error))
 }
@@ -178,7 +180,7 @@ func (w *Writer[T]) AddFinalizer(ctx context.Context, obj T) (bool, error) {
 
 // RemoveFinalizer removes our finalizer, even if ctx has ended.
 func (w *Writer[T]) RemoveFinalizer(ctx context.Context) error {
-	ctx, cancel := outlive(ctx)
+	ctx, cancel := w.outlive(ctx)
 	defer cancel()
 	err := w.write(ctx, "RemoveFinalizer", inbox.Version{}, func(ctx context.Context) (uidpatch.Versions, error) {
 		return write.RemoveFinalizer(ctx, w.config.Client, clone(w.read), w.config.Finalizer, w.config.FormerFinalizers...)
@@ -219,17 +221,14 @@ func (w *Writer[T]) write(ctx context.Context, name string, want inbox.Version, 
 
 func clone[T client.Object](obj T) T { return obj.DeepCopyObject().(T) }
 
-// outlive returns a context that ends later than ctx, by as long as a request may take.
+// outlive returns a context that ends with Config.Stopped, and not with ctx.
 // A write is needed most when ctx has ended.
-func outlive(ctx context.Context) (context.Context, context.CancelFunc) {
+func (w *Writer[T]) outlive(ctx context.Context) (context.Context, context.CancelFunc) {
 	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	stop := context.AfterFunc(ctx, func() {
-		select {
-		case <-time.After(uidpatch.RequestTimeout):
-			cancel()
-		case <-longer.Done():
-		}
-	})
+	if w.config.Stopped.Err() != nil {
+		cancel() // before any request can start
+	}
+	stop := context.AfterFunc(w.config.Stopped, cancel)
 	return longer, func() {
 		stop()
 		cancel()

@@ -75,7 +75,8 @@ type fixture struct {
 func newFixture() *fixture {
 	f := &fixture{}
 	config := &Config[*corev1.Pod]{
-		Live: &f.server, Empty: &corev1.Pod{}, Finalizer: "ours",
+		Stopped: context.Background(),
+		Live:    &f.server, Empty: &corev1.Pod{}, Finalizer: "ours",
 		Observe: func(ctx context.Context, _ string) (context.Context, func(error)) { return ctx, func(error) {} },
 	}
 	f.Writer = config.For(client.ObjectKey{Name: "p"}, &inbox.Inbox{})
@@ -160,7 +161,7 @@ func TestAWriteWaitsAsLongAsTheServerMayTakeAndNotForEver(t *testing.T) {
 		{delay: time.Minute, atMost: time.Minute},
 		{delay: time.Minute, atMost: time.Minute, shutdown: true},
 		{delay: never, atMost: 5 * time.Minute},
-		{delay: never, atMost: uidpatch.RequestTimeout, shutdown: true},
+		{delay: never, atMost: 2 * time.Minute, shutdown: true},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			f, started := newFixture(), time.Now()
@@ -170,6 +171,9 @@ func TestAWriteWaitsAsLongAsTheServerMayTakeAndNotForEver(t *testing.T) {
 			defer cancel()
 			if tc.shutdown {
 				cancel()
+				stopped, stop := context.WithTimeout(t.Context(), 2*time.Minute)
+				defer stop()
+				f.config.Stopped = stopped
 			}
 			require.Equal(t, tc.delay == never, f.RemoveFinalizer(ctx) != nil, "%+v", tc)
 			require.LessOrEqual(t, time.Since(started), tc.atMost)
