@@ -8,7 +8,8 @@ import (
 // RetryAfter returns err with the least time to wait before the hook is tried
 // again, such as a cloud's Retry-After. That replaces the back-off, and the sync
 // period does not cap it. Up to half as much again is added, so that objects which
-// failed together do not return together. An event still runs the hook at once.
+// failed together do not return together. An event still runs the hook at once, unless
+// only the labels, annotations or owner references have changed.
 //
 // The result may be wrapped or joined, and then the longest delay counts. It is nil if err is.
 func RetryAfter(err error, delay time.Duration) error {

@@ -222,3 +222,35 @@ func TestTheLongestOfJoinedDelaysCounts(t *testing.T) {
 		require.GreaterOrEqual(t, f.pass(), time.Hour, err)
 	}
 }
+
+func TestAFailingHookThatAnnotatesItsObjectKeepsItsDelay(t *testing.T) {
+	for name, tc := range map[string]struct {
+		err     error
+		applies int
+	}{
+		"RetryAfter": {app.RetryAfter(errors.New("throttled"), time.Hour), 1},
+		"back-off":   {errors.New("down"), 2}, // the first change might have mended it
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			h := hooks{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+				if w.Spec.Size == 7 {
+					return app.Result{}, nil
+				}
+				f.Patch("w", fmt.Sprintf(`{"metadata":{"annotations":{"attempt":"%d"}}}`, f.applies.Load()))
+				return app.Result{}, tc.err
+			}}
+			f.start(h, app.Options{Backoff: workqueue.NewTypedItemFastSlowRateLimiter[reconcile.Request](time.Hour, time.Hour, 1)})
+			f.Create("w")
+			f.await(func(w *Widget) bool { return w.Annotations["attempt"] == fmt.Sprint(tc.applies) })
+			for i := range 3 {
+				f.Patch("w", fmt.Sprintf(`{"metadata":{"labels":{"labeller":"%d"}}}`, i))
+				f.settle()
+			}
+			f.settle()
+			require.EqualValues(t, tc.applies, f.applies.Load())
+			f.Patch("w", `{"spec":{"size":7}}`)
+			f.await(isReady)
+		})
+	}
+}

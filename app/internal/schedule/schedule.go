@@ -117,16 +117,27 @@ type Schedule struct {
 	requeueAt  time.Time // when the last Apply asked to run again
 	failures   int       // in a row
 
+	retryAt   time.Time // after the last failure
+	early     bool      // the last reconcile came before its retry, for the metadata alone
+	throttled bool      // the failure named its own delay
+
 	loop   *rate.Limiter // nil until a reconcile may have been part of a loop
 	slowed bool
 }
 
-// Begin starts a reconcile. One that is part of a loop gets a result, and must end
-// with it at once. first is set once for each loop.
+// Begin starts a reconcile. One that is part of a loop, or would defeat the delay of a retry,
+// gets a result, and must end with it at once. first is set once for each loop.
 func (s *Schedule) Begin(why inbox.Reason) (delay reconcile.Result, first bool) {
 	s.pending = s.pending || why.IsChange()
 	s.edited = s.edited || (why &^ (inbox.Watch | inbox.MetadataChanged)).IsChange()
+	// A new label may mend a failure, but may also be the work of the failing hook.
+	untilRetry := time.Until(s.retryAt)
+	early := why == inbox.MetadataChanged && s.Failing() && untilRetry > 0
+	if early && (s.early || s.throttled) {
+		return after(untilRetry, routinePriority), false
+	}
 	if s.loop == nil || !why.CanLoop() || s.loop.Tokens() >= 1 {
+		s.early = early
 		return reconcile.Result{}, false
 	}
 	first = !s.slowed
@@ -171,7 +182,9 @@ func (s *Schedule) Next(r Run) reconcile.Result {
 		next = s.afterApply(r)
 	}
 	if r.Failed {
-		return sooner(s.retry(r), next)
+		next = sooner(s.retry(r), next)
+		s.retryAt, s.throttled = time.Now().Add(next.RequeueAfter), r.RetryAfter > 0
+		return next
 	}
 	s.resetBackoff()
 	return next
