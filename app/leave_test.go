@@ -11,7 +11,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -243,9 +246,10 @@ func TestACanceledHookThatReturnsLateLeavesTheNextClassesStatusAlone(t *testing.
 func TestAnObjectThatLeftTheSelectorWhileTheOperatorWasDownIsCleanedUp(t *testing.T) {
 	f := newFixture(t)
 	for name, patch := range map[string]string{
-		"w":             moveAway,
-		"stays":         `{}`,
-		"another-shard": `{"metadata":{"labels":{"shard":"b"}}}`,
+		"w":                    moveAway,
+		"stays":                `{}`,
+		"another-installation": `{}`,
+		"another-shard":        `{"metadata":{"labels":{"shard":"b"}}}`,
 	} {
 		f.Create(name, ours)
 		f.Patch(name, patch)
@@ -271,7 +275,13 @@ func TestAnObjectThatLeftTheSelectorWhileTheOperatorWasDownIsCleanedUp(t *testin
 	})
 	f.tune = func(o *manager.Options) {
 		o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere")
+		o.Cache.DefaultFieldSelector = fields.OneTermNotEqualSelector("metadata.name", "another-installation")
 		require.NoError(t, app.Shard(o, "!shard", &Widget{}))
+		sharded := o.NewCache
+		o.NewCache = func(cfg *rest.Config, opts cache.Options) (cache.Cache, error) {
+			c, err := sharded(cfg, opts)
+			return struct{ cache.Cache }{c}, err
+		}
 	}
 	var cleaned list[string]
 	f.start(hooks{Apply: succeed, Cleanup: func(_ context.Context, w *Widget) (app.Result, error) {
@@ -281,4 +291,25 @@ func TestAnObjectThatLeftTheSelectorWhileTheOperatorWasDownIsCleanedUp(t *testin
 	f.await(noFinalizer)
 	(<-release)()
 	require.Equal(t, []string{"w"}, cleaned.all(), "the others come before it in the list")
+}
+
+func TestAnObjectThatIsBackInTheSelectorIsNotCleanedUpThoughTheCacheLacksIt(t *testing.T) {
+	f := newFixture(t)
+	f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("!elsewhere") }
+	f.Create("w", ours)
+	f.Patch("w", moveAway)
+	var reads atomic.Int32
+	release := make(chan func(), 1)
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/widgets/w") && reads.Add(1) == 1 {
+			release <- f.holdWatches()
+			f.Patch("w", moveBack)
+		}
+		return next.RoundTrip(r)
+	})
+	f.start(hooks{Apply: succeed, Cleanup: succeed}, app.Options{OnLeave: app.LeaveCleanup})
+	f.eventually(func(t *assert.CollectT) { require.True(t, reads.Load() > 1 || f.cleanups.Load() > 0) })
+	(<-release)()
+	f.await(isReady)
+	require.Zero(t, f.cleanups.Load())
 }

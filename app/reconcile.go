@@ -118,8 +118,7 @@ func (a *App[T]) read(ctx context.Context, r *record[T], why inbox.Reason) (foun
 	cached := a.newObject()
 	err = a.cache.Get(ctx, r.key.NamespacedName, cached, client.UnsafeDisableDeepCopy)
 	if apierrors.IsNotFound(err) {
-		found, err = a.readOutsideCache(ctx, r)
-		return found, 0, err
+		return a.readOutsideCache(ctx, r)
 	}
 	// A watch may name an object of another installation. Only its words tell this error from others.
 	if err != nil && strings.HasSuffix(err.Error(), "unknown namespace for the cache") {

@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/reconcilekit/reconcilekit/internal/cachescope"
 )
 
 // Shard changes opts so that the manager sees only those objects of the given
@@ -94,12 +96,12 @@ type shardCache struct {
 
 // inAnotherShard reports whether the selector of a call of Shard keeps obj out of c.
 func inAnotherShard(c cache.Cache, kind schema.GroupKind, obj client.Object) bool {
-	shard, ok := c.(*shardCache)
-	if !ok {
-		return false
+	for ; c != nil; c = cachescope.Inner(c) {
+		if shard, ok := c.(*shardCache); ok && shard.selectors[kind] != nil && !shard.selectors[kind].Matches(labels.Set(obj.GetLabels())) {
+			return true
+		}
 	}
-	selector := shard.selectors[kind]
-	return selector != nil && !selector.Matches(labels.Set(obj.GetLabels())) || inAnotherShard(shard.Cache, kind, obj)
+	return false
 }
 
 // narrow adds terms to each selector that the cache would use for a kind. The

@@ -1,5 +1,6 @@
-// Package cachescope tells which objects a controller-runtime cache holds. A cache has no
-// method for that, so this reads its fields. A test fails if a later version keeps them differently.
+// Package cachescope tells which objects a controller-runtime cache holds, and why it fails to.
+// A cache has no method for that, so this uses its fields.
+// A test fails if a later version keeps them differently.
 package cachescope
 
 import (
@@ -46,6 +47,15 @@ func Of(c cache.Cache, kind schema.GroupVersionKind, namespaced bool) map[string
 	}
 	walk(reflect.ValueOf(c))
 	return byNamespace
+}
+
+// Inner returns the cache that c embeds, or nil.
+func Inner(c cache.Cache) cache.Cache {
+	if f := field(reflect.ValueOf(c), "Cache"); f.IsValid() {
+		inner, _ := reflect.TypeAssert[cache.Cache](f)
+		return inner
+	}
+	return nil
 }
 
 // field returns a field, exported or not, of the struct that v leads to. It is invalid if there is none.
