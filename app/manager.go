@@ -2,7 +2,6 @@ package app
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"flag"
 	"fmt"
@@ -10,13 +9,14 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
-	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/watchhealth"
+	"github.com/reconcilekit/reconcilekit/internal/cachescope"
+	"github.com/reconcilekit/reconcilekit/internal/decoding"
 )
 
 // Flags are the settings that most operators take on their command line. The zero
@@ -84,9 +84,9 @@ func (f *Flags) Config() (*rest.Config, error) {
 
 // MonitorWatches returns a copy of cfg to make the manager from, and a readiness
 // check. The check fails while a watch that was made through that config keeps
-// failing, as when its RBAC rule or its CRD has been removed, an object cannot be
-// decoded, or the server cannot be reached. It passes while the server waits for a
-// conversion webhook, which this Pod may have to serve. It makes no request of its own.
+// failing, as when its RBAC rule or its CRD has been removed, or the server cannot be
+// reached. It passes while the server waits for a conversion webhook, which this Pod
+// may have to serve. It makes no request of its own.
 func MonitorWatches(cfg *rest.Config) (*rest.Config, healthz.Checker) {
 	cfg, monitor := watchhealth.New(cfg, func() bool { return true })
 	return cfg, monitor.Check
@@ -96,7 +96,7 @@ func MonitorWatches(cfg *rest.Config) (*rest.Config, healthz.Checker) {
 // The selector divides the objects of the given kinds, which must be installed.
 //
 // The manager has a liveness check, and the readiness check of [MonitorWatches]
-// under the name "watches". That also quotes the error of an object that cannot be decoded.
+// under the name "watches". The check "decoding" fails while an object cannot be decoded.
 func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...client.Object) (manager.Manager, error) {
 	if cfg == nil {
 		return nil, errors.New("create the manager: the config is nil")
@@ -113,17 +113,18 @@ func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...cl
 		}
 	}
 	cfg, watches := watchhealth.New(cfg, func() bool { return mayServeConversion(cmp.Or(opts.Scheme, scheme.Scheme)) })
-	handle := opts.Cache.DefaultWatchErrorHandler
-	if handle == nil {
-		handle = toolscache.DefaultWatchErrorHandler
-	}
-	opts.Cache.DefaultWatchErrorHandler = func(ctx context.Context, r *toolscache.Reflector, err error) {
-		watches.Explain(ctx, err)
-		handle(ctx, r, err)
-	}
 	mgr, err := manager.New(cfg, opts)
 	if err != nil {
 		return nil, fmt.Errorf("create the manager: %w", err)
 	}
+	addDecodingCheck(mgr)
 	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("watches", watches.Check))
+}
+
+// addDecodingCheck makes a manager that has yet to start unready while an informer of its
+// cache is stuck on an object. A later call replaces the check with one that says the same.
+func addDecodingCheck(mgr manager.Manager) {
+	if check, added := decoding.AddCheck(mgr, "decoding"); added {
+		cachescope.OnWatchError(mgr.GetCache(), check.Failed)
+	}
 }

@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -22,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -29,7 +31,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/source"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
@@ -112,13 +116,13 @@ func TestAnAppAddsItsReadinessCheckWhereItCan(t *testing.T) {
 	f.tune = func(o *manager.Options) {
 		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: testfixture.GroupVersion().Group, Version: "v2", Kind: "Widget"}, &SweptDisk{})
 	}
-	require.Empty(t, complete(f.newManager()), "an unready Pod could not serve the kind's conversion webhook")
+	require.NotContains(t, complete(f.newManager()), "widget-synced", "an unready Pod could not serve the kind's conversion webhook")
 
 	f.tune = func(o *manager.Options) {
 		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v1", Kind: "Disk"}, &SweptDisk{})
 		o.Scheme.AddKnownTypeWithName(schema.GroupVersionKind{Group: "example.com", Version: "v2", Kind: "Disk"}, &SweptDisk{})
 	}
-	require.Empty(t, complete(f.newManager()), "a watch waits for the whole cache, and so for another kind's conversion webhook")
+	require.NotContains(t, complete(f.newManager()), "widget-synced", "a watch waits for the whole cache, and so for another kind's conversion webhook")
 }
 
 // watchesCheck starts a manager of NewManager that watches obj, and returns a probe of its check.
@@ -151,6 +155,7 @@ type timedWidget struct {
 	Spec              struct {
 		Period metav1.Duration `json:"secret"`
 	} `json:"spec"`
+	Status struct{} `json:"status"`
 }
 
 type timedWidgetList struct {
@@ -162,29 +167,62 @@ type timedWidgetList struct {
 func (w *timedWidget) DeepCopyObject() runtime.Object     { return new(*w) }
 func (l *timedWidgetList) DeepCopyObject() runtime.Object { return new(*l) }
 
-func TestReadinessFailsAndSaysWhyWhileAnObjectCannotBeDecoded(t *testing.T) {
-	f, scheme, gv := newFixture(t), runtime.NewScheme(), testfixture.GroupVersion()
-	scheme.AddKnownTypeWithName(gv.WithKind("Widget"), &timedWidget{})
-	scheme.AddKnownTypeWithName(gv.WithKind("WidgetList"), &timedWidgetList{})
-	metav1.AddToGroupVersion(scheme, gv)
-	f.Create("w")
-	cfg, withoutHandler := app.MonitorWatches(f.Config)
-	probe := watchesCheck(f, cfg, scheme, &timedWidget{})
-	f.eventually(func(t *assert.CollectT) { require.Equal(t, "ok <nil>", probe()) })
-
-	f.Patch("w", `{"spec":{"secret":"1d"}}`)
-	f.eventually(func(t *assert.CollectT) {
-		require.Regexp(t, `/widgets keeps failing: .*unknown unit "d" in duration`, probe())
-	})
-	if !srv.Real() {
-		return // the rest waits for the informer's back-off
+func TestAPlainManagerIsUnreadyAndSaysWhyWhileAnObjectCannotBeDecoded(t *testing.T) {
+	for _, when := range []string{"at the start", "later", "later, with an index"} {
+		t.Run(when, func(t *testing.T) {
+			f, scheme, gv := newFixture(t), runtime.NewScheme(), testfixture.GroupVersion()
+			scheme.AddKnownTypeWithName(gv.WithKind("Widget"), &timedWidget{})
+			scheme.AddKnownTypeWithName(gv.WithKind("WidgetList"), &timedWidgetList{})
+			metav1.AddToGroupVersion(scheme, gv)
+			var handled atomic.Bool
+			f.tune = func(o *manager.Options) {
+				o.Scheme = scheme
+				o.Cache.DefaultWatchErrorHandler = func(context.Context, *toolscache.Reflector, error) { handled.Store(true) }
+			}
+			mgr := checkedManager{f.newManager(), map[string]healthz.Checker{}}
+			if when == "later, with an index" {
+				require.NoError(t, mgr.GetFieldIndexer().IndexField(t.Context(), &timedWidget{}, "none", func(client.Object) []string { return nil }))
+			}
+			a, err := app.New(mgr, app.Hooks[*timedWidget]{
+				Apply:  func(context.Context, *timedWidget) (app.Result, error) { return app.Result{}, nil },
+				Report: func(*timedWidget, app.Outcome) {},
+			}, app.Options{})
+			require.NoError(t, err)
+			kids, err := children.New(mgr, &timedWidget{}, children.Options{Domain: "example.com", Kinds: []client.Object{&timedWidget{}}, MatchLabels: map[string]string{"k": "v"}, Registerer: f.registry})
+			require.NoError(t, err)
+			_, err = source.NewFiltered(mgr, "all", &timedWidget{}, source.FilteredOptions[*timedWidget]{Namespace: f.Namespace})
+			require.NoError(t, err)
+			require.NoError(t, a.Builder().WatchesRawSource(kids.Source()).Complete(a))
+			awaitReady := func() {
+				f.eventually(func(t *assert.CollectT) {
+					for name, c := range mgr.checks {
+						require.NoError(t, check(c), name)
+					}
+				})
+			}
+			const spoil = `{"metadata":{"labels":{"k":"v"}},"spec":{"secret":"1d"}}`
+			f.Create("w")
+			if when == "at the start" {
+				f.Patch("w", spoil)
+			}
+			testenv.Run(t, mgr.Start)
+			if when != "at the start" {
+				<-mgr.Elected()
+				awaitReady()
+				f.Patch("w", spoil)
+			}
+			f.eventually(func(t *assert.CollectT) {
+				for _, name := range []string{"decoding", "decoding-all", "decoding-children-widget.example.com"} {
+					require.Regexp(t, `timedWidget.*unknown unit "d" in duration "1d"`, check(mgr.checks[name]), name)
+				}
+				require.True(t, handled.Load(), "the program's own handler still runs")
+			})
+			if srv.Real() { // this waits for the informer's back-off
+				f.Patch("w", `{"spec":{"secret":"24h"}}`)
+				awaitReady()
+			}
+		})
 	}
-	f.eventually(func(t *assert.CollectT) { require.ErrorContains(t, check(withoutHandler), "cannot be decoded") })
-	f.Patch("w", `{"spec":{"secret":"24h"}}`)
-	f.eventually(func(t *assert.CollectT) {
-		require.Equal(t, "ok <nil>", probe())
-		require.NoError(t, check(withoutHandler))
-	})
 }
 
 // The server starts with an empty cache, which only the webhook can fill, and only a ready Pod gets its calls.

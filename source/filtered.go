@@ -23,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/reconcilekit/reconcilekit/internal/decoding"
 	"github.com/reconcilekit/reconcilekit/internal/pagedlist"
 )
 
@@ -129,6 +130,7 @@ func newFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts 
 		SharedIndexInformer: toolscache.NewSharedIndexInformer(lw, obj, 0, indexers),
 		logger:              mgr.GetLogger().WithValues("informer", name),
 	}
+	f.informer.decoding, _ = decoding.AddCheck(mgr, "decoding-"+name)
 	err = errors.Join(
 		f.informer.SetTransform(func(obj any) (any, error) {
 			if o, ok := obj.(runtime.Object); ok {
@@ -189,6 +191,7 @@ func trimming[T client.Object](secrets bool, trim func(T)) func(runtime.Object) 
 type filteredInformer struct {
 	toolscache.SharedIndexInformer
 	logger    logr.Logger
+	decoding  *decoding.Check
 	started   atomic.Bool
 	lastError atomic.Pointer[error]
 }
@@ -206,6 +209,7 @@ func (*filteredInformer) NeedLeaderElection() bool { return false }
 func (i *filteredInformer) watchFailed(ctx context.Context, r *toolscache.Reflector, err error) {
 	if ctx.Err() == nil {
 		i.lastError.Store(&err)
+		i.decoding.Failed(ctx, r, err)
 		toolscache.DefaultWatchErrorHandler(ctx, r, err)
 	}
 }

@@ -5,7 +5,6 @@ package watchhealth
 import (
 	"bufio"
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,16 +52,10 @@ func New(cfg *rest.Config, mayConvert func() bool) (*rest.Config, *Monitor) {
 // collection is what an informer lists and watches.
 type collection struct{ path, labels, fields string }
 
+// watch is one that is failing.
 type watch struct {
-	informer    context.Context // its lists have the same Done channel
-	first, last time.Time       // of its failures in a row
-	cause       string          // empty unless it is failing
-
-	// An informer that can decode its list goes on to a plain watch. One that cannot
-	// gets only successes from the server, and lists again.
-	listed    bool
-	undecoded string    // why, from its second list on
-	streaming time.Time // since when it has been trying the list as a stream
+	first, last time.Time // of its failures in a row
+	cause       string
 }
 
 // Check returns an error that names each watch that keeps failing.
@@ -71,8 +64,8 @@ func (m *Monitor) Check(*http.Request) error {
 	defer m.mu.Unlock()
 	var problems []string
 	for c, w := range m.watches {
-		if cause := w.problem(); cause != "" {
-			problems = append(problems, fmt.Sprintf("the watch of %s keeps failing: %s", c.path, cause))
+		if w.last.Sub(w.first) >= persistent && time.Since(w.last) < abandoned {
+			problems = append(problems, fmt.Sprintf("the watch of %s keeps failing: %s", c.path, w.cause))
 		}
 	}
 	if len(problems) == 0 {
@@ -82,73 +75,28 @@ func (m *Monitor) Check(*http.Request) error {
 	return errors.New(strings.Join(problems, "; "))
 }
 
-func (w *watch) problem() string {
-	switch {
-	case time.Since(w.last) >= abandoned:
-		return ""
-	case w.undecoded != "" && (w.streaming.IsZero() || time.Since(w.streaming) < persistent):
-		return w.undecoded
-	case w.last.Sub(w.first) >= persistent:
-		return w.cause
-	}
-	return ""
-}
-
-// Explain takes the error that the informer with ctx gave to its handler of watch errors.
-func (m *Monitor) Explain(ctx context.Context, err error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, w := range m.watches {
-		if w.informer.Done() == ctx.Done() && w.listed {
-			w.undecoded, w.last = err.Error(), time.Now()
-		}
-	}
-}
-
 // observe notes the end of a GET. cause is empty if it succeeded.
 func (m *Monitor) observe(r *http.Request, cause string, excused bool) {
-	query, now, ctx := r.URL.Query(), time.Now(), r.Context()
+	query, now := r.URL.Query(), time.Now()
 	c, isWatch := collection{r.URL.Path, query.Get("labelSelector"), query.Get("fieldSelector")}, query.Get("watch") == "true"
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if isWatch {
-		m.start(ctx, c)
-	}
 	w := m.watches[c]
-	byInformer := w != nil && ctx.Done() != nil && ctx.Done() == w.informer.Done()
-	if !isWatch && !byInformer && (w == nil || w.cause == "") {
-		return // a list counts only as an informer's way back to its watch
-	}
-	if isWatch && !query.Has("sendInitialEvents") || !isWatch && cause != "" {
-		w.listed, w.undecoded = false, ""
+	if w == nil && isWatch && cause != "" {
+		maps.DeleteFunc(m.watches, func(_ collection, w *watch) bool { return time.Since(w.last) >= abandoned })
+		w = &watch{}
+		m.watches[c] = w
 	}
 	switch {
-	case excused:
-		w.cause = ""
+	case w == nil: // a list counts only as an informer's way back to its watch
+	case excused, isWatch && cause == "":
+		delete(m.watches, c)
 	case cause != "":
-		if w.cause == "" || now.Sub(w.last) >= abandoned {
+		if now.Sub(w.last) >= abandoned {
 			w.first = now
 		}
 		w.last, w.cause = now, cause
-	case isWatch:
-		w.cause, w.streaming = "", now
-	case byInformer && !query.Has("continue"):
-		if w.listed {
-			w.last, w.undecoded = now, cmp.Or(w.undecoded, "an object cannot be decoded; the informer has logged why")
-		}
-		w.listed, w.streaming = true, time.Time{}
 	}
-}
-
-// start notes an attempt to watch c. A new collection makes it forget the watches that have stopped.
-func (m *Monitor) start(ctx context.Context, c collection) {
-	if m.watches[c] == nil {
-		maps.DeleteFunc(m.watches, func(_ collection, w *watch) bool {
-			return (w.informer.Done() == nil || w.informer.Err() != nil) && time.Since(w.last) >= abandoned
-		})
-		m.watches[c] = &watch{}
-	}
-	m.watches[c].informer = ctx
 }
 
 // awaitsConversion reports whether a refusal may be for the lack of a conversion webhook.

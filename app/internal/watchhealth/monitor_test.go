@@ -1,7 +1,6 @@
 package watchhealth
 
 import (
-	"context"
 	"errors"
 	"io"
 	"net/http"
@@ -36,7 +35,6 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 		answer answer
 	}
 	const watch, stream, list = "/pods?watch=true", "/pods?watch=true&sendInitialEvents=true", "/pods?limit=500"
-	const hooksList = list + "&hook"
 	for name, tc := range map[string]struct {
 		requests          []request
 		ignored, converts bool
@@ -49,13 +47,6 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 		"unreachable":                         {requests: []request{{watch, 0}, {watch, 0}}, want: "/pods keeps failing: connection refused"},
 		"may list but not watch":              {requests: []request{{watch, 403}, {list, 200}, {watch, 403}, {list, 200}}, want: "403 Forbidden"},
 		"never gets past its list":            {requests: []request{{watch, 404}, {list, 404}}, want: "404 Not Found"},
-		"cannot decode":                       {requests: []request{{watch, 200}, {list, 200}, {list, 200}}, want: "cannot be decoded"},
-		"cannot decode a stream":              {requests: []request{{stream, 200}, {list, 200}, {stream, 200}, {list, 200}}, want: "cannot be decoded"},
-		"cannot decode, with no streams":      {requests: []request{{stream, 422}, {list, 200}, {stream, 422}, {list, 200}}, want: "cannot be decoded"},
-		"decodes again":                       {requests: []request{{watch, 200}, {list, 200}, {list, 200}, {watch, 200}}},
-		"decodes a stream again":              {requests: []request{{stream, 200}, {list, 200}, {stream, 200}, {list, 200}, {stream, 200}}},
-		"a list in pages":                     {requests: []request{{watch, 200}, {list, 200}, {list + "&continue=a", 200}}},
-		"a hook lists what is watched":        {requests: []request{{watch, 200}, {hooksList, 200}, {hooksList, 200}, {hooksList, 500}, {hooksList, 500}}},
 		"our webhook is needed":               {requests: []request{{watch, 0}, {watch, 0}, {watch, 429}, {list, noWebhook}, {list, 504}}, converts: true},
 		"another's webhook is needed":         {requests: []request{{watch, 429}, {list, noWebhook}}, want: "500"},
 		"a failure that is not for a webhook": {requests: []request{{watch, 500}, {list, 500}}, converts: true, want: "500"},
@@ -68,10 +59,6 @@ func TestOnlyAWatchThatKeepsFailingFailsTheCheck(t *testing.T) {
 				ctx = Ignore(ctx)
 			}
 			for _, r := range tc.requests {
-				ctx := ctx
-				if r.url == hooksList {
-					ctx = context.WithoutCancel(ctx)
-				}
 				if resp, err := cfg.WrapTransport(r.answer).RoundTrip(httptest.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)); err == nil {
 					require.NoError(t, resp.Body.Close())
 				}
