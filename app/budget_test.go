@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -111,4 +112,22 @@ func TestWithoutCleanupThereIsNoFinalizer(t *testing.T) {
 	f.Replace("w", ours) // as an earlier release left it
 	f.Delete("w")
 	f.awaitGone()
+}
+
+func TestAHookThatKeepsChangingAnAnnotationCostsNoMoreWrites(t *testing.T) {
+	f := newFixture(t)
+	var created list[string]
+	create := creating(&created, nil)
+	f.start(hooks{Cleanup: succeed, Apply: func(ctx context.Context, w *Widget) (app.Result, error) {
+		f.Patch("w", fmt.Sprintf(`{"metadata":{"annotations":{%q:"%d"}}}`, corev1.LastAppliedConfigAnnotation, f.applies.Load()))
+		f.Patch("w", fmt.Sprintf(`{"metadata":{"labels":{"labeller":"%d"}}}`, f.applies.Load()))
+		return create(ctx, w)
+	}}, app.Options{})
+	f.Create("w")
+	f.eventually(func(t *assert.CollectT) { require.Greater(t, int(f.applies.Load()), 5) })
+	f.Delete("w")
+	f.awaitGone()
+	f.stop()
+	f.RequireCost(3, 0)
+	require.Len(t, created.all(), 1)
 }
