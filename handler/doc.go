@@ -12,9 +12,9 @@
 // An update maps both the old and the new object, and adds each request once.
 // Initial-list and resync events have low priority. An event whose mapping fails
 // is retried with back-off, away from the informer's goroutine, until it succeeds
-// or the controller stops. Of one object at most 64 versions wait: the first, the
-// latest, and those that differ most from the rest. A Tracker wakes exactly the
-// current referrers of an object, and holds nothing for one that was forgotten.
+// or the controller stops. No version is dropped, and those that wait share the
+// memory of what they have in common. A Tracker wakes exactly the current
+// referrers of an object, and holds nothing for one that was forgotten.
 //
 // # Assumptions
 //

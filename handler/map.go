@@ -22,7 +22,7 @@ import (
 
 // MapFunc names the objects to reconcile because obj changed.
 //
-// After an error it is called again with the same obj, unless the error wraps
+// After an error it is called again with obj or a copy of it, unless the error wraps
 // [reconcile.TerminalError]. Requests that it returns with an error are added
 // all the same.
 type MapFunc[T client.Object] func(ctx context.Context, obj T) ([]reconcile.Request, error)
@@ -70,7 +70,7 @@ func New[T client.Object](name string, fn MapFunc[T], opts Options) (ctrlhandler
 		backoff:  wait.Backoff{Duration: min(firstBackoff, limit), Factor: 2, Cap: limit, Steps: math.MaxInt},
 		turn:     make(chan struct{}, 1),
 		failures: failures.WithLabelValues(name),
-		backlog:  backlog[T]{size: pending.WithLabelValues(name), objects: map[subject][]*retry[T]{}},
+		pending:  pending.WithLabelValues(name),
 	}, nil
 }
 
@@ -81,34 +81,35 @@ type mapHandler[T client.Object] struct {
 	fn       MapFunc[T]
 	backoff  wait.Backoff
 	failures prometheus.Counter
+	pending  prometheus.Gauge
 	turn     chan struct{} // holds a value while a retry runs
-	backlog  backlog[T]
 }
 
 func (h *mapHandler[T]) Create(ctx context.Context, e event.TypedCreateEvent[T], q queue) {
-	h.handle(ctx, destination{q, e.IsInInitialList}, e.Object)
+	h.handle(ctx, destination{q, e.IsInInitialList}, whole, e.Object)
 }
 
 func (h *mapHandler[T]) Update(ctx context.Context, e event.TypedUpdateEvent[T], q queue) {
 	resync := e.ObjectOld.GetResourceVersion() == e.ObjectNew.GetResourceVersion()
-	h.handle(ctx, destination{q, resync}, e.ObjectOld, e.ObjectNew)
+	h.handle(ctx, destination{q, resync}, packed, e.ObjectOld, e.ObjectNew)
 }
 
 func (h *mapHandler[T]) Delete(ctx context.Context, e event.TypedDeleteEvent[T], q queue) {
-	h.handle(ctx, destination{queue: q}, e.Object)
+	h.handle(ctx, destination{queue: q}, whole, e.Object)
 }
 
 func (h *mapHandler[T]) Generic(ctx context.Context, e event.TypedGenericEvent[T], q queue) {
-	h.handle(ctx, destination{queue: q}, e.Object)
+	h.handle(ctx, destination{queue: q}, whole, e.Object)
 }
 
-func (h *mapHandler[T]) handle(ctx context.Context, to destination, versions ...T) {
+func (h *mapHandler[T]) handle(ctx context.Context, to destination, hold func(T) version[T], versions ...T) {
 	added := map[reconcile.Request]struct{}{}
 	for _, obj := range versions {
 		requests, err := h.fn(ctx, obj)
 		to.add(requests, added)
 		if err != nil {
-			h.retryLater(ctx, to, obj, err)
+			// controller-runtime's sources cancel ctx as soon as the handler returns.
+			h.failed(context.WithoutCancel(ctx), &retry[T]{key: client.ObjectKeyFromObject(obj), obj: hold(obj), to: to, backoff: h.backoff}, err)
 		}
 	}
 }

@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"sync"
 	"time"
-	"weak"
 
 	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -28,74 +27,51 @@ const (
 // retry is one version of an object that is still to be mapped. A newer version
 // does not replace it, because the two may map to different requests.
 type retry[T client.Object] struct {
-	obj      T
+	key      client.ObjectKey
+	obj      version[T]
 	to       destination
 	failures uint
 	backoff  wait.Backoff
-	cancel   context.CancelFunc
-	values   []value // of obj; the backlog reads them when it must choose
 }
 
-// retryLater follows the failure of an event's own call.
-func (h *mapHandler[T]) retryLater(ctx context.Context, to destination, obj T, err error) {
-	// controller-runtime's sources cancel ctx as soon as the handler returns.
-	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
-	r := &retry[T]{obj: obj, to: to, backoff: h.backoff, cancel: cancel}
-	if h.report(ctx, r, err) {
-		h.backlog.add(r)
-		h.schedule(ctx, r)
-	}
-}
-
-// report counts and logs a failure, and says whether to try again.
-func (h *mapHandler[T]) report(ctx context.Context, r *retry[T], err error) (again bool) {
-	if r.to.queue.ShuttingDown() || ctx.Err() != nil {
-		return false
+// failed reports err and schedules the next attempt. A waiting retry is only a
+// timer, so a stopped controller leaves no goroutine behind.
+func (h *mapHandler[T]) failed(ctx context.Context, r *retry[T], err error) {
+	if r.to.queue.ShuttingDown() {
+		return
 	}
 	h.failures.Inc()
 	r.failures++
-	logger := log.FromContext(ctx, "handler", h.name, "object", client.ObjectKeyFromObject(r.obj))
+	logger := log.FromContext(ctx, "handler", h.name, "object", r.key)
 	if errors.Is(err, reconcile.TerminalError(nil)) {
 		logger.Error(err, "Cannot map the object to requests")
-		return false
+		return
 	}
 	// In an outage every event fails, so log only failures 1, 2, 4, 8 and so on.
 	if bits.OnesCount(r.failures) == 1 {
 		logger.Error(err, "Failed to map the object to requests; will retry", "failures", r.failures)
 	}
-	return true
-}
-
-// schedule makes the next attempt. A waiting retry is only a timer, so a stopped
-// controller leaves no goroutine behind. The timer holds no version that the
-// backlog has let go.
-func (h *mapHandler[T]) schedule(ctx context.Context, r *retry[T]) {
-	held := weak.Make(r)
+	h.pending.Inc()
 	time.AfterFunc(r.backoff.Step(), func() {
-		r := held.Value()
-		if r == nil {
-			return
-		}
-		if err := h.attempt(ctx, r); err != nil && h.report(ctx, r, err) {
-			h.schedule(ctx, r)
-		} else {
-			h.backlog.remove(r)
+		defer h.pending.Dec()
+		if err := h.attempt(ctx, r); err != nil {
+			h.failed(ctx, r, err)
 		}
 	})
 }
 
 func (h *mapHandler[T]) attempt(ctx context.Context, r *retry[T]) error {
 	// Many failed events must not become many concurrent calls to whatever made them fail.
-	select {
-	case h.turn <- struct{}{}:
-	case <-ctx.Done():
-		return nil
-	}
+	h.turn <- struct{}{}
 	endTurn := sync.OnceFunc(func() { <-h.turn })
 	defer endTurn()
 	defer time.AfterFunc(longestTurn, endTurn).Stop()
-	if r.to.queue.ShuttingDown() || ctx.Err() != nil {
+	if r.to.queue.ShuttingDown() {
 		return nil
+	}
+	obj, err := r.obj()
+	if err != nil {
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, retryTimeout)
 	defer cancel()
@@ -105,7 +81,7 @@ func (h *mapHandler[T]) attempt(ctx context.Context, r *retry[T]) error {
 		}
 	}, shutdownPoll)
 
-	requests, err := h.fn(ctx, r.obj)
+	requests, err := h.fn(ctx, obj)
 	r.to.add(requests, map[reconcile.Request]struct{}{})
 	return err
 }

@@ -1,20 +1,21 @@
 package handler_test
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"math/rand/v2"
 	"runtime"
 	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
-	"weak"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -22,48 +23,69 @@ import (
 	"github.com/reconcilekit/reconcilekit/handler"
 )
 
-func TestAnObjectThatKeepsChangingInAnOutageHoldsFewVersionsAndMissesNoOwner(t *testing.T) {
+func heap() int {
+	for range 3 { // pools and cleanups take more than one
+		runtime.GC()
+	}
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	return int(stats.HeapAlloc)
+}
+
+func TestAnObjectThatKeepsChangingInAnOutageCostsItsChangesAndMissesNoOwner(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		const updates, size = 200, 100_000
 		var recovered atomic.Bool
-		q, other, registry := &recordingQueue{}, &recordingQueue{}, prometheus.NewRegistry()
+		q, payload := &recordingQueue{}, make([]byte, size)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(payload)
 		h := newHandler(t, func(_ context.Context, obj client.Object) ([]reconcile.Request, error) {
 			if !recovered.Load() {
 				return nil, errLookup
 			}
-			return []reconcile.Request{request("", obj.(*corev1.ConfigMap).Data["owner"])}, nil
-		}, handler.Options{Registerer: registry})
-
-		owners := map[int]string{0: "first", 70: "brief", 1000: "halfway", 2000: "last"}
-		var versions []weak.Pointer[corev1.ConfigMap]
-		var old *corev1.ConfigMap
-		for i := range 2001 {
-			next := &corev1.ConfigMap{
-				ObjectMeta: metav1.ObjectMeta{Name: "busy", ResourceVersion: fmt.Sprint(i), Annotations: map[string]string{"heartbeat": fmt.Sprint(i)}},
-				Data:       map[string]string{"owner": "usual", "count": fmt.Sprint(i)},
+			assert.True(t, bytes.Equal(payload, obj.(*corev1.Secret).Data["payload"]))
+			return []reconcile.Request{request("", obj.GetLabels()["owner"])}, nil
+		}, handler.Options{})
+		version := func(i int) client.Object {
+			return &corev1.Secret{
+				ObjectMeta: metav1.ObjectMeta{Name: "busy", ResourceVersion: fmt.Sprint(i), Labels: map[string]string{"owner": fmt.Sprint(i)}},
+				Data:       map[string][]byte{"payload": slices.Clone(payload)},
 			}
-			if owner, ok := owners[i]; ok {
-				next.Data["owner"] = owner
-			}
-			if i == 30 {
-				h.Create(quiet(t), event.CreateEvent{Object: next}, other)
-			}
-			if old != nil {
-				h.Update(quiet(t), event.UpdateEvent{ObjectOld: old, ObjectNew: next}, q)
-			}
-			old, versions = next, append(versions, weak.Make(next))
-			advance(time.Millisecond)
 		}
-		runtime.GC()
-		held := slices.DeleteFunc(versions, func(p weak.Pointer[corev1.ConfigMap]) bool { return p.Value() == nil })
-		assert.LessOrEqual(t, len(held), 65)
-		assert.Equal(t, 65.0, metric(t, registry, "reconcilekit_handler_pending_retries"))
+
+		before := heap()
+		for i := range updates {
+			h.Update(quiet(t), event.UpdateEvent{ObjectOld: version(i), ObjectNew: version(i + 1)}, q)
+		}
+		each := (heap() - before) / updates
+		t.Logf("%d bytes for each update", each)
+		assert.Less(t, each, size/5)
 
 		recovered.Store(true)
 		advance(time.Minute)
-		assert.Equal(t, []string{"brief", "first", "halfway", "last", "usual"}, slices.Compact(slices.Sorted(slices.Values(q.added()))))
-		assert.Equal(t, []string{"usual"}, other.added(), "another controller shares the handler")
-		assert.Zero(t, metric(t, registry, "reconcilekit_handler_pending_retries"))
+		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(q.added()))), updates+1)
 	})
+}
+
+func TestARetryOfAnUpdateGetsAnEqualObjectOfTheSameType(t *testing.T) {
+	for _, obj := range []client.Object{
+		&unstructured.Unstructured{Object: map[string]any{"apiVersion": "a/v1", "kind": "A", "n": int64(1<<62 + 1), "null": nil}},
+		&unstructured.Unstructured{Object: map[string]any{"metadata": map[string]any{"name": "trimmed"}}},
+		&metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			var calls atomic.Int32
+			h := newHandler(t, func(_ context.Context, got client.Object) ([]reconcile.Request, error) {
+				assert.Equal(t, obj, got)
+				if calls.Add(1) <= 2 {
+					return nil, errLookup
+				}
+				return nil, nil
+			}, handler.Options{})
+			h.Update(quiet(t), event.UpdateEvent{ObjectOld: obj, ObjectNew: obj}, &recordingQueue{})
+			advance(time.Minute)
+			assert.EqualValues(t, 4, calls.Load())
+		})
+	}
 }
 
 func TestARetryMayTakeAsLongAsARequestAndTheOthersGoOn(t *testing.T) {
