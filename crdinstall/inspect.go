@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/reconcilekit/reconcilekit/crdinstall/internal/cluster"
@@ -90,11 +91,12 @@ func (in *Installer) inspectRules(ctx context.Context, p *plan.Plan) error {
 			return fmt.Errorf("%w: %s would be refused for %s; correct the object or let it go first, or go on with Force (--force)",
 				ErrUnwritable, cluster.NameOf(o), crd.Sample(fields[:min(len(fields), crd.SampleSize)], len(fields)))
 		})
-		if !errors.Is(err, ErrUnwritable) && (errors.Is(err, ErrUninspectable) || errors.Is(err, cluster.ErrWebhook)) {
-			return nil
+		if errors.Is(err, ErrUnwritable) || errors.Is(err, cluster.ErrNotServed) || ctx.Err() != nil {
+			return err
 		}
 		if err != nil {
-			return err
+			logr.FromContextOrDiscard(ctx).Info("Stricter validation is not checked against the objects", "crd", p.Live.Name, "cause", err.Error())
+			break
 		}
 	}
 	return nil

@@ -74,15 +74,20 @@ func TestStricterValidationIsRefusedJustIfTheServerWouldThenKeepAFinalizer(t *te
 	}
 }
 
-func TestStricterValidationNeedsNoRightToList(t *testing.T) {
+func TestStricterValidationNeedsNoListAndCostsNothingOnceItIsLive(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t)
-	after := c.held(object{}, requireSize)
-	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
-		if req.Resource == "widgets" {
-			return reply(http.StatusForbidden)
-		}
-		return send()
-	})
-	assert.Equal(t, crdinstall.Updated, c.mustApply(crdinstall.Options{}, after))
+	for _, code := range []int{http.StatusForbidden, http.StatusBadRequest} {
+		c := newCluster(t)
+		after, lists := c.held(object{}, requireSize), 0
+		c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+			if req.Resource == "widgets" {
+				lists++
+				return reply(code)
+			}
+			return send()
+		})
+		assert.Equal(t, crdinstall.Updated, c.mustApply(crdinstall.Options{}, after))
+		assert.Equal(t, crdinstall.Unchanged, c.mustApply(crdinstall.Options{}, after))
+		assert.Equal(t, 1, lists)
+	}
 }
