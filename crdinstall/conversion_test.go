@@ -176,7 +176,6 @@ func TestAMigrationThatLosesAFieldInTheWebhookIsRefused(t *testing.T) {
 			c.create(before, "v1", "red", object{"color": "red"})
 			if tc.moved {
 				c.install(moved)
-				c.awaitKept(before, "red", 0)
 			}
 
 			c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "red"))
@@ -196,13 +195,12 @@ func TestAMigrationThatIsRefusedLeavesTheObjectsSafeToWrite(t *testing.T) {
 	type versions = []apiextensionsv1.CustomResourceDefinitionVersion
 	v1, v2 := ver("v1", sizeAndColor), ver("v2", sizeAndColor)
 	for name, tc := range map[string]struct {
-		live  versions
-		next  apiextensionsv1.CustomResourceDefinitionVersion
-		moves bool
+		live versions
+		next apiextensionsv1.CustomResourceDefinitionVersion
 	}{
-		"after storage moved":           {versions{v1, v2}, v2, true},
-		"after it moved to a new one":   {versions{v1}, v2, true},
-		"after a version was previewed": {versions{v1}, ver("v2", size), false},
+		"after storage moved":           {versions{v1, v2}, v2},
+		"after it moved to a new one":   {versions{v1}, v2},
+		"after a version was previewed": {versions{v1}, ver("v2", size)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -212,11 +210,7 @@ func TestAMigrationThatIsRefusedLeavesTheObjectsSafeToWrite(t *testing.T) {
 			before.Spec.Conversion = after.Spec.Conversion
 			c.install(before)
 			c.create(before, "v1", "red", object{"color": "red"})
-			if tc.moves {
-				c.before(func(req apirequest.Request) bool { return req.DryRun && req.Name == "red" && len(c.writes()) > 0 }, func() { c.awaitKept(before, "red", 0) })
-			}
 			c.requireLoss(opts, after, usedBy("spec.color", "red"))
-			c.awaitKept(before, "red", 1)
 
 			live := c.live(before)
 			require.True(t, live.Spec.Versions[0].Storage && live.Spec.Versions[0].Name == "v1")

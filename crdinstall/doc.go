@@ -36,7 +36,7 @@
 // Kubernetes has no transaction over a CRD and its objects, so an object that
 // is written between the check and the write is not seen. Outside a migration,
 // a conversion webhook is trusted to keep the data. Every API server takes up a
-// new storage version within [Options.SettleTime].
+// new storage version within [Options.SettleTime] of the one that answers.
 //
 // # Errors
 //

@@ -51,8 +51,8 @@ type Options struct {
 	// WaitTimeout bounds each wait for a CRD to be served or to go away. The
 	// default is 2 minutes. The context bounds the whole call.
 	WaitTimeout time.Duration
-	// SettleTime is how long a migration gives every API server to take up the
-	// new storage version, which none of them reports. The default is 5 seconds.
+	// SettleTime is how long a migration gives the other API servers to take up the
+	// new storage version, once one of them has. The default is 5 seconds.
 	SettleTime time.Duration
 	// Progress is called with each CRD's result as soon as it is known, one at
 	// a time within a call of Apply or Delete. By default there is none.

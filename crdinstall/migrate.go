@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -26,7 +27,7 @@ func (u *upgrade) migrate(ctx context.Context, p *plan.Plan) (err error) {
 			return err
 		}
 	}
-	if err := u.settle(ctx, live); err != nil {
+	if err := u.settle(ctx, live, live.Spec); err != nil {
 		return err
 	}
 	// A field may have come into use between the first look and the move.
@@ -42,9 +43,16 @@ func (u *upgrade) migrate(ctx context.Context, p *plan.Plan) (err error) {
 
 // settle waits until every server stores objects in live's storage version. One
 // goes on writing the former for a while after its discovery shows the change.
-func (u *upgrade) settle(ctx context.Context, live *crd.Live) error {
+// The one that answers shows it in a version of marked; the others get SettleTime.
+func (u *upgrade) settle(ctx context.Context, live *crd.Live, marked crd.Spec) error {
 	if err := u.discovery.AwaitServed(ctx, live); err != nil {
 		return err
+	}
+	served := live.Spec.Served()
+	if i := slices.IndexFunc(served, func(v string) bool { return marked.Version(v).Mark() != "" }); i >= 0 {
+		if err := u.client.Objects(live, served[i]).AwaitMark(ctx); err != nil {
+			return err
+		}
 	}
 	select {
 	case <-time.After(u.opts.SettleTime):
@@ -86,11 +94,11 @@ func (u *upgrade) moveBack(ctx context.Context, cause error) error {
 		if live == nil || !live.Spec.HasVersionsOf(u.retreat.sent) || !u.newPlan(u.manifest, live).Writes() {
 			return err
 		}
-		live, err = u.writer.Put(ctx, live, plan.Retreat(live, u.retreat.found))
+		back, err := u.writer.Put(ctx, live, plan.Retreat(live, u.retreat.found))
 		if err != nil {
 			return err
 		}
-		return u.settle(ctx, live)
+		return u.settle(ctx, back, live.Spec)
 	})
 	if err != nil {
 		return fmt.Errorf("the storage version may not be back at %s; apply again: %w", u.retreat.found.Storage(), err)

@@ -44,16 +44,6 @@ func (c *cluster) assertMigrated(after *crd, specs map[string]object) {
 	c.assertSpecs(after, "v2", specs)
 }
 
-// awaitKept waits until a write through v1 would keep this many fields of an
-// object's spec. A busy server takes longer than the tests' SettleTime to move storage.
-func (c *cluster) awaitKept(def *crd, name string, fields int) {
-	c.t.Helper()
-	assert.Eventually(c.t, func() bool {
-		o, err := c.objects(def, "v1").Patch(c.t.Context(), name, types.MergePatchType, []byte("{}"), metav1.PatchOptions{DryRun: []string{metav1.DryRunAll}})
-		return err == nil && len(o.Object["spec"].(object)) == fields
-	}, deadline, tick)
-}
-
 func TestDroppingAStoredVersionIsRefusedWithTheRemedyOrMigrated(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -87,7 +77,6 @@ func TestAFieldThatComesIntoUseBeforeStorageMovesStopsTheRewrite(t *testing.T) {
 	c.age(before)
 	c.before(isWrite, func() { c.create(before, "v1", "late", object{"color": "red"}) })
 	c.requireLoss(crdinstall.Options{Migrate: true}, after, usedBy("spec.color", "late"))
-	c.awaitKept(before, "late", 1)
 	c.patch(before, "v1", "late", `{"metadata":{"labels":{"a":"b"}}}`)
 	c.assertSpecs(before, "v1", map[string]object{"late": {"color": "red"}})
 }

@@ -1,10 +1,12 @@
 package crdinstall_test
 
 import (
+	"bytes"
 	"context"
+	"io"
 	"net/http"
+	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -38,6 +40,32 @@ func (c *cluster) storage(def *crd) string {
 	return storage
 }
 
+func TestAMigrationRewritesNothingWhileTheServerStillHandlesTheFormerSpec(t *testing.T) {
+	t.Parallel()
+	c := newCluster(t)
+	after, specs := c.storedAsV1(2)
+	const lag = 5
+	var tables atomic.Int32
+	c.intercept(func(req apirequest.Request, send func() (*http.Response, error)) (*http.Response, error) {
+		if req.Resource == "widgets" && isWrite(req) {
+			assert.Greater(t, int(tables.Load()), lag)
+		}
+		resp, err := send()
+		if err != nil || req.Resource != "widgets" {
+			return resp, err
+		}
+		defer func(body io.Closer) { _ = body.Close() }(resp.Body)
+		body, err := io.ReadAll(resp.Body)
+		if column := []byte(`"Migrating"`); bytes.Contains(body, column) && tables.Add(1) <= lag {
+			body = bytes.ReplaceAll(body, column, []byte(`"Something"`))
+		}
+		resp.Body = io.NopCloser(bytes.NewReader(body))
+		return resp, err
+	})
+	c.mustApply(crdinstall.Options{Migrate: true, SettleTime: 1}, after)
+	c.assertMigrated(after, specs)
+}
+
 func TestTheRunAfterAKilledMigrationMovesStorageBackIfItFindsALoss(t *testing.T) {
 	t.Parallel()
 	c := newCluster(t)
@@ -53,9 +81,10 @@ func TestTheRunAfterAKilledMigrationMovesStorageBackIfItFindsALoss(t *testing.T)
 
 	c.requireLoss(crdinstall.Options{Migrate: true, DryRun: true}, after, usedBy("spec.color", "red"))
 	assert.Empty(t, c.writes())
-	c.requireLoss(crdinstall.Options{Migrate: true, FieldManager: "another", SettleTime: 2 * time.Second}, after, usedBy("spec.color", "red"))
+	c.requireLoss(crdinstall.Options{Migrate: true, FieldManager: "another"}, after, usedBy("spec.color", "red"))
 	require.Equal(t, "v1", c.storage(after))
 	assert.False(t, apihelpers.HasServedCRDVersion(c.live(after), "v2"))
+	assert.Empty(t, c.live(after).Spec.Versions[0].AdditionalPrinterColumns)
 	c.patch(before, "v1", "red", label)
 	c.assertSpecs(before, "v1", map[string]object{"red": {"color": "red"}})
 
@@ -91,7 +120,7 @@ func TestDuringAMigrationAWriteThroughAnOldVersionKeepsANewField(t *testing.T) {
 	for name, movesBack := range map[string]bool{"finished": false, "moved back": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			c, opts := newCluster(t), crdinstall.Options{Migrate: true, SettleTime: 2 * time.Second}
+			c, opts := newCluster(t), crdinstall.Options{Migrate: true}
 			before := c.define("Widget", ver("v1", oldFields+", color: {type: string}"), ver("v1beta1", oldFields))
 			after := c.define("Widget", ver("v2", newFields))
 			specs := map[string]object{"new": {"note": "x", "ports": []any{object{"name": "x"}}, "free": object{"a": "x"}, "map": object{"a": "x"}}}

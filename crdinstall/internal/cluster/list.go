@@ -23,13 +23,15 @@ const firstPage, pageSize, pageBytes = 16, 250, 4 << 20
 // The forms in which a list can be asked for.
 const (
 	asWhole    = "application/json"
+	asTable    = "application/json;as=Table;g=meta.k8s.io;v=v1"
 	asMetadata = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 )
 
 // page leaves its items encoded, as a decoded one takes many times the memory.
 type page struct {
-	Metadata metav1.ListMeta   `json:"metadata"`
-	Items    []json.RawMessage `json:"items"`
+	Metadata metav1.ListMeta                `json:"metadata"`
+	Items    []json.RawMessage              `json:"items"`
+	Columns  []metav1.TableColumnDefinition `json:"columnDefinitions"`
 	size     int
 }
 

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,29 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
+
+// AwaitMark waits until the server's tables have the [crd.MarkColumn] that the
+// version of s has, or lack it likewise. Objects that cannot be listed show nothing.
+func (s Objects) AwaitMark(ctx context.Context) error {
+	_, err := s.client.poll(ctx, time.Second, func(ctx context.Context) (bool, error) {
+		p, err := s.page(ctx, asTable, 1, "")
+		if errors.Is(err, ErrUninspectable) || errors.Is(err, ErrWebhook) {
+			return true, nil
+		}
+		mark := s.live.Spec.Version(s.version).Mark()
+		shown := slices.ContainsFunc(p.Columns, func(c metav1.TableColumnDefinition) bool {
+			return c.Name == crd.MarkColumn && (mark == "" || c.Description == mark)
+		})
+		if err != nil || shown == (mark != "") {
+			return true, err
+		}
+		return false, s.checkCRD(ctx)
+	})
+	if err != nil {
+		return fmt.Errorf("wait for the API server to store objects as %s: %w", s.live.Spec.Storage(), err)
+	}
+	return nil
+}
 
 // Rewrite has the server store every object anew, and says how many were in an
 // old version. It also does what [Objects.Relabel] does.

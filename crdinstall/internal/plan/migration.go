@@ -21,8 +21,9 @@ func (p *Plan) Next() crd.Content {
 	if p.borrowsWebhook() {
 		next.Spec = next.Spec.WithConversionOf(p.Live.Spec)
 	}
+	mark := next.Spec.Digest(next.Spec.HasWebhook())
 	for _, name := range p.Removed {
-		next.Spec = next.Spec.WithVersion(widen(p.Live.Spec.Version(name), next.Spec))
+		next.Spec = next.Spec.WithVersion(widen(p.Live.Spec.Version(name), next.Spec).WithMark(mark))
 	}
 	next.Annotations = maps.Clone(next.Annotations)
 	p.recordOrigin(next.Annotations)
@@ -76,14 +77,18 @@ func (p *Plan) Origin() crd.Spec {
 // migration. A version that has been added since stays, but is not served:
 // objects may be stored in it, which then need the webhook or its fields too.
 func Retreat(live *crd.Live, before crd.Spec) jsonvalue.Object {
-	spec := before
-	if live.Spec.Storage() != before.Storage() {
-		var versions []any
-		for _, v := range before.Versions() {
-			versions = append(versions, jsonvalue.Object(widen(v, live.Spec)))
-		}
-		spec = jsonvalue.With(before.WithConversionOf(live.Spec), versions, "versions")
+	spec, moved := before, live.Spec.Storage() != before.Storage()
+	if moved {
+		spec = before.WithConversionOf(live.Spec)
 	}
+	var versions []any
+	for _, v := range before.Versions() {
+		if moved {
+			v = widen(v, live.Spec)
+		}
+		versions = append(versions, jsonvalue.Object(v.WithMark("")))
+	}
+	spec = jsonvalue.With(spec, versions, "versions")
 	for _, v := range live.Spec.Versions() {
 		if before.Version(v.Name()) == nil {
 			spec = spec.WithVersion(jsonvalue.With(v, false, "served"))
