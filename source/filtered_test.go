@@ -4,6 +4,7 @@ import (
 	"context"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -219,9 +220,11 @@ func TestFilteredSetUpMistakesAreErrors(t *testing.T) {
 	assert.ErrorContains(t, err, "no name")
 }
 
-func TestWithoutStreamingAnInformerThatTrimsListsInPages(t *testing.T) {
+func TestWithoutStreamingAnInformerThatTrimsListsInPagesAndLosesNothing(t *testing.T) {
 	namespace, cfg := srv.Namespace(t), srv.Config()
-	createSecret(t, namespace, "a", nil)
+	createSecret(t, namespace, "b", nil)
+	createSecret(t, namespace, "c", nil)
+	var continued atomic.Int32
 	testfixture.Intercept(cfg, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		switch query := r.URL.Query(); {
 		case query.Has("sendInitialEvents"):
@@ -229,11 +232,22 @@ func TestWithoutStreamingAnInformerThatTrimsListsInPages(t *testing.T) {
 		case strings.HasSuffix(r.URL.Path, "/secrets") && !query.Has("watch"):
 			assert.Equal(t, "250", query.Get("limit"))
 			assert.Empty(t, query.Get("resourceVersion"), "the server would ignore the limit")
+			query.Set("limit", "1")
+			r.URL.RawQuery = query.Encode()
+			if !query.Has("continue") {
+				break
+			}
+			if continued.Add(1) == 1 {
+				return nil, apierrors.NewResourceExpired("the continue token is too old")
+			}
+			// This one sorts before the page that has been read.
+			assert.NoError(t, client.IgnoreAlreadyExists(srv.Client().Create(t.Context(), secret(namespace, "a"))))
 		}
 		return next.RoundTrip(r)
 	})
 	mgr := newManager(t, cfg)
 	f := newFiltered(t, mgr, &corev1.Secret{}, secretOptions{Namespace: namespace, Trim: func(s *corev1.Secret) { s.Data = nil }})
 	testenv.Run(t, mgr.Start)
-	assert.Equal(t, []string{"a"}, names(t, f))
+	assert.Subset(t, names(t, f), []string{"b", "c"})
+	assert.Eventually(t, func() bool { return len(names(t, f)) == 3 }, deadline, 20*time.Millisecond)
 }

@@ -27,7 +27,7 @@ func Trimming(list toolscache.ListWithContextFunc, trim func(runtime.Object)) to
 	return func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		// The server ignores the limit at the resourceVersion "0", which an informer asks for.
 		opts.ResourceVersion, opts.ResourceVersionMatch, opts.Limit = "", "", 0
-		all, _, err := pages.List(ctx, opts)
+		all, _, err := pages.ListWithAlloc(ctx, opts) // so that one cached object does not hold its page
 		return all, err
 	}
 }
