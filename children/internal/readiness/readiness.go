@@ -62,7 +62,7 @@ func (k Kind) Of(obj client.Object) Result {
 }
 
 func (k Kind) check(obj client.Object) (r Result) {
-	if observed, _ := statusOf(obj).observed(); observed != 0 && observed < obj.GetGeneration() {
+	if observed, _ := statusOf(obj).observed(k.Declares); observed != 0 && observed < obj.GetGeneration() {
 		return unseen(obj)
 	}
 	defer func() {

@@ -52,6 +52,8 @@ func states() map[string]string {
 			ready       | spec: {replicas: 3, updateStrategy: {type: OnDelete}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 3}
 			waiting+old | spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3}
 			ready+old   | spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 1}
+			waiting+old | spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 2}}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 2, currentRevision: a, updateRevision: a}
+			ready+old   | spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 9}}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3, updatedReplicas: 2, currentRevision: a, updateRevision: a}
 			ready+old   | spec: {replicas: 3, updateStrategy: {rollingUpdate: {partition: 9}}}, status: {observedGeneration: 2, replicas: 3, readyReplicas: 3}`,
 		"apps/v1 DaemonSet": `
 			waiting+old | status: {}
@@ -100,7 +102,11 @@ func states() map[string]string {
 			stalled     | spec: {resources: {requests: {storage: 2Gi}}}, status: {phase: Bound, capacity: {storage: 1Gi}, allocatedResources: {storage: 2Gi}, allocatedResourceStatuses: {storage: ControllerResizeInfeasible}}
 			waiting     | spec: {resources: {requests: {storage: 2Gi}}}, status: {phase: Bound, capacity: {storage: 1Gi}, allocatedResources: {storage: 9Ti}, allocatedResourceStatuses: {storage: ControllerResizeInfeasible}}
 			waiting     | status: {phase: Bound, modifyVolumeStatus: {status: InProgress}}
-			stalled     | status: {phase: Bound, modifyVolumeStatus: {status: Infeasible}}`,
+			waiting     | spec: {volumeAttributesClassName: b}, status: {phase: Bound, currentVolumeAttributesClassName: a}
+			ready       | spec: {volumeAttributesClassName: b}, status: {phase: Bound, currentVolumeAttributesClassName: b}
+			stalled     | spec: {volumeAttributesClassName: b}, status: {phase: Bound, modifyVolumeStatus: {status: Infeasible, targetVolumeAttributesClassName: b}}
+			waiting     | spec: {volumeAttributesClassName: c}, status: {phase: Bound, modifyVolumeStatus: {status: Infeasible, targetVolumeAttributesClassName: b}}
+			ready       | spec: {volumeAttributesClassName: a}, status: {phase: Bound, currentVolumeAttributesClassName: a, modifyVolumeStatus: {status: Infeasible, targetVolumeAttributesClassName: b}}`,
 		"v1 PersistentVolume": `
 			ready   | status: {phase: Pending}
 			ready   | status: {phase: Available}
@@ -160,6 +166,8 @@ func states() map[string]string {
 			waiting     | status: {observedGeneration: 7, conditions: [Ready=True]}
 			ready       | status: {conditions: [3, {type: Ready, status: "True", observedGeneration: 2}]}
 			waiting     | status: {conditions: [{type: Ready, status: "True", observedGeneration: 1}]}
+			waiting     | status: {observedGeneration: 2, conditions: [{type: Ready, status: "True", observedGeneration: 1}]}
+			waiting     | status: {conditions: [{type: Stalled, status: "True", observedGeneration: 1}]}
 			waiting     | status: {conditions: [Ready=Unknown]}
 			waiting     | status: {conditions: [Ready=True, Reconciling=True]}
 			stalled     | status: {conditions: [Ready=False, Stalled=True]}
@@ -237,6 +245,43 @@ func TestAKindThatDeclaresReadyWaitsForItsController(t *testing.T) {
 		for i, c := range columns {
 			assert.Equal(t, want[i], readiness.Kind{Declares: readiness.DeclaredBy(c)}.Of(parse(t, "a/v1 A", fields)).Ready, "%s with %v", fields, c)
 		}
+	}
+}
+
+func TestAKindIsNotReadyWhileItsReadyColumnSaysSo(t *testing.T) {
+	const available = `.status.conditions[?(@.type=="Available")].status`
+	for _, c := range []struct {
+		path, fields string // a column with a description of its own has no path
+		ready        bool
+	}{
+		{available, "status: {conditions: [Available=False]}", false},
+		{available, "status: {conditions: [Progressing=True]}", false},
+		{available, `status: {conditions: [{type: Available, status: "True", observedGeneration: 1}]}`, false},
+		{available, "status: {conditions: [Available=True]}", true},
+		{".status.readyReplicas", "spec: {replicas: 3}, status: {replicas: 3}", false},
+		{".status.readyReplicas", "spec: {replicas: 3}, status: {replicas: 3, readyReplicas: 2}", false},
+		{".status.readyReplicas", "spec: {replicas: 3}, status: {replicas: 3, readyReplicas: 3}", true},
+		{".status.readyReplicas", "spec: {replicas: 0}, status: {replicas: 0}", true},
+		{".status.nodes.ready", "status: {nodes: {all: 2, ready: 0}}", false},
+		{".status.nodes.ready", "status: {nodes: {all: 2, ready: 2}}", true},
+		{".status.nodes.ready", "status: {observedGeneration: 2, nodes: {all: 0, ready: 0}}, spec: {replicas: 0}", true},
+		{".status.pods", "status: {pods: 1/3}", false},
+		{".status.pods", "status: {pods: 3/3}", true},
+		{".status.pods", "status: {pods: 0/0}", true},
+		{".status.up", "status: {id: a}", false},
+		{".status.up", `status: {up: "False"}`, false},
+		{".status.up", "status: {up: true}", true},
+		{".status.phase", "status: {phase: Running}", true},
+		{".status.shards[0].ready", "status: {shards: [{ready: true}]}", true},
+		{"", "spec: {replicas: 3}, status: {replicas: 3, readyReplicas: 0}", false},
+		{"", "spec: {replicas: 0}, status: {replicas: 0, readyReplicas: 0}", true},
+	} {
+		column := metav1.TableColumnDefinition{Name: "Ready", Description: "Custom resource definition column (in JSONPath format): " + c.path}
+		if c.path == "" {
+			column.Description = "The number of ready Pods"
+		}
+		kind := readiness.Kind{Declares: readiness.DeclaredBy([]metav1.TableColumnDefinition{column})}
+		assert.Equal(t, c.ready, kind.Of(parse(t, "a/v1 A", c.fields)).Ready, "%s with %s", c.fields, c.path)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	certificatesv1 "k8s.io/api/certificates/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/utils/ptr"
 )
 
 func service(s *corev1.Service) Result {
@@ -17,7 +18,7 @@ func service(s *corev1.Service) Result {
 }
 
 func claim(c *corev1.PersistentVolumeClaim) Result {
-	s := &c.Status
+	s, class := &c.Status, ptr.Deref(c.Spec.VolumeAttributesClassName, "")
 	size, wanted := s.Capacity.Storage(), c.Spec.Resources.Requests.Storage()
 	small, resize := !size.IsZero() && size.Cmp(*wanted) < 0, string(s.AllocatedResourceStatuses[corev1.ResourceStorage])
 	// A refusal may be that of an earlier, larger request. Kubernetes 1.30 says Failed.
@@ -35,10 +36,13 @@ func claim(c *corev1.PersistentVolumeClaim) Result {
 			return c.Type == corev1.PersistentVolumeClaimFileSystemResizePending
 		})
 		return r
-	case s.ModifyVolumeStatus != nil:
-		r := waiting("the change of its volume's attributes is %s", s.ModifyVolumeStatus.Status)
-		r.Stalled = s.ModifyVolumeStatus.Status == corev1.PersistentVolumeClaimModifyVolumeInfeasible
-		return r
+	case class != "" && class != ptr.Deref(s.CurrentVolumeAttributesClassName, ""):
+		if m := s.ModifyVolumeStatus; m != nil && m.TargetVolumeAttributesClassName == class && m.Status == corev1.PersistentVolumeClaimModifyVolumeInfeasible {
+			return stalled("its volume cannot get the attributes of class %s", class)
+		}
+		return waiting("its volume has yet to get the attributes of class %s", class)
+	case s.ModifyVolumeStatus != nil && s.ModifyVolumeStatus.Status == corev1.PersistentVolumeClaimModifyVolumeInProgress:
+		return waiting("its volume's attributes are being changed")
 	}
 	return Result{Ready: true}
 }

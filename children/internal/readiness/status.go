@@ -3,40 +3,12 @@ package readiness
 import (
 	"fmt"
 	"strconv"
-	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/statusdiff"
 )
-
-// Declared is what a kind's controller is known to write.
-type Declared int
-
-const (
-	// Nothing is declared by a kind that may never get a status.
-	Nothing Declared = iota
-	// SomeStatus is declared by a column named Ready.
-	SomeStatus
-	// ReadyCondition is declared by a column that shows it.
-	ReadyCondition
-)
-
-// DeclaredBy reads a kind's columns. The server describes one by its JSONPath, unless
-// the CRD has a description.
-func DeclaredBy(columns []metav1.TableColumnDefinition) (d Declared) {
-	for _, c := range columns {
-		if path := strings.NewReplacer(" ", "", "'", `"`).Replace(c.Description); strings.Contains(path, `.status.conditions[?(@.type=="Ready")]`) {
-			return ReadyCondition
-		}
-		if strings.EqualFold(c.Name, "Ready") {
-			d = SomeStatus
-		}
-	}
-	return d
-}
 
 // status is that of any kind. A field of the wrong type counts as absent.
 type status map[string]any
@@ -74,38 +46,48 @@ func (c condition) String() string {
 	return text
 }
 
-// observed returns the generation that the status describes, if it says so.
-func (s status) observed() (generation int64, found bool) {
-	for _, field := range []any{s["observedGeneration"], s.condition("Ready")["observedGeneration"]} {
-		if n, err := strconv.ParseInt(fmt.Sprint(field), 10, 64); err == nil && generation == 0 { // some write it as a string
+// observed returns the oldest generation that the status says it describes, at its top
+// or in a condition that decides.
+func (s status) observed(declared Declared) (generation int64, found bool) {
+	parts := []map[string]any{s, s.condition(s.decisive(declared))}
+	if c := s.condition("Stalled"); c.is("True") {
+		parts = append(parts, c)
+	}
+	for _, part := range parts {
+		n, err := strconv.ParseInt(fmt.Sprint(part["observedGeneration"]), 10, 64) // some write it as a string
+		if err == nil && (generation == 0 || n != 0 && n < generation) {
 			generation, found = n, true
 		}
 	}
 	return generation, found
 }
 
+// decisive returns the type of the condition that must be true, if there is one.
+func (s status) decisive(declared Declared) string {
+	if s.condition("Ready") != nil {
+		return "Ready"
+	}
+	return declared.condition
+}
+
 // byConvention judges a kind that has no rule of its own.
-func (s status) byConvention(obj metav1.Object, declared Declared) Result {
-	r := s.byConditions(declared)
-	observed, found := s.observed()
-	if (r.Ready || r.Stalled) && found && observed != obj.GetGeneration() && (observed != 0 || s.condition("Ready") == nil) {
+func (s status) byConvention(obj client.Object, declared Declared) Result {
+	r, decisive := Result{Ready: true}, s.decisive(declared)
+	switch {
+	case s.condition("Stalled").is("True"):
+		r = stalled("%s", s.condition("Stalled"))
+	case s.condition("Reconciling").is("True"):
+		r = waiting("%s", s.condition("Reconciling"))
+	case decisive != "":
+		r = s.needs(decisive)
+	case declared.column:
+		r = s.byColumn(obj, declared.field)
+	}
+	observed, found := s.observed(declared)
+	if (r.Ready || r.Stalled) && found && observed != obj.GetGeneration() && (observed != 0 || decisive == "") {
 		return unseen(obj)
 	}
 	return r
-}
-
-func (s status) byConditions(declared Declared) Result {
-	switch {
-	case s.condition("Stalled").is("True"):
-		return stalled("%s", s.condition("Stalled"))
-	case s.condition("Reconciling").is("True"):
-		return waiting("%s", s.condition("Reconciling"))
-	case s.condition("Ready") != nil || declared == ReadyCondition:
-		return s.needs("Ready")
-	case declared == SomeStatus && (s["ready"] == false || statusdiff.IsZero(map[string]any(s))):
-		return waiting("its controller has yet to report that it is ready")
-	}
-	return Result{Ready: true}
 }
 
 // needs judges a kind that is ready with one condition, and stalled with any of the failures.

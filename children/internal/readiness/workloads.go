@@ -70,6 +70,10 @@ func statefulSet(set *appsv1.StatefulSet) Result {
 	} else if strategy.RollingUpdate != nil {
 		n.mayBeOld = ptr.Deref(strategy.RollingUpdate.Partition, 0)
 	}
+	// After a roll-back the Pods below the partition count as updated, and would hide those above it.
+	if s.UpdateRevision != "" && s.UpdateRevision == s.CurrentRevision && n.mayBeOld < n.wanted {
+		n.mayBeOld = 0
+	}
 	return n.judge(set)
 }
 
