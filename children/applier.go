@@ -203,8 +203,10 @@ func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 	if errors.Is(p.own.verdict, errStaleOwner) {
 		return errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))
 	}
-	// The owner's own namespace waits for the owner.
-	state = slices.DeleteFunc(state, func(r Result) bool { return r.Kind.String() == "Namespace" && r.Key.Name == owner.GetNamespace() })
+	// The owner's own namespace waits for the owner, and a volume for a claim that may outlast it.
+	state = slices.DeleteFunc(state, func(r Result) bool {
+		return r.Kind.String() == "Namespace" && r.Key.Name == owner.GetNamespace() || r.Kind.String() == "PersistentVolume"
+	})
 	if err == nil && !state.Ready() {
 		return waitingError{fmt.Errorf("%w: %s", ErrTerminating, state.Message())}
 	}

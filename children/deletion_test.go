@@ -3,11 +3,14 @@ package children_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,6 +73,42 @@ func TestDeleteWaitsForAChildAndRequeuesWhenItGoes(t *testing.T) {
 	require.NoError(t, e.kids.Delete(t.Context(), e.owner), "though the cache is behind")
 	release()
 	e.awaitRequeue()
+}
+
+func TestAChildThatLingersIsAwaitedThoughTheReadAfterItsDeletionFailed(t *testing.T) {
+	e := prepare(t, &corev1.ConfigMap{})
+	var failing atomic.Bool
+	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodGet && strings.HasSuffix(r.URL.Path, "/configmaps/a") && failing.Load() {
+			return nil, errors.New("refused")
+		}
+		return next.RoundTrip(r)
+	})
+	e.start()
+	e.apply(listOf(configMap("a")))
+	e.edit(configMap("a"), addHold)
+	e.start()
+	release := e.holdEvents()
+	failing.Store(true)
+	_, err := e.try(nil)
+	require.ErrorContains(t, err, "refused")
+	release()
+	e.awaitRequeue()
+	assert.False(t, e.apply(nil, waiting).Ready())
+	e.edit(configMap("a"), removeHold)
+	e.until(nil, children.State.Ready)
+}
+
+func TestDeleteDoesNotWaitForAVolumeWhoseClaimOutlastsTheOwner(t *testing.T) {
+	e := newEnv(t, &corev1.PersistentVolume{}, &corev1.PersistentVolumeClaim{})
+	e.addFinalizer()
+	v := volume(e.Namespace)
+	e.apply(list{{Object: v, Prune: children.PruneAlways}, {Object: claim("a", "1Gi")}})
+	e.edit(v, `{"metadata":{"finalizers":["kubernetes.io/pv-protection"]}}`) // it stays while the volume is bound
+	e.Delete("shop")
+	e.owner = e.Get("shop")
+	require.NoError(t, e.kids.Delete(t.Context(), e.owner))
+	assert.False(t, e.exists(v))
 }
 
 func TestDeleteSkipsAKindOnlyIfNoVersionOfItIsServed(t *testing.T) {

@@ -120,7 +120,7 @@ func (e *env) holdEvents() (release func()) {
 
 func (e *env) cluster() cluster.Cluster {
 	c, err := cluster.New(e.Config, func(o *cluster.Options) {
-		o.Scheme, o.Client, o.Cache = e.Other.Scheme(), e.manager.Client, e.manager.Cache
+		o.Scheme, o.Client, o.Cache, o.NewCache = e.Other.Scheme(), e.manager.Client, e.manager.Cache, e.manager.NewCache
 	})
 	require.NoError(e.t, err)
 	return c

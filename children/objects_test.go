@@ -73,6 +73,13 @@ func claim(name, size string) *corev1.PersistentVolumeClaim {
 	}}
 }
 
+func volume(name string) *corev1.PersistentVolume {
+	return &corev1.PersistentVolume{ObjectMeta: named(name), Spec: corev1.PersistentVolumeSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, Capacity: corev1.ResourceList{"storage": resource.MustParse("1Gi")},
+		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
+	}}
+}
+
 // custom is an object of a kind that has no schema: Plain, or the cluster-scoped Global.
 func custom(kind, name string, spec map[string]any) *unstructured.Unstructured {
 	u := &unstructured.Unstructured{Object: map[string]any{"spec": spec}}

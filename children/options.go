@@ -4,15 +4,19 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metavalidation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/reconcilekit/reconcilekit/internal/cachescope"
 )
 
 // Options configures an [Applier].
@@ -76,7 +80,7 @@ func (o Options) fieldManager() string { return cmp.Or(o.FieldManager, o.Domain)
 func (o Options) namespaces(mgr cluster.Cluster) []string {
 	names := slices.Clone(o.Namespaces)
 	if len(names) == 0 {
-		names = defaultNamespaces(mgr.GetCache())
+		names = slices.Sorted(maps.Keys(cachescope.Of(mgr.GetCache(), schema.GroupVersionKind{}, true)))
 	}
 	if slices.Contains(names, metav1.NamespaceAll) {
 		return nil

@@ -11,13 +11,14 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	metav1ac "k8s.io/client-go/applyconfigurations/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
 
+	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
@@ -117,10 +118,7 @@ func TestAChildThatIsToBeKeptLosesItsReference(t *testing.T) {
 func TestWhatCannotBeMadeAgainIsPrunedOnlyOnRequest(t *testing.T) {
 	e := newEnv(t, &corev1.PersistentVolume{}, &corev1.Secret{})
 	e.addFinalizer()
-	volume := &corev1.PersistentVolume{ObjectMeta: named(e.Namespace), Spec: corev1.PersistentVolumeSpec{
-		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce}, Capacity: corev1.ResourceList{"storage": resource.MustParse("1Gi")},
-		PersistentVolumeSource: corev1.PersistentVolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/data"}},
-	}}
+	volume := volume(e.Namespace)
 	far := in(server.Namespace(t), password("z"))
 	e.apply(list{{Object: volume}, {Object: password("a"), Once: true}, {Object: password("b"), Once: true, Prune: children.PruneAlways}, {Object: far, Once: true}})
 	assert.ElementsMatch(t, []children.Action{kept, pruned, kept, kept}, actions(e.apply(nil)))
@@ -230,6 +228,13 @@ func TestTheManagersNamespacesHoldForChildren(t *testing.T) {
 		_, err := e.try(far)
 		require.ErrorIs(t, err, children.ErrInvalid)
 	}
+	shard := manager.Options{Scheme: e.Other.Scheme(), Cache: e.manager.Cache}
+	require.NoError(t, app.Shard(&shard, "shard=a", &Shop{}))
+	e.manager.Cache, e.manager.NewCache = shard.Cache, shard.NewCache
+	e.start()
+	_, err := e.try(far)
+	require.ErrorIs(t, err, children.ErrInvalid, "in a shard")
+
 	e.opts.Namespaces = []string{corev1.NamespaceAll}
 	e.start()
 	e.apply(far, created)

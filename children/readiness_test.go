@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/fstest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -18,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/yaml"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -117,6 +120,48 @@ func TestAnAppIsStalledOnlyByWhatNoRetryFixes(t *testing.T) {
 	assert.False(t, stalled(state, errors.Join(err, errors.New("another, which needs a retry"))))
 }
 
+// delays records when the Applier asks for its owners, and requeues them at once.
+type delays struct {
+	workqueue.TypedRateLimitingInterface[reconcile.Request]
+	longest atomic.Int64
+}
+
+func (d *delays) AddAfter(req reconcile.Request, delay time.Duration) {
+	if delay > 0 {
+		d.longest.Store(int64(delay))
+	}
+	d.Add(req)
+}
+
+func TestARefusedChildIsTriedAgainAfterTenMinutes(t *testing.T) {
+	e := prepare(t)
+	crd, child := e.installCRD(server, "Rule", "")
+	const sizeType = "/spec/versions/0/schema/openAPIV3Schema/properties"
+	e.edit(crd, `[{"op":"add","path":"`+sizeType+`","value":{"size":{"type":"integer"}}}]`)
+	var err error
+	e.kids, err = children.New(e.cluster(), e.ownerKind, e.opts)
+	require.NoError(t, err)
+	queue := &delays{TypedRateLimitingInterface: workqueue.NewTypedRateLimitingQueue(workqueue.DefaultTypedControllerRateLimiter[reconcile.Request]())}
+	e.queue = queue
+	t.Cleanup(queue.ShutDown)
+	require.NoError(t, e.kids.Source().Start(t.Context(), queue))
+	require.NoError(t, e.kids.Source().WaitForSync(t.Context()))
+	child.Object["size"] = "large"
+	require.Eventually(t, func() bool {
+		return e.Other.Create(t.Context(), here(e, child), client.DryRunAll) != nil
+	}, patience, patience/1000)
+
+	_, err = app.ResultOf(e.try(listOf(child)))
+	require.ErrorIs(t, err, reconcile.TerminalError(nil))
+	assert.Equal(t, 10*time.Minute, time.Duration(queue.longest.Load()))
+	e.edit(crd, `[{"op":"remove","path":"`+sizeType+`"}]`)
+	for err != nil { // each refusal asks for another try
+		e.awaitRequeue()
+		_, err = app.ResultOf(e.try(listOf(child)))
+	}
+	assert.True(t, e.exists(child))
+}
+
 // setStatus is the merge patch of a controller that the server lacks.
 func (e *env) setStatus(obj client.Object, status string) {
 	e.t.Helper()
@@ -190,6 +235,15 @@ func TestStatusesByHand(t *testing.T) {
 		e.until(l, children.State.Stalled)
 		e.apply(l, unchanged, waiting)
 	}, &corev1.Pod{})
+
+	run("a claim of a class that does not exist is not ready, though its consumer is applied", func(t *testing.T, e *env) {
+		c, user := claim("a", "1Gi"), custom("Plain", "user", map[string]any{"claim": "a"})
+		c.Spec.StorageClassName = new("none")
+		state := e.apply(list{{Object: c}, {Object: user, Stage: 1}}, created, created)
+		assert.True(t, state[1].Ready)
+		assert.Equal(t, "PersistentVolumeClaim "+e.Namespace+"/a: it is not bound to a volume", state.Message())
+		assert.False(t, state.Ready())
+	}, &corev1.PersistentVolumeClaim{}, custom("Plain", "", nil))
 
 	run("a claim waits for its capacity", func(t *testing.T, e *env) {
 		l := list{{Object: claim("a", "2Gi")}, later(1)}

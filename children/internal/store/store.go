@@ -72,7 +72,7 @@ func (e *entry) current() *Version {
 	switch {
 	case e.reply != nil:
 		return e.reply
-	case e.watched != nil && e.watched.GetUID() != e.deleted:
+	case e.watched != nil && (e.watched.GetUID() != e.deleted || e.watched.GetDeletionTimestamp() != nil): // or it lingers
 		return e.watched
 	}
 	return nil
