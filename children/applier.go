@@ -9,6 +9,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,8 +40,9 @@ type Applier struct {
 	watches  *watches
 	repeats  repeats
 	awaited  awaited
-	blocking blocking
 	counters counters
+
+	mayNotBlock atomic.Bool // the operator lacks the right to set blockOwnerDeletion
 }
 
 // New returns an Applier for owners of the kind of owner, which is an empty

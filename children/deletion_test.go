@@ -153,27 +153,59 @@ func TestAForegroundDeletionWaitsForAChild(t *testing.T) {
 	testenv.WaitGone(t, e.Other, e.owner)
 }
 
-func TestAClusterThatRefusesABlockingReferenceGetsAnother(t *testing.T) {
-	e := prepare(t, &corev1.ConfigMap{})
-	refusals, deny := 0, testfixture.Deny(http.StatusForbidden, "cannot set blockOwnerDeletion if an ownerReference refers to a resource you can't set finalizers on")
+// refuseBlocking answers as the admission plugin OwnerReferencesPermissionEnforcement
+// does, to each write of a blocking reference for which why returns a text.
+func (e *env) refuseBlocking(why func() string) {
 	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if r.Method == http.MethodPatch {
-			body, err := io.ReadAll(r.Body)
-			assert.NoError(t, err)
-			r.Body = io.NopCloser(bytes.NewReader(body))
-			if bytes.Contains(body, []byte(`"blockOwnerDeletion":true`)) {
-				refusals++
-				return deny(r, next)
-			}
+		if r.Method != http.MethodPatch && r.Method != http.MethodPost {
+			return next.RoundTrip(r)
 		}
-		return next.RoundTrip(r)
+		body, err := io.ReadAll(r.Body)
+		assert.NoError(e.t, err)
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if !bytes.Contains(body, []byte(`"blockOwnerDeletion":true`)) {
+			return next.RoundTrip(r)
+		}
+		text := why()
+		if text == "" {
+			return next.RoundTrip(r)
+		}
+		r = r.Clone(r.Context())
+		r.Method = http.MethodPatch // Deny lets all others through
+		return testfixture.Deny(http.StatusForbidden, "cannot set blockOwnerDeletion "+text)(r, next)
 	})
-	l := listOf(configMap("a"), configMap("b"))
 	e.start()
+}
+
+const noRight = "if an ownerReference refers to a resource you can't set finalizers on"
+
+func TestAClusterThatRefusesABlockingReferenceGetsAnother(t *testing.T) {
+	e, refusals := prepare(t, &corev1.ConfigMap{}), 0
+	e.refuseBlocking(func() string { refusals++; return noRight })
+	l := listOf(configMap("a"), configMap("b"))
 	e.apply(l, created, created)
 	e.start()
 	e.apply(l, unchanged, unchanged)
 	assert.Equal(t, 2, refusals, "one for each start")
+}
+
+func TestAChildIsCreatedAgainAfterTheRightToBlockWasRevoked(t *testing.T) {
+	e := newEnv(t, &corev1.ConfigMap{})
+	version := func(value string) list {
+		c := configMap("a", "k", value)
+		c.Immutable = new(true)
+		return list{{Object: c, Recreate: true}, {Object: configMap("b")}}
+	}
+	e.apply(version("1"))
+	e.refuseBlocking(func() string { return noRight })
+	e.apply(version("2"), children.Recreated, unchanged)
+}
+
+func TestAClusterThatHasYetToLearnTheOwnersKindStopsNoOtherChildFromBlocking(t *testing.T) {
+	e, why := prepare(t, &corev1.ConfigMap{}), "in this case because cannot find RESTMapping for APIVersion"
+	e.refuseBlocking(func() (text string) { text, why = why, ""; return text })
+	state := e.apply(listOf(configMap("a"), configMap("b")), created, created)
+	assert.True(t, *state[1].Object.GetOwnerReferences()[0].BlockOwnerDeletion)
 }
 
 func TestUnderMatchLabelsAGeneratedValueOrACopyWithoutAnnotationsIsKept(t *testing.T) {

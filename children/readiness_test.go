@@ -3,6 +3,7 @@ package children_test
 import (
 	"errors"
 	"fmt"
+	"net/http"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -220,6 +221,13 @@ func TestStatusesByHand(t *testing.T) {
 	run("a kind with a Ready column waits for its controller", func(t *testing.T, e *env) {
 		_, db := e.installCRD(srv, "Database", `additionalPrinterColumns: [{name: Up, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}]`)
 		_, rule := e.installCRD(srv, "Rule", "")
+		var failed atomic.Bool
+		testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+			if strings.Contains(r.Header.Get("Accept"), "as=Table") && !failed.Swap(true) {
+				return nil, errors.New("the first list of the columns fails")
+			}
+			return next.RoundTrip(r)
+		})
 		e.start()
 		becomesReady(e, list{{Object: db}, later(1)}, `{"observedGeneration":"1","conditions":[{"type":"Ready","status":"True"}]}`)
 		assert.True(t, e.apply(listOf(rule)).Ready(), "a kind that never gets a status")

@@ -3,7 +3,6 @@ package children
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -11,16 +10,18 @@ import (
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
-// blocking says whether a child may hold up the foreground deletion of its owner. Some
-// clusters allow that only with the right to update the owner's finalizers.
-type blocking struct{ forbidden atomic.Bool }
-
-// refused reports whether err is that refusal, after which no new reference blocks.
-func (b *blocking) refused(err error) bool {
+// refusesBlocking reports whether err says that a reference may not hold up the foreground
+// deletion of its owner. Some clusters allow that only with the right to update the owner's
+// finalizers. They also refuse it for up to 30 seconds after the owner's CRD was installed,
+// which says nothing about the next child.
+func (r *request) refusesBlocking(err error) bool {
 	if err == nil || !strings.Contains(err.Error(), "cannot set blockOwnerDeletion") {
 		return false
 	}
-	b.forbidden.Store(true)
+	r.mayNotBlock = true
+	if !strings.Contains(err.Error(), "cannot find RESTMapping") {
+		r.applier.mayNotBlock.Store(true)
+	}
 	return true
 }
 
@@ -32,8 +33,8 @@ func (r *request) block(m *marks.Marks, once bool) {
 	if m.Reference == nil || once && len(r.applier.marks.Labels) > 0 {
 		return
 	}
-	may := !r.applier.blocking.forbidden.Load() && r.own.owner.GetDeletionTimestamp() == nil
-	m.Reference.BlockOwnerDeletion = new(may || r.live != nil && marks.Blocks(metav1.GetControllerOfNoCopy(r.live)))
+	wanted := r.own.owner.GetDeletionTimestamp() == nil || r.live != nil && marks.Blocks(metav1.GetControllerOfNoCopy(r.live))
+	m.Reference.BlockOwnerDeletion = new(wanted && !r.mayNotBlock && !r.applier.mayNotBlock.Load())
 }
 
 // outdated reports whether v refers to another version of the owner. The garbage

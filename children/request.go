@@ -54,6 +54,8 @@ type request struct {
 	live *store.Version
 	// patched says that a patch has succeeded.
 	patched bool
+	// mayNotBlock says that the server has refused a blocking reference for this child.
+	mayNotBlock bool
 }
 
 // untilCurrent repeats step while it loses races.
@@ -63,7 +65,7 @@ func (r *request) untilCurrent(ctx context.Context, step func() error) error {
 	}
 	return retry.OnError(ctx, wait.Backoff{Steps: 6, Duration: time.Millisecond, Factor: 3, Jitter: 0.5}, isStale, func() error {
 		err := step()
-		if r.applier.blocking.refused(err) {
+		if r.refusesBlocking(err) {
 			return staleError{err}
 		}
 		return err
