@@ -21,8 +21,6 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
-	"github.com/reconcilekit/reconcilekit/internal/cachescope"
-	"github.com/reconcilekit/reconcilekit/internal/decoding"
 )
 
 // Applier manages the children of one kind of owner. It is safe for concurrent
@@ -97,8 +95,6 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 		a.repeats.expire(time.Now())
 		a.awaited.expire()
 	})
-	check, _ := decoding.AddCheck(mgr, "decoding-children-"+strings.ToLower(ownerKind.gvk.Kind)+"."+opts.Domain)
-	cachescope.OnWatchError(a.watches.cache, check.Failed)
 	return err
 }
 

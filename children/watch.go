@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -23,6 +24,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
+	"github.com/reconcilekit/reconcilekit/internal/decoding"
 	"github.com/reconcilekit/reconcilekit/internal/retry"
 )
 
@@ -45,6 +47,7 @@ type watches struct {
 
 func newWatches(mgr cluster.Cluster, ks kinds, v versions, s *store.Store, renewed func()) (w *watches, err error) {
 	w = &watches{versions: v, store: s, renewed: renewed, mgr: mgr, kinds: ks}
+	check, _ := decoding.AddCheck(mgr, "decoding-children-"+strings.ToLower(v.marks.OwnerKind.Kind)+"."+v.marks.Domain)
 	opts := cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
 		DefaultLabelSelector: v.selector,
@@ -53,6 +56,10 @@ func newWatches(mgr cluster.Cluster, ks kinds, v versions, s *store.Store, renew
 				return v.trim(obj), nil
 			}
 			return item, nil
+		},
+		DefaultWatchErrorHandler: func(ctx context.Context, r *toolscache.Reflector, err error) {
+			check.Failed(ctx, r, err)
+			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		},
 		NewInformer: w.newInformer,
 	}
