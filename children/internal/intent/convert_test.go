@@ -74,6 +74,51 @@ func TestEveryDocumentHasTheHashThatItWasReleasedWith(t *testing.T) {
 	}
 }
 
+type (
+	namedText   string
+	withOwnJSON struct{ X int }
+)
+
+func (n namedText) MarshalJSON() ([]byte, error) { return json.Marshal("own " + string(n)) }
+
+func (withOwnJSON) MarshalJSON() ([]byte, error) { return []byte(`{"x":null,"y":1.0,"z":[]}`), nil }
+
+// everywhere has a T in each place where a struct can have one.
+type everywhere[T any] struct {
+	corev1.ConfigMap `json:",inline"`
+	Plain            T            `json:"plain"`
+	OmitEmpty        T            `json:"omitEmpty,omitempty"`
+	OmitZero         T            `json:"omitZero,omitzero"`
+	Pointer          *T           `json:"pointer,omitempty"`
+	List             []T          `json:"list"`
+	Map              map[string]T `json:"map"`
+	Any              any          `json:"any"`
+}
+
+func assertAsReleased[T any](t *testing.T, values ...T) {
+	for _, v := range append(values, *new(T)) {
+		obj := &everywhere[T]{corev1.ConfigMap{}, v, v, v, &v, []T{v}, map[string]T{"k": v}, v}
+		released, err := runtime.DefaultUnstructuredConverter.ToUnstructured(obj)
+		require.NoError(t, err)
+		dropUnset(reflect.ValueOf(obj), released)
+		doc, err := new(intent.Converter).Of(obj, schema.GroupVersionKind{})
+		require.NoError(t, err)
+		released["apiVersion"], released["kind"] = "", ""
+		assert.Equal(t, released, doc.Object, "%T", v)
+	}
+}
+
+func TestOddTypesHaveTheDocumentThatTheyWereReleasedWith(t *testing.T) {
+	assertAsReleased(t, namedText("a"))
+	assertAsReleased(t, withOwnJSON{1})
+	assertAsReleased(t, []byte{}, []byte("a"))
+	assertAsReleased(t, float32(0.1), 2)
+	assertAsReleased(t, runtime.RawExtension{Raw: []byte(`{"a":null,"b":[],"c":1.0}`)}, runtime.RawExtension{Object: &corev1.Pod{}})
+	assertAsReleased(t, metav1.Unix(5, 0))
+	assertAsReleased(t, resource.MustParse("0"))
+	assertAsReleased(t, map[string]any{"a": nil, "b": Inlined{}, "c": []any{nil}}, map[string]any{})
+}
+
 func TestAnUnstructuredObjectIsCopiedAsThroughJSON(t *testing.T) {
 	doc, err := new(intent.Converter).Of(&unstructured.Unstructured{Object: map[string]any{"spec": map[string]any{
 		"whole": 2.0, "half": 0.5, "text": "<\xff>", "names": []string{"a"}, "nil": []any(nil), "typed": map[string]*int{"nil": nil}, "items": []any{nil},

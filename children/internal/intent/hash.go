@@ -8,7 +8,6 @@ import (
 	"maps"
 	"reflect"
 	"slices"
-	"strconv"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -19,59 +18,9 @@ import (
 // clusters: with another formula, an upgrade would rewrite every child and
 // restart Pods.
 func Hash(doc map[string]any) (string, error) {
-	text, err := appendJSON(make([]byte, 0, 1024), doc)
-	sum := sha256.Sum256(append(text, '\n'))
-	return hex.EncodeToString(sum[:16]), err
-}
-
-// appendJSON writes what json.Marshal would, without its reflection.
-func appendJSON(text []byte, v any) (_ []byte, err error) {
-	switch v := v.(type) {
-	case string:
-		return appendString(text, v), nil
-	case int64:
-		return strconv.AppendInt(text, v, 10), nil
-	case bool:
-		return strconv.AppendBool(text, v), nil
-	case []any:
-		if len(v) == 0 {
-			break
-		}
-		for i, item := range v {
-			if text, err = appendJSON(append(text, "[,"[min(i, 1)]), item); err != nil {
-				return nil, err
-			}
-		}
-		return append(text, ']'), nil
-	case map[string]any:
-		if len(v) == 0 {
-			break
-		}
-		names := make([]string, 0, 16)
-		for name := range v {
-			names = append(names, name)
-		}
-		slices.Sort(names)
-		for i, name := range names {
-			text = appendString(append(text, "{,"[min(i, 1)]), name)
-			if text, err = appendJSON(append(text, ':'), v[name]); err != nil {
-				return nil, err
-			}
-		}
-		return append(text, '}'), nil
-	}
-	raw, err := json.Marshal(v)
-	return append(text, raw...), err
-}
-
-func appendString(text []byte, s string) []byte {
-	for _, b := range []byte(s) {
-		if b < ' ' || b > '~' || b == '"' || b == '\\' || b == '<' || b == '>' || b == '&' {
-			quoted, _ := json.Marshal(s) // a string has JSON
-			return append(text, quoted...)
-		}
-	}
-	return append(append(append(text, '"'), s...), '"')
+	h := sha256.New()
+	err := json.NewEncoder(h).Encode(doc)
+	return hex.EncodeToString(h.Sum(nil)[:16]), err
 }
 
 // Fingerprint is the [Hash] of doc. That of a Secret covers the keys of its data
