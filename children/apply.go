@@ -47,9 +47,6 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 		return err
 	})
 	if err == nil && action != Waiting && (!a.child.plan || action == Unchanged) {
-		if a.child.patched && !a.item.Once {
-			a.doc.drift() // for the order of its lists
-		}
 		a.child.applier.store.Check(a.child.key, store.Checked{
 			UID: a.child.live.GetUID(), Input: a.input, Digest: a.child.live.Digest, Data: a.doc.data.sum(), Restarts: a.doc.memos,
 			Holds: a.doc.lists.holdSince(a.child.live),
@@ -92,13 +89,6 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	}
 	f, lost := a.inspect()
 	w := writer{a.child, a.doc}
-	if action := decide(f); action != Failed && action != Waiting && f.exists && !f.changed && !f.drifted {
-		list, err := w.reordered(ctx)
-		if err != nil {
-			return Failed, err
-		}
-		lost, f.drifted = list, list != nil
-	}
 	action := decide(f)
 	switch action {
 	case Failed:
@@ -141,8 +131,10 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 	if f.changed {
 		return f, nil
 	}
-	lost = a.doc.drift()
-	f.drifted = lost != nil
+	if lost = a.doc.lostField(); lost == nil {
+		lost = a.doc.editedList()
+	}
+	f.drifted, f.unmarked = lost != nil, !wanted.On(live) // it may have accepted a list
 	f.changed = !f.drifted && a.doc.mark(marks.Rewritten) == "" && a.doc.changesData()
 	return f, lost
 }

@@ -3,11 +3,13 @@ package children
 import (
 	"errors"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
@@ -78,6 +80,8 @@ func recreatable(child Child, doc *unstructured.Unstructured, stored map[string]
 	switch {
 	case holdsStorage(doc.GroupVersionKind().GroupKind()) && !child.Prune.deletes():
 		return errors.New("that would delete its data; PruneAlways allows it")
+	case doc.GroupVersionKind().GroupKind() == schema.GroupKind{Kind: "PersistentVolumeClaim"} && resizes(doc.Object, stored):
+		return errors.New("a new size or attributes class is no reason to delete its data")
 	case whenDeleted == "Delete" && !child.KeepPods:
 		return errors.New("its claims would be deleted with it; set KeepPods")
 	case !child.KeepPods:
@@ -89,6 +93,16 @@ func recreatable(child Child, doc *unstructured.Unstructured, stored map[string]
 		return errors.New("the new selector would not find all the Pods that it keeps; first roll out the new labels in the Pod template alone")
 	}
 	return nil
+}
+
+// resizes reports whether a claim asks for what can change in place, if only once it is bound.
+func resizes(doc, stored map[string]any) bool {
+	var want, have corev1.PersistentVolumeClaim
+	if errors.Join(runtime.DefaultUnstructuredConverter.FromUnstructured(doc, &want), runtime.DefaultUnstructuredConverter.FromUnstructured(stored, &have)) != nil {
+		return true
+	}
+	return !want.Spec.Resources.Requests.Storage().Equal(*have.Spec.Resources.Requests.Storage()) ||
+		!ptr.Equal(want.Spec.VolumeAttributesClassName, have.Spec.VolumeAttributesClassName)
 }
 
 // selectorOf matches everything if the workload has no valid selector.

@@ -68,6 +68,12 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	if d.child.kind.isSecret() {
 		d.markSecret(checked)
 	}
+	if live := d.child.live; live != nil {
+		d.lists.accepted = strings.Fields(d.child.applier.marks.Get(live, marks.Lists))
+		if d.accept(); d.inherited() {
+			d.accept(d.lists.filled(live))
+		}
+	}
 	switch own, live := d.child.own, d.child.live; {
 	case live == nil, d.item.Prune == PruneNever:
 	case own.keptByHand(live):
@@ -166,8 +172,9 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 	return strings.Join(seen, " "), nil
 }
 
-// drift returns a field of ours that another writer has changed, or nil.
-func (d *document) drift() (lost fieldpath.Path) {
+// lostField returns a field of ours that another writer has changed. If there is none,
+// it learns the order of the lists.
+func (d *document) lostField() (lost fieldpath.Path) {
 	var stored func() map[string]any
 	if !d.child.kind.builtIn() {
 		stored = sync.OnceValue(func() map[string]any {
@@ -175,13 +182,8 @@ func (d *document) drift() (lost fieldpath.Path) {
 			return contents
 		})
 	}
-	if lost, d.lists.order = d.child.entries().Drift(d.child.applier.manager, d.body.Object, stored); lost != nil {
-		return lost
-	}
-	if filled := d.lists.filled(d.child.live); filled != nil {
-		return filled[0]
-	}
-	return nil
+	lost, d.lists.order = d.child.entries().Drift(d.child.applier.manager, d.body.Object, stored)
+	return lost
 }
 
 // changesData reports whether the document is a Secret with other data than is stored.

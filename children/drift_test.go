@@ -1,7 +1,9 @@
 package children_test
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +17,7 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	corev1ac "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -120,6 +123,100 @@ func TestAnOrderThatAWebhookChoseRunsNoJobAgain(t *testing.T) {
 	e.apply(l, unchanged)
 	e.requireRequests(0)
 	assert.Equal(t, uid, stored(e, j).UID)
+}
+
+func TestAnOrderThatAWebhookChoseRestartsNoPodAndCostsNoRequest(t *testing.T) {
+	for _, operations := range [][]admissionv1.OperationType{{admissionv1.Create}, {admissionv1.Create, admissionv1.Update}} {
+		t.Run(fmt.Sprint(operations), func(t *testing.T) {
+			e := newEnv(t, &appsv1.Deployment{})
+			d := deployment("a", "shop:1")
+			d.Spec.Template.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "B"}, {Name: "A"}}
+			testenv.Admit(t, server, here(e, d), func(d *appsv1.Deployment) error {
+				slices.SortFunc(d.Spec.Template.Spec.Containers[0].Env, func(a, b corev1.EnvVar) int { return strings.Compare(a.Name, b.Name) })
+				return nil
+			}, testenv.AdmitOptions{Operations: operations})
+			l := list{{Object: d, HandOver: []string{"spec.replicas"}}}
+			e.apply(l)
+			e.edit(d, `{"spec":{"replicas":2}}`)
+			e.catchUp()
+			e.requireRest(l)
+		})
+	}
+}
+
+func TestAnEmptyListThatADefaultOrAWebhookFillsCostsNoRequest(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{}, &networkingv1.NetworkPolicy{})
+	d, policy := deployment("typed", "shop:1"), &networkingv1.NetworkPolicy{ObjectMeta: named("a")}
+	d.Spec.Template.Spec.Tolerations, policy.Spec.PolicyTypes = []corev1.Toleration{}, []networkingv1.PolicyType{}
+	rendered := &unstructured.Unstructured{Object: must(runtime.DefaultUnstructuredConverter.ToUnstructured(deployment("rendered", "shop:1")))}
+	rendered.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("Deployment"))
+	require.NoError(t, unstructured.SetNestedSlice(rendered.Object, []any{}, "spec", "template", "spec", "tolerations"))
+	spot := []corev1.Toleration{{Key: "spot", Operator: corev1.TolerationOpExists}}
+	for _, name := range []string{"typed", "rendered"} {
+		testenv.Admit(t, server, here(e, deployment(name, "")), func(d *appsv1.Deployment) error {
+			if len(d.Spec.Template.Spec.Tolerations) == 0 {
+				d.Spec.Template.Spec.Tolerations = spot
+			}
+			return nil
+		}, testenv.AdmitOptions{})
+	}
+	l := listOf(d, rendered, policy)
+	e.apply(l)
+	e.catchUp()
+	e.requireRest(l)
+
+	e.edit(d, `{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}]}}}}`)
+	e.edit(rendered, `{"spec":{"template":{"spec":{"tolerations":[{"operator":"Exists"}]}}}}`)
+	e.edit(policy, `{"spec":{"policyTypes":["Egress"]}}`)
+	e.catchUp()
+	e.apply(l, repaired, repaired, repaired)
+	assert.Equal(t, spot, stored(e, d).Spec.Template.Spec.Tolerations)
+	e.catchUp()
+	e.requireRest(l)
+}
+
+func TestListsThatWereEditedBeforeAnUpgradeStayUntilTheirNextEdit(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	d := deployment("a", "shop:1")
+	d.Spec.Template.Spec.Tolerations, d.Spec.Template.Spec.Containers[0].Env = []corev1.Toleration{}, []corev1.EnvVar{{Name: "A"}, {Name: "B"}}
+	e.apply(listOf(d))
+	e.edit(d, `[{"op":"add","path":"/spec/template/spec/tolerations","value":[{"operator":"Exists"}]},
+		{"op":"move","from":"`+container+`/env/0","path":"`+container+`/env/1"},
+		{"op":"remove","path":"/metadata/annotations/`+e.opts.Domain+`~1child-identity"}]`) // the release 6ccb1d5 did not write it
+	before := stored(e, d).Spec.Template
+	e.catchUp()
+	e.apply(listOf(d), repaired)
+	e.requireRequests(1)
+	e.catchUp()
+	e.requireRest(listOf(d))
+	assert.Equal(t, before, stored(e, d).Spec.Template)
+
+	d.Spec.MinReadySeconds = 1
+	e.apply(listOf(d), updated)
+	assert.Equal(t, before.Spec.Tolerations, stored(e, d).Spec.Template.Spec.Tolerations)
+	e.catchUp()
+	e.requireRest(listOf(d))
+
+	e.edit(d, `{"spec":{"template":{"spec":{"tolerations":[{"key":"new","operator":"Exists"}]}}}}`)
+	e.untilAction(listOf(d), repaired)
+	assert.Empty(t, stored(e, d).Spec.Template.Spec.Tolerations)
+}
+
+func TestARestoredWorkloadKeepsWhatAWebhookPutIntoAnEmptyList(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	d := deployment("a", "shop:1")
+	d.Spec.Template.Spec.Tolerations = []corev1.Toleration{}
+	e.apply(listOf(d))
+	backup := stored(e, d)
+	e.remove(d)
+	backup.UID, backup.ResourceVersion, backup.ManagedFields, backup.OwnerReferences = "", "", nil, nil
+	backup.Spec.Template.Spec.Tolerations = []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	create(e, backup)
+	e.catchUp()
+	e.apply(listOf(d), adopted)
+	e.catchUp()
+	e.requireRest(listOf(d))
+	assert.Equal(t, backup.Spec.Template, stored(e, d).Spec.Template)
 }
 
 func TestAnothersStringDataOverOurKeyIsUndone(t *testing.T) {

@@ -162,16 +162,66 @@ func TestOnlyAWebhookThatSaysImmutableCausesARecreation(t *testing.T) {
 		"later":   apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "a", field.ErrorList{field.Forbidden(field.NewPath("data"), "immutable until noon")}),
 		"frozen":  apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "a", field.ErrorList{field.Forbidden(field.NewPath("data"), "there is a change freeze")}),
 		"broken":  apierrors.NewInternalError(errors.New("cannot load the list of immutable fields")),
+		"state":   apierrors.NewInvalid(schema.GroupKind{Kind: "ConfigMap"}, "a", field.ErrorList{field.Forbidden(field.NewPath("data"), "cannot be changed when a backup runs")}),
+		"name":    errors.New("[immutable-labels] ConfigMap/shop/immutable is for administrators"),
 		"forever": errors.New("data.k is immutable"),
 	}
 	testenv.Admit(t, server, here(e, configMap("a")), func(c *corev1.ConfigMap) error { return refusals[c.Data["k"]] },
 		testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Update}})
 	e.requireImmutable(configMap("a", "k", "first"), configMap("a", "k", "forever"))
 	before := stored(e, configMap("a"))
-	for _, v := range []string{"busy", "later", "frozen", "broken"} {
+	for _, v := range []string{"busy", "later", "frozen", "broken", "state", "name"} {
 		_, err := e.try(list{{Object: configMap("a", "k", v), Recreate: true}})
 		require.Error(t, err, v)
 		assert.NotErrorAs(t, err, new(*children.ImmutableError), v)
 		e.requireUntouched(before)
+	}
+}
+
+func TestAWebhookThatFindsTheReplacementTakenPreventsTheDeletion(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	s := secret("a", "1234")
+	l := list{{Object: s, Recreate: true}}
+	e.apply(l)
+	before := stored(e, s)
+	testenv.Admit(t, server, here(e, s), func(*corev1.Secret) error {
+		return apierrors.NewAlreadyExists(schema.GroupResource{Resource: "hosts"}, "shop")
+	}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+	s.Type = "example.com/other"
+	_, err := e.try(l)
+	require.ErrorContains(t, err, "its replacement is refused")
+	e.requireUntouched(before)
+}
+
+func TestAServiceThatAsksForATakenAddressIsNotDeleted(t *testing.T) {
+	if !server.Real() {
+		t.Skip("it takes kube-apiserver's allocator")
+	}
+	e := newEnv(t, &corev1.Service{})
+	alias := &corev1.Service{ObjectMeta: named("a"), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "example.com"}}
+	e.apply(listOf(alias))
+	before, next := stored(e, alias), service("a")
+	next.Spec.ClusterIP = create(e, service("holder")).Spec.ClusterIP
+	_, err := e.try(list{{Object: next, Recreate: true}})
+	require.ErrorContains(t, err, "already allocated")
+	e.requireUntouched(before)
+}
+
+func TestAClaimIsNotRecreatedForItsSize(t *testing.T) {
+	if !server.Real() {
+		t.Skip("it takes kube-apiserver's validation")
+	}
+	e := newEnv(t, &corev1.PersistentVolumeClaim{})
+	sized := func(size string) list {
+		c := claim("data", size)
+		c.Spec.StorageClassName = new("")
+		return list{{Object: c, Recreate: true, Prune: children.PruneAlways}}
+	}
+	e.apply(sized("2Gi"))
+	for _, size := range []string{"3Gi", "1Gi"} {
+		_, err := e.try(sized(size))
+		require.Error(t, err, size)
+		require.True(t, e.exists(claim("data", size)), size)
+		require.Equal(t, "2Gi", stored(e, claim("data", size)).Spec.Resources.Requests.Storage().String())
 	}
 }

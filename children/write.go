@@ -43,6 +43,9 @@ func (w writer) write(ctx context.Context, action Action, f facts) (Action, erro
 	if err != nil {
 		return action, err
 	}
+	if !w.doc.item.Once && (action == Created || f.changed || f.drifted) {
+		w.doc.acceptApplied()
+	}
 	if w.doc.wanted.On(w.child.live) {
 		return action, nil
 	}
@@ -67,23 +70,6 @@ func (w writer) predict(ctx context.Context, action Action, f facts) (Action, er
 		return Recreated, w.replaceable(ctx, err)
 	}
 	return action, err
-}
-
-// reordered returns a list whose order an apply would restore, or nil. It asks in a
-// dry run, since the order may be a webhook's.
-func (w writer) reordered(ctx context.Context) (fieldpath.Path, error) {
-	path := w.doc.lists.reordered(w.child.live)
-	if path == nil {
-		return nil, nil
-	}
-	applied, err := w.tryApply(ctx)
-	if isImmutable(err) { // so it has been that way since its creation
-		return nil, nil
-	}
-	if err != nil || w.doc.lists.order.Broken(applied.UnstructuredContent).Equals(path) {
-		return nil, err
-	}
-	return path, nil
 }
 
 // create is an apply that cannot touch an existing object. The server ignores the
@@ -147,7 +133,8 @@ func (w writer) update(ctx context.Context, action Action) error {
 	before := w.child.entries()
 	err := w.claim(ctx, action)
 	if err == nil {
-		err = w.applyWithout(ctx, fieldpath.NewSet(append(w.doc.staleAccountFields(), w.doc.lists.omitted().filled(w.child.live)...)...))
+		filled := w.doc.lists.edited(w.doc.lists.omitted().filled(w.child.live))
+		err = w.applyWithout(ctx, fieldpath.NewSet(append(w.doc.staleAccountFields(), filled...)...))
 	}
 	inTheWay, err := w.diagnose(ctx, err)
 	if inTheWay != nil {
@@ -331,5 +318,8 @@ func (w writer) tryCreate(ctx context.Context) error {
 		return err
 	}
 	err = w.child.applier.client.Create(ctx, doc, client.DryRunAll, client.FieldValidation(metav1.FieldValidationStrict))
-	return refusal.Redacted(apierror.Refused(client.IgnoreAlreadyExists(err)))
+	if refusal.NameTaken(err) {
+		return nil
+	}
+	return refusal.Redacted(apierror.Refused(err))
 }

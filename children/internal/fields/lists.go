@@ -1,6 +1,7 @@
 package fields
 
 import (
+	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,27 +21,36 @@ type orderedList struct {
 	items []fieldpath.PathElement
 }
 
-// Broken returns the path of a stored list that has our items in another order, or nil.
-func (o Order) Broken(stored func() map[string]any) fieldpath.Path {
-	for _, list := range o {
-		items, _ := lookUp(stored(), list.path).([]any)
-		last := -1
-		for _, element := range list.items {
-			at := slices.IndexFunc(items, func(item any) bool { return matches(element, item) })
-			if 0 <= at && at < last {
-				return list.path
-			}
-			last = max(last, at)
-		}
-	}
-	return nil
+// Deviation is a stored list that is not as a document has it.
+type Deviation struct {
+	Path fieldpath.Path
+	// State differs for each way in which the list can deviate. Its hash is stored in clusters.
+	State string
 }
 
-// Filled returns the path of the stored list at path if someone has put items into it
+// Broken returns the stored lists that have our items in another order.
+func (o Order) Broken(stored func() map[string]any) (broken []Deviation) {
+	for _, list := range o {
+		items, _ := lookUp(stored(), list.path).([]any)
+		var order []int
+		for _, item := range items {
+			if at := slices.IndexFunc(list.items, func(element fieldpath.PathElement) bool { return matches(element, item) }); at >= 0 && !slices.Contains(order, at) {
+				order = append(order, at)
+			}
+		}
+		if !slices.IsSorted(order) {
+			broken = append(broken, Deviation{list.path, fmt.Sprint(order)})
+		}
+	}
+	return broken
+}
+
+// Filled returns the stored list at path if someone has put items into it
 // and owns it whole. In a list that is merged by key, each item is a field of its own
 // instead. What a default or a webhook has put there has no owner. Path names the
 // items on its way by their values.
-func (es Entries) Filled(path fieldpath.Path, stored func() map[string]any) (filled fieldpath.Path) {
+func (es Entries) Filled(path fieldpath.Path, stored func() map[string]any) []Deviation {
+	var filled fieldpath.Path
 	name := *path[len(path)-1].FieldName
 	for _, e := range es {
 		if e.Subresource != "" || !mentions(e, name) {
@@ -58,10 +68,10 @@ func (es Entries) Filled(path fieldpath.Path, stored func() map[string]any) (fil
 	if filled == nil {
 		return nil
 	}
-	if items, _ := lookUp(stored(), filled).([]any); len(items) == 0 {
-		return nil
+	if items, _ := lookUp(stored(), filled).([]any); len(items) > 0 {
+		return []Deviation{{filled, fmt.Sprint(items)}}
 	}
-	return filled
+	return nil
 }
 
 // resolve returns path with the keys that set has for its items, or nil.

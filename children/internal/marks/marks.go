@@ -33,6 +33,8 @@ const (
 	Rewritten Mark = "/data-rewritten-for"
 	// Secrets holds the last version seen of each Secret that restarts a workload.
 	Secrets Mark = "/seen-secret-versions"
+	// Lists holds a hash of each list that is filled or reordered, and is left so.
+	Lists Mark = "/accepted-lists"
 )
 
 // Once is the fingerprint of a child whose contents are generated.
@@ -41,7 +43,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets, Lists}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.

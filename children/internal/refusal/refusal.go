@@ -14,15 +14,20 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
+// immutableWord is not part of a name, a path or a quoted value.
+const immutableWord = `(?i)(^|[\s(])immutable($|[^\w/.-]|\.($|\W))`
+
 var (
 	// The server has no type of cause for an immutable field, only these words.
-	immutable = regexp.MustCompile(`(?i)immutable|(may not|cannot|can not) (be )?(change|update|modif|add or remove)|updates to .* forbidden|` +
+	immutable = regexp.MustCompile(immutableWord + `|(may not|cannot|can not) (be )?(change|update|modif|add or remove)|updates to .* forbidden|` +
 		`failed rule: .*\b(self[\w.?]* *== *oldSelf|oldSelf[\w.?]* *== *self)`)
 	// A denial that names no field may be about anything, such as who may write, so it must say more.
-	denial          = regexp.MustCompile(`(?s) denied (?:the )?request: (.*)`)
-	immutableDenial = regexp.MustCompile(`(?i)\bimmutable\b|(may not|cannot|can not) be \w+ (after creation|once (set|created))`)
+	denial          = regexp.MustCompile(`(?s) denied (?:the )?request(.*)`)
+	immutableDenial = regexp.MustCompile(immutableWord + `|(may not|cannot|can not) be \w+ (after creation|once (set|created))`)
 	// These make a refusal one that may pass by itself.
-	passing = regexp.MustCompile(`(?i)\b(while|until|during|again|retry|later|yet|now|currently|temporar\w+|in progress)\b|[sS]elf\.status\b`)
+	passing = regexp.MustCompile(`(?i)\b(while|until|during|again|retry|later|yet|now|currently|temporar\w+|in progress|wait|busy|allocated)\b|[sS]elf\.status\b`)
+	// These make it depend on something else, which may be a state.
+	conditional = regexp.MustCompile("(?i)\\b(when|if|unless|before|as long as) [^`]")
 
 	word = regexp.MustCompile(`^[A-Za-z]+$`)
 	got  = regexp.MustCompile(`, got .*`)
@@ -34,7 +39,7 @@ func Immutable(err error) (fields []string, is bool) {
 	named := false
 	for _, cause := range apierror.Causes(err) {
 		named = named || cause.Field != ""
-		if text := withoutValue(cause); cause.Field != "" && immutable.MatchString(text) && !passing.MatchString(text) && !slices.Contains(fields, cause.Field) {
+		if text := withoutValue(cause); cause.Field != "" && immutable.MatchString(text) && lasts(text) && !slices.Contains(fields, cause.Field) {
 			fields = append(fields, cause.Field)
 		}
 	}
@@ -42,16 +47,28 @@ func Immutable(err error) (fields []string, is bool) {
 		return fields, len(fields) > 0
 	}
 	reason := denial.FindStringSubmatch(err.Error())
-	return nil, reason != nil && immutableDenial.MatchString(reason[1]) && !passing.MatchString(reason[1])
+	return nil, reason != nil && immutableDenial.MatchString(reason[1]) && lasts(reason[1])
+}
+
+func lasts(reason string) bool {
+	return !passing.MatchString(reason) && !conditional.MatchString(reason)
+}
+
+// NameTaken reports whether storage has refused a creation, which admission has passed by then.
+func NameTaken(err error) bool {
+	return apierrors.IsAlreadyExists(err) && !denial.MatchString(err.Error())
 }
 
 // Invalid returns the fields that the server's own validation has refused, rather than
-// a webhook or a policy.
+// a webhook or a policy, unless that may pass.
 func Invalid(err error) (fields []string) {
 	if status, ok := errors.AsType[*apierrors.StatusError](err); !ok || denial.MatchString(status.Error()) {
 		return nil
 	}
 	for _, cause := range apierror.Causes(err) {
+		if passing.MatchString(withoutValue(cause)) {
+			return nil
+		}
 		fields = append(fields, cause.Field)
 	}
 	return slices.Compact(fields)
