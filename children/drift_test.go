@@ -137,7 +137,7 @@ func TestAnOrderThatAWebhookChoseRestartsNoPodAndCostsNoRequest(t *testing.T) {
 			}, testenv.AdmitOptions{Operations: operations})
 			l := list{{Object: d, HandOver: []string{"spec.replicas"}}}
 			e.apply(l)
-			e.edit(d, `{"spec":{"replicas":2}}`)
+			e.edit(d, `{"spec":{"replicas":5}}`)
 			e.catchUp()
 			e.requireRest(l)
 		})

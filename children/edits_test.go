@@ -239,7 +239,7 @@ func TestEachEditOfEachKindTakesOneApplyOrIsImmutable(t *testing.T) {
 		t.Skip("it takes kube-apiserver's validation")
 	}
 	t.Parallel()
-	bare := testenv.NewWith(t, testenv.Options{CRDs: serverOptions().CRDs, Scheme: serverOptions().Scheme})
+	bare := testenv.NewWith(t, testenv.Options{CRDs: serverOptions().CRDs, Scheme: serverOptions().Scheme, Controllers: testenv.GarbageCollection})
 	var swaps []object
 	require.NoError(t, utiljson.Unmarshal(must(yaml.ToJSON(must(os.ReadFile("testdata/swaps.yaml")))), &swaps))
 	for document := range strings.SplitSeq(string(must(os.ReadFile("testdata/kinds.yaml"))), "---\n") {

@@ -129,8 +129,12 @@ func (d *document) isPod() bool { return d.child.key.Kind == schema.GroupKind{Ki
 // editedList returns a list that another writer has filled or reordered, or nil.
 func (d *document) editedList() fieldpath.Path {
 	reordered := d.lists.reordered(d.child.live)
-	if d.inherited() || d.isPod() || d.child.live.GetGeneration() == 1 { // or its order is that of its creation
-		d.accept(reordered)
+	for i, list := range reordered {
+		// Of a Pod's lists only the gates can be reordered, and it has no generation before Kubernetes 1.33.
+		asCreated := d.child.live.GetGeneration() == 1 || d.isPod() && list.Path.String() != ".spec.schedulingGates"
+		if asCreated || d.inherited() {
+			d.accept(reordered[i : i+1])
+		}
 	}
 	if edited := d.lists.edited(d.lists.filled(d.child.live), reordered); edited != nil {
 		return edited[0]

@@ -134,6 +134,7 @@ kind: StatefulSet
 spec:
   serviceName: a
   podManagementPolicy: Parallel
+  ordinals: {start: 1}
   updateStrategy: {type: RollingUpdate, rollingUpdate: {partition: 1}}
   selector: {matchLabels: {app: a}}
   template: {metadata: {labels: {app: a}}, spec: {containers: [{name: main, image: "a:1"}]}}
