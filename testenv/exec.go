@@ -20,7 +20,8 @@ import (
 //
 // cmd gets a TMPDIR of its own. That and the processes which cmd leaves go when
 // Exec returns, or this process is killed. A cmd whose input is a terminal must
-// stay in its foreground process group, so its processes are left to the terminal.
+// stay in its foreground process group, so its processes are left to the terminal,
+// and it has 5 seconds to end on the terminal's interrupt before it gets another.
 func (s *Server) Exec(cmd *exec.Cmd) (err error) {
 	var undo cleanup.Stack
 	defer func() { err = errors.Join(err, undo.Run()) }()
@@ -35,7 +36,11 @@ func (s *Server) Exec(cmd *exec.Cmd) (err error) {
 		"KUBECONFIG="+s.KubeconfigFile(), "USE_EXISTING_CLUSTER=true", "TMPDIR="+tmp, "KUBECACHEDIR="+filepath.Join(s.dir, "cache"))
 	cmd.WaitDelay = 10 * time.Second
 	if input, ok := cmd.Stdin.(*os.File); ok && term.IsTerminal(int(input.Fd())) {
-		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+		// The terminal may have interrupted it too, and a second interrupt cuts an operator's shutdown short.
+		cmd.Cancel = func() error {
+			time.AfterFunc(cmd.WaitDelay/2, func() { _ = cmd.Process.Signal(os.Interrupt) }) // it may have ended
+			return nil
+		}
 		return cmd.Run()
 	}
 	killAll, err := cleanup.Confine(cmd, os.Interrupt)

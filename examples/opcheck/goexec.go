@@ -50,7 +50,7 @@ func goExec(ctx context.Context, args []string) (int, error) {
 	}
 	cmd := command(ctx, args)
 	if !strings.HasSuffix(strings.TrimSuffix(args[0], ".exe"), ".test") {
-		cmd.Cancel = func() error { return cmd.Process.Signal(os.Interrupt) }
+		cmd.Cancel = nil // It is in this process group, and so has had the signal.
 		return exitStatus(cmd, cmd.Run())
 	}
 	var s settings

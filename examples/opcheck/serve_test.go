@@ -156,6 +156,16 @@ func TestSuite(t *testing.T) {
 	require.Equal(t, 2, strings.Count(out, "ok "), out)
 }
 
+// A second interrupt would end an operator in the middle of its shutdown.
+func TestAProgramOfGoRunGetsNoInterruptOfOpchecksOwn(t *testing.T) {
+	t.Parallel()
+	p := start(t, goExecVerb, "sh", "-c", `trap 'exit 5' INT; echo started; i=0; while [ $i -lt 200000 ]; do i=$((i+1)); done`)
+	p.line(t)
+	require.NoError(t, p.Process.Signal(os.Interrupt))
+	code, rest := p.end(t)
+	require.Zero(t, code, rest)
+}
+
 func TestBadInputIsAClearError(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
