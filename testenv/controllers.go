@@ -67,7 +67,8 @@ const (
 // Service from now on, and returns once the cluster shows that. Only the kind,
 // namespace and name of obj count, so it need not exist yet. With no name it
 // stands for all of that kind and namespace that have no setting of their own. A
-// Pod's own setting comes before its workload's.
+// Pod's own setting comes before its workload's. It fails if a workload in that
+// namespace is too large, or the server refuses a write that is needed there.
 func (s *Server) SetRollout(ctx context.Context, obj client.Object, end Rollout) error {
 	gvk, err := s.builtin.GroupVersionKindFor(obj)
 	var needs Controllers
@@ -100,10 +101,11 @@ func (s *Server) SetRollout(ctx context.Context, obj client.Object, end Rollout)
 
 // Settle returns once the controllers have done all that follows from the
 // writes made before the call, so that a test can assert what they left alone.
-// It does not wait for others' finalizers. It fails if the server refuses a
-// controller's request, or a workload asks for too many Pods. Without
-// controllers it returns at once, and it costs one request if nothing was
-// written since the last call.
+// It does not wait for others' finalizers. A workload that is too large, or
+// whose Pods are refused, is at rest with the condition ReplicaFailure, so it
+// fails no other test. Settle fails if the server refuses to let garbage be
+// collected, or a namespace be emptied. Without controllers it returns at once,
+// and it costs one request if nothing was written since the last call.
 func (s *Server) Settle(ctx context.Context) error {
 	if s.controllers == nil {
 		return nil

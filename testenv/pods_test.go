@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -14,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -93,6 +93,121 @@ func podTests() map[string]func(*scene) {
 			s.set(set, testenv.RolloutComplete)
 			s.then(s.evict("db-1"))
 		},
+		"too many Pods are an error in their namespace alone, and none is made": func(s *scene) {
+			for obj, field := range map[client.Object]string{
+				s.statefulSet(): "replicas", s.deployment(): "replicas", s.replicaSet(): "replicas", s.job(): "parallelism", s.job(): "completions",
+			} {
+				s.create(obj, `{"spec":{"`+field+`":2147483647}}`)
+				want := "spec." + field + " is 2147483647, and testenv runs at most 1000 Pods"
+				require.Contains(s, fmt.Sprint(live(s, obj)), want)
+				require.ErrorContains(s, s.rollout(obj, testenv.RolloutComplete), want)
+				require.NoError(s, s.rollout(deployment("elsewhere", "a"), testenv.RolloutComplete))
+				require.Empty(s, s.pods())
+				s.delete(obj)
+			}
+		},
+		"too many claims are an error, and none is made": func(s *scene) {
+			set := s.statefulSet()
+			for i := range 5 {
+				set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *s.claim(fmt.Sprint("more", i)))
+			}
+			s.set(s.claim(""), testenv.RolloutHeld)
+			s.create(set, `{"spec":{"replicas":1000}}`)
+			require.Contains(s, live(s, set).Status.String(), "6000 claims")
+			require.Empty(s, s.pods())
+		},
+		"a huge surge is no obstacle": func(s *scene) {
+			d := s.deployment()
+			s.create(d, `{"spec":{"strategy":{"rollingUpdate":{"maxSurge":"60000000000%"}}}}`)
+			require.EqualValues(s, 4, live(s, d).Status.ReadyReplicas)
+		},
+		"a Pod that is refused shows in the status until it is accepted": func(s *scene) {
+			remove := testenv.Admit(s, s.server, s.pod(""), func(*corev1.Pod) error { return errors.New("no room") },
+				testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+			d, set := s.deployment(), s.statefulSet()
+			s.create(d)
+			require.Contains(s, live(s, d).Status.String(), "no room")
+			s.create(set, `{"spec":{"replicas":1001}}`)
+			s.patch(set, `{"spec":{"replicas":1}}`)
+			require.Contains(s, live(s, set).Status.String(), "no room", "the earlier reason no longer holds")
+			remove()
+			testenv.WaitFor(s, s.server.Client(), d, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 4 && len(d.Status.Conditions) == 2 })
+		},
+		"a refused deletion of a Pod comes to rest": func(s *scene) {
+			set := s.statefulSet()
+			s.create(set)
+			testenv.Admit(s, s.server, s.pod(""), func(*corev1.Pod) error { return errors.New("it leads") },
+				testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Delete}})
+			s.patch(set, `{"spec":{"replicas":1}}`)
+			require.Contains(s, live(s, set).Status.String(), "it leads")
+		},
+		"Pods that a webhook takes from their workload are not made without end": func(s *scene) {
+			testenv.Admit(s, s.server, s.pod(""), func(pod *corev1.Pod) error {
+				pod.Labels = map[string]string{"injected": "true"}
+				return nil
+			}, testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+			set := s.replicaSet()
+			s.create(set, `{"spec":{"replicas":25}}`)
+			require.Contains(s, live(s, set).Status.String(), "no longer match")
+			require.Len(s, s.pods(), 50)
+		},
+		"the Pods that a Job has left are no obstacle to the next": func(s *scene) {
+			s.delete(s.create(s.job(), `{"spec":{"completions":50,"parallelism":50}}`))
+			s.create(s.job())
+			require.Len(s, s.pods(), 51)
+		},
+		"a workload whose Pods would end and be replaced without end is refused": func(s *scene) {
+			d, set, replicas, daemons := s.deployment(), s.statefulSet(), s.replicaSet(), s.daemonSet()
+			for _, obj := range []client.Object{d, set, replicas, daemons} {
+				require.NoError(s, json.Unmarshal([]byte(`{"spec":{"template":{"spec":{"restartPolicy":"Never"}}}}`), obj))
+				require.ErrorContains(s, s.server.Client().Create(s.Context(), obj, client.DryRunAll),
+					`spec.template.spec.restartPolicy: Unsupported value: "Never": supported values: "Always"`)
+			}
+		},
+		"a deleted Pod stops, though a finalizer keeps it": func(s *scene) {
+			set, pod := s.statefulSet(), s.pod("db-1")
+			s.create(set)
+			s.patch(pod, `{"metadata":{"finalizers":["example.com/drain"]}}`)
+			s.delete(pod)
+			require.Equal(s, corev1.PodSucceeded, live(s, pod).Status.Phase)
+			require.False(s, pod.Status.ContainerStatuses[0].Ready)
+			require.EqualValues(s, 2, live(s, set).Status.ReadyReplicas)
+			s.patch(pod, `{"metadata":{"finalizers":null}}`)
+			require.EqualValues(s, 3, live(s, set).Status.ReadyReplicas)
+		},
+		"a Job's deleted Pod is neither a success nor a failure": func(s *scene) {
+			job := s.job()
+			s.set(job, testenv.RolloutHeld)
+			s.create(job, `{"spec":{"template":{"metadata":{"finalizers":["example.com/drain"]}}}}`)
+			s.patch(job, `{"spec":{"suspend":true}}`)
+			require.Equal(s, corev1.PodFailed, s.pods()[0].Status.Phase)
+			require.Zero(s, live(s, job).Status.Failed+job.Status.Succeeded)
+		},
+		"a database grows its claims, and keeps its Pods": func(s *scene) {
+			s.class(`{"allowVolumeExpansion":true}`)
+			sized := func(size string) *appsv1.StatefulSet {
+				set := s.statefulSet()
+				set.Spec.UpdateStrategy.Type = appsv1.OnDeleteStatefulSetStrategyType
+				claim := &set.Spec.VolumeClaimTemplates[0].Spec
+				claim.StorageClassName, claim.Resources.Requests[corev1.ResourceStorage] = &s.ns, resource.MustParse(size)
+				return set
+			}
+			s.create(sized("1Gi"), `{"spec":{"persistentVolumeClaimRetentionPolicy":{"whenDeleted":"Delete"}}}`)
+			leader, claim := s.pod("db-0"), s.claim("data-db-0")
+			s.patch(leader, `{"metadata":{"labels":{"role":"leader"}}}`)
+			s.patch(claim, `{"spec":{"resources":{"requests":{"storage":"2Gi"}}}}`)
+			s.delete(sized("1Gi"), client.PropagationPolicy(metav1.DeletePropagationOrphan))
+			set := sized("2Gi")
+			s.create(set, `{"spec":{"replicas":4}}`)
+			s.image(set, "b")
+			s.delete(s.pod("db-1"))
+			require.Equal(s, "leader", live(s, leader).Labels["role"])
+			require.True(s, metav1.IsControlledBy(leader, set))
+			require.Equal(s, []int32{4, 1}, []int32{live(s, set).Status.ReadyReplicas, set.Status.UpdatedReplicas})
+			for _, name := range []string{"data-db-0", "data-db-3"} {
+				require.Equal(s, "2Gi", live(s, s.claim(name)).Status.Capacity.Storage().String())
+			}
+		},
 		"a namespace goes with its Pods and claims": func(s *scene) {
 			s.create(s.statefulSet())
 			s.create(s.job())
@@ -103,36 +218,10 @@ func podTests() map[string]func(*scene) {
 	}
 }
 
-// These make Settle fail, so they do not share their server.
 func TestRolloutsAlone(t *testing.T) {
 	t.Parallel()
 	srv := testenv.NewWith(t, testenv.Options{Controllers: testenv.Rollouts})
 	c, ctx := srv.Client(), t.Context()
-	t.Run("too many Pods are an error, and none is made", func(t *testing.T) {
-		s := newScene(t, srv, srv.Namespace(t))
-		for obj, field := range map[client.Object]string{
-			s.statefulSet(): "replicas", s.deployment(): "replicas", s.replicaSet(): "replicas", s.job(): "parallelism", s.job(): "completions",
-		} {
-			require.NoError(t, json.Unmarshal([]byte(`{"spec":{"`+field+`":2147483647}}`), obj))
-			require.NoError(t, c.Create(ctx, obj))
-			want := "spec." + field + " is 2147483647, and testenv runs at most 1000 Pods"
-			require.ErrorContains(t, srv.Settle(ctx), want)
-			require.Contains(t, fmt.Sprint(live(s, obj)), want)
-			require.Empty(t, s.pods())
-			s.delete(obj)
-		}
-	})
-	t.Run("a Pod that is refused shows in the status until it is accepted", func(t *testing.T) {
-		s := newScene(t, srv, srv.Namespace(t))
-		remove := testenv.Admit(t, srv, s.pod(""), func(*corev1.Pod) error { return errors.New("no room") },
-			testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
-		d := s.deployment()
-		require.NoError(t, c.Create(ctx, d))
-		testenv.WaitFor(t, c, d, func(d *appsv1.Deployment) bool { return strings.Contains(d.Status.String(), "no room") })
-		require.ErrorContains(t, srv.Settle(ctx), "no room")
-		remove()
-		testenv.WaitFor(t, c, d, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 4 && len(d.Status.Conditions) == 2 })
-	})
 	t.Run("a StatefulSet that is made again gets new Pods, and no claim is bound", func(t *testing.T) {
 		s := newScene(t, srv, srv.Namespace(t))
 		s.delete(s.create(s.statefulSet()))

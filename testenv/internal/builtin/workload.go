@@ -16,12 +16,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
+// validateWorkload is for the kinds whose Pods keep running.
 func validateWorkload(replicas *int32, selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) field.ErrorList {
-	path := field.NewPath("spec", "template")
-	errs := append(metav1validation.ValidateLabels(template.Labels, path.Child("labels")), validatePod(path.Child("spec"), &template.Spec)...)
+	errs := validateTemplate(selector, template)
 	if replicas != nil {
 		errs = append(errs, apivalidation.ValidateNonnegativeField(int64(*replicas), field.NewPath("spec", "replicas"))...)
 	}
+	if policy := template.Spec.RestartPolicy; policy != corev1.RestartPolicyAlways {
+		errs = append(errs, field.NotSupported(field.NewPath("spec", "template", "spec", "restartPolicy"), policy, []corev1.RestartPolicy{corev1.RestartPolicyAlways}))
+	}
+	return errs
+}
+
+func validateTemplate(selector *metav1.LabelSelector, template *corev1.PodTemplateSpec) field.ErrorList {
+	path := field.NewPath("spec", "template")
+	errs := append(metav1validation.ValidateLabels(template.Labels, path.Child("labels")), validatePod(path.Child("spec"), &template.Spec)...)
 	if selector == nil {
 		errs = append(errs, field.Required(field.NewPath("spec", "selector"), ""))
 	}
@@ -37,7 +46,7 @@ func selects(selector *metav1.LabelSelector, set labels.Set) bool {
 }
 
 func validateJob(job *batchv1.Job) field.ErrorList {
-	errs := validateWorkload(nil, job.Spec.Selector, &job.Spec.Template)
+	errs := validateTemplate(job.Spec.Selector, &job.Spec.Template)
 	if job.Spec.Template.Spec.RestartPolicy == corev1.RestartPolicyAlways {
 		errs = append(errs, field.Required(field.NewPath("spec", "template", "spec", "restartPolicy"), `valid values: "OnFailure", "Never"`))
 	}

@@ -103,8 +103,8 @@ func (m *Manager) Start() (stop func() error) {
 			for busy && ctx.Err() == nil { // Settle can come between the steps.
 				m.locked(func() {
 					m.executor.enterEvents()
-					plans, _ := m.executor.step(requests) // Settle tries again, and reports it
-					busy, ok = len(plans) > 0, !m.executor.world.Failing()
+					busy, _ = m.executor.step(requests)
+					ok = !m.executor.world.Failing()
 				})
 			}
 			return ok
@@ -172,17 +172,24 @@ func (m *Manager) collect(ctx context.Context, caches *caches) (int, error) {
 	return objects, m.run(ctx, m.plan(live)...)
 }
 
-// Set decides what becomes of an object, which need not exist yet, and then settles.
+// Set decides what becomes of an object, which need not exist yet, and then
+// settles. It fails if anything in that namespace cannot be served.
 func (m *Manager) Set(ctx context.Context, k workloads.Key, s workloads.Setting) error {
 	m.locked(func() {
 		m.executor.world.Set(k, s)
 		m.settledAt = 0
 	})
-	return m.Settle(ctx)
+	if err := m.Settle(ctx); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.executor.world.Failures(k.Namespace)
 }
 
 // Settle returns once the controllers have done what follows from the writes so far, or an
 // action has failed twice on one version of its object: the first time it may have lost a race.
+// A workload that cannot be served is at rest, since it may be another test's.
 func (m *Manager) Settle(ctx context.Context) error {
 	type version struct {
 		uid             types.UID
@@ -207,7 +214,10 @@ func (m *Manager) Settle(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		mayLeaveGarbage, failure := m.executor.settle(ctx, live, revision)
+		mayLeaveGarbage, err := m.executor.settle(ctx, live, revision)
+		if err != nil {
+			return false, err
+		}
 		actions := m.plan(live)
 		for _, a := range actions {
 			err, v := m.run(ctx, a), version{a.object.UID, a.object.ResourceVersion}
@@ -216,13 +226,13 @@ func (m *Manager) Settle(ctx context.Context) error {
 			}
 			failed[v] = err != nil
 		}
-		if len(actions) > 0 || failure == nil && mayLeaveGarbage {
+		if len(actions) > 0 || mayLeaveGarbage {
 			return false, nil
 		}
-		if failure == nil {
+		if !m.executor.world.Failing() { // a webhook can change its mind without a write
 			m.settledAt = revision
 		}
-		return true, failure
+		return true, nil
 	})
 }
 

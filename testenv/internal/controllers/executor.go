@@ -1,10 +1,8 @@
 package controllers
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
@@ -104,25 +102,18 @@ func (e *executor) enter(sightings []sighting) {
 	}
 }
 
-// settle works until no plan is left.
-func (e *executor) settle(ctx context.Context, live snapshot, revision uint64) (mayLeaveGarbage bool, failure error) {
+// settle works until no plan is left. The world has those that failed.
+func (e *executor) settle(ctx context.Context, live snapshot, revision uint64) (mayLeaveGarbage bool, err error) {
 	if err := e.catchUp(ctx, live, revision); err != nil {
 		return false, err
 	}
 	e.world.Retry()
-	for ctx.Err() == nil {
-		plans, err := e.step(ctx)
-		if len(plans) == 0 {
-			return mayLeaveGarbage, failure
-		}
-		failure = cmp.Or(failure, err)
-		for _, plan := range plans {
-			mayLeaveGarbage = mayLeaveGarbage || slices.ContainsFunc(plan.Writes, func(w workloads.Write) bool {
-				return w.Verb != workloads.Create && w.Verb != workloads.Bind
-			})
-		}
+	for busy := true; busy && ctx.Err() == nil; {
+		var changed bool
+		busy, changed = e.step(ctx)
+		mayLeaveGarbage = mayLeaveGarbage || changed
 	}
-	return false, ctx.Err()
+	return mayLeaveGarbage, ctx.Err()
 }
 
 // catchUp reads the objects in which the world differs from a snapshot that was listed after revision.
@@ -150,8 +141,8 @@ func (e *executor) catchUp(ctx context.Context, live snapshot, revision uint64) 
 	return nil
 }
 
-// step carries out the next plans, and returns them.
-func (e *executor) step(ctx context.Context) ([]workloads.Plan, error) {
+// step carries out the next plans, if there are any.
+func (e *executor) step(ctx context.Context) (busy, mayLeaveGarbage bool) {
 	plans := e.world.Next()
 	news, errs := make([][]sighting, len(plans)), make([]error, len(plans))
 	var group errgroup.Group
@@ -165,13 +156,12 @@ func (e *executor) step(ctx context.Context) ([]workloads.Plan, error) {
 	_ = group.Wait()
 	for i, plan := range plans {
 		e.enter(news[i])
-		err := errors.Join(plan.Err, errs[i])
-		e.world.Report(plan.Subject, err)
-		if err != nil {
-			errs[i] = fmt.Errorf("%s: %w", plan.Subject, err)
-		}
+		e.world.Report(plan.Subject, errors.Join(plan.Err, errs[i]))
+		mayLeaveGarbage = mayLeaveGarbage || len(news[i]) > 0 && slices.ContainsFunc(plan.Writes, func(w workloads.Write) bool {
+			return w.Verb != workloads.Create && w.Verb != workloads.Bind
+		})
 	}
-	return plans, errors.Join(errs...)
+	return len(plans) > 0, mayLeaveGarbage
 }
 
 // carryOut returns what it has learnt. A lost race is no error: the news leads to another plan.

@@ -2,6 +2,7 @@ package workloads
 
 import (
 	"maps"
+	"math"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -88,5 +89,5 @@ func (p *planner) scaleOf(pods []*corev1.Pod) (sum int32) {
 // scaled resolves a number or percentage. One that is absent or malformed counts as 0.
 func scaled(value *intstr.IntOrString, total int32, roundUp bool) int32 {
 	n, _ := intstr.GetScaledValueFromIntOrPercent(value, int(total), roundUp)
-	return int32(n)
+	return int32(min(n, math.MaxInt32))
 }

@@ -87,7 +87,7 @@ func (j job) count(pods []*corev1.Pod) {
 	status.Active, status.Ready = count(pods, active), new(count(pods, ready))
 	status.Terminating, status.UncountedTerminatedPods = new(int32(0)), &batchv1.UncountedTerminatedPods{}
 	status.Succeeded = max(status.Succeeded, count(pods, hasSucceeded))
-	status.Failed = max(status.Failed, count(pods, finished)-count(pods, hasSucceeded))
+	status.Failed = max(status.Failed, count(pods, func(pod *corev1.Pod) bool { return pod.Status.Phase == corev1.PodFailed && !deleting(pod) }))
 	if j.indexed() {
 		status.CompletedIndexes = intervals(indexes(filter(pods, hasSucceeded)))
 	}

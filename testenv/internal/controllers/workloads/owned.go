@@ -75,14 +75,27 @@ func (p *planner) newPod(template *corev1.PodTemplateSpec, more labels.Set) *cor
 
 // keep creates or deletes Pods so that there are n. Those that are not ready go first, and then the newest.
 func (p *planner) keep(pods []*corev1.Pod, n int32, newPod func() *corev1.Pod) {
-	for range int(n) - len(pods) {
-		p.create(newPod())
+	for i := range int(n) - len(pods) {
+		pod := newPod()
+		if i == 0 && p.strays(pod) >= maxStrays {
+			p.Err = fmt.Errorf("%d of its Pods no longer match its selector, so testenv makes no more; check what changes their labels", maxStrays)
+			return
+		}
+		p.create(pod)
 	}
 	pods = slices.Concat(filter(pods, ready), filter(pods, func(pod *corev1.Pod) bool { return !ready(pod) }))
 	slices.SortStableFunc(pods[:count(pods, ready)], byAge)
 	for _, pod := range pods[min(int(n), len(pods)):] {
 		p.write(Delete, pod)
 	}
+}
+
+// strays counts the orphans that were made as pod is, but not those of an earlier Job of that name.
+func (p *planner) strays(pod *corev1.Pod) int32 {
+	return count(find[*corev1.Pod](p, byController, ""), func(orphan *corev1.Pod) bool {
+		job := orphan.Labels[batchv1.ControllerUidLabel]
+		return orphan.GenerateName == pod.GenerateName && (job == "" || job == string(p.subject.GetUID()))
+	})
 }
 
 func byAge[T client.Object](a, b T) int {

@@ -17,8 +17,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// maxPods is the most replicas, parallelism or completions of one workload.
-const maxPods = 1000
+// What one workload can have.
+const (
+	// maxPods is the most replicas, parallelism or completions.
+	maxPods   = 1000
+	maxClaims = 5000
+	// maxStrays is the most Pods that were made for it, and have left it.
+	maxStrays = 50
+)
 
 // Options says which objects are looked after.
 type Options struct {

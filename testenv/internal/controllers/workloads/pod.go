@@ -45,6 +45,12 @@ func claimsOf(pod *corev1.Pod) (names []string) {
 // pod is the scheduler and the kubelet.
 func (p *planner) pod(pod *corev1.Pod) {
 	switch {
+	case deleting(pod) && len(pod.Finalizers) > 0 && pod.Status.Phase == corev1.PodRunning: // It stays to be seen.
+		end := failed // Its work was cut short.
+		if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways && !crashing(pod) {
+			end = succeeded
+		}
+		run(pod, end, p.world.address(p.Subject))
 	case ptr.Deref(pod.DeletionGracePeriodSeconds, 0) > 0:
 		p.write(DeleteNow, pod)
 	case !active(pod) || len(pod.Spec.SchedulingGates) > 0:

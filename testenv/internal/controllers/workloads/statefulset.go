@@ -28,6 +28,9 @@ type statefulSet struct {
 
 func (p *planner) statefulSet(set *appsv1.StatefulSet) {
 	spec := &set.Spec
+	if claims := int(*spec.Replicas) * len(spec.VolumeClaimTemplates); claims > maxClaims {
+		p.Err = fmt.Errorf("spec.replicas and spec.volumeClaimTemplates ask for %d claims, and testenv makes at most %d for a StatefulSet", claims, maxClaims)
+	}
 	p.limit("replicas", *spec.Replicas)
 	s := statefulSet{StatefulSet: set, start: int(ptr.Deref(spec.Ordinals, appsv1.StatefulSetOrdinals{}).Start)}
 	s.partition, s.end = s.start, s.start+int(*spec.Replicas)

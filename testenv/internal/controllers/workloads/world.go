@@ -8,6 +8,7 @@ package workloads
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -138,6 +139,9 @@ func (w *World) Put(obj client.Object) {
 	}
 	if old != nil {
 		w.unindex(old)
+		if old.GetUID() != obj.GetUID() || old.GetGeneration() != obj.GetGeneration() {
+			delete(w.failures, k)
+		}
 	}
 	w.objects[k] = obj
 	for _, q := range queriesFor(obj) {
@@ -197,11 +201,13 @@ func (w *World) Next() (plans []Plan) {
 	return plans
 }
 
-// Report enters how a plan ended. A workload's status shows its first failure.
+// Report enters how a plan ended. A workload's status shows the first failure
+// since its spec changed, as later ones may differ in a generated name.
 func (w *World) Report(k Key, err error) {
 	switch failing := w.failures[k] != nil; {
 	case err != nil && !failing && w.objects[k] != nil:
 		w.failures[k] = err
+		w.wake(k)
 	case err == nil && failing:
 		delete(w.failures, k)
 		w.wake(k)
@@ -210,6 +216,16 @@ func (w *World) Report(k Key, err error) {
 
 // Failing reports whether the last plan of any object failed.
 func (w *World) Failing() bool { return len(w.failures) > 0 }
+
+// Failures joins the errors of those in a namespace.
+func (w *World) Failures(namespace string) (err error) {
+	for _, k := range slices.SortedFunc(maps.Keys(w.failures), Key.compare) {
+		if k.Namespace == namespace {
+			err = errors.Join(err, fmt.Errorf("%s: %w", k, w.failures[k]))
+		}
+	}
+	return err
+}
 
 // Retry has those objects planned again.
 func (w *World) Retry() {
