@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
@@ -155,7 +156,8 @@ func install[T client.Object](ctx context.Context, g *Gateway, c client.Client, 
 
 // Serve serves an admission webhook, and returns its entry with no rules yet.
 func (g *Gateway) Serve(handler admission.HandlerFunc) admissionv1.MutatingWebhook {
-	hook := &admission.Webhook{Handler: handler, LogConstructor: func(logr.Logger, *admission.Request) logr.Logger { return logr.Discard() }}
+	// Without a logger of its own it uses the global one, which prints a stack trace if nobody has set it.
+	hook, _ := admission.StandaloneWebhook(&admission.Webhook{Handler: handler}, admission.StandaloneOptions{Logger: logr.New(log.NullLogSink{})}) // it cannot fail
 	return admissionv1.MutatingWebhook{
 		Name:                    "testenv.example.com",
 		ClientConfig:            admissionv1.WebhookClientConfig{URL: new(g.handle(hook)), CABundle: g.ca},
