@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -93,27 +94,29 @@ func podTests() map[string]func(*scene) {
 			s.set(set, testenv.RolloutComplete)
 			s.then(s.evict("db-1"))
 		},
-		"too many Pods are an error in their namespace alone, and none is made": func(s *scene) {
-			for obj, field := range map[client.Object]string{
-				s.statefulSet(): "replicas", s.deployment(): "replicas", s.replicaSet(): "replicas", s.job(): "parallelism", s.job(): "completions",
-			} {
-				s.create(obj, `{"spec":{"`+field+`":2147483647}}`)
-				want := "spec." + field + " is 2147483647, and testenv runs at most 1000 Pods"
-				require.Contains(s, fmt.Sprint(live(s, obj)), want)
-				require.ErrorContains(s, s.rollout(obj, testenv.RolloutComplete), want)
-				require.NoError(s, s.rollout(deployment("elsewhere", "a"), testenv.RolloutComplete))
-				require.Empty(s, s.pods())
-				s.delete(obj)
-			}
-		},
-		"too many claims are an error, and none is made": func(s *scene) {
-			set := s.statefulSet()
+		"too many Pods or claims are an error in their namespace alone, and none is made": func(s *scene) {
+			const huge, limit = ":2147483647", " is 2147483647, and testenv runs at most 1000 Pods"
+			wide, long, claims := s.job(), s.job(), s.statefulSet()
+			long.Name, claims.Name, claims.Spec.Replicas = "long", "claims", new(int32(1000))
 			for i := range 5 {
-				set.Spec.VolumeClaimTemplates = append(set.Spec.VolumeClaimTemplates, *s.claim(fmt.Sprint("more", i)))
+				claims.Spec.VolumeClaimTemplates = append(claims.Spec.VolumeClaimTemplates, *s.claim(fmt.Sprint("more", i)))
 			}
-			s.set(s.claim(""), testenv.RolloutHeld)
-			s.create(set, `{"spec":{"replicas":1000}}`)
-			require.Contains(s, live(s, set).Status.String(), "6000 claims")
+			reasons := map[client.Object]string{claims: "ask for 6000 claims"}
+			for obj, field := range map[client.Object]string{
+				s.statefulSet(): "replicas", s.deployment(): "replicas", s.replicaSet(): "replicas", wide: "parallelism", long: "completions",
+			} {
+				require.NoError(s, json.Unmarshal([]byte(`{"spec":{"`+field+`"`+huge+`}}`), obj))
+				reasons[obj] = "spec." + field + limit
+			}
+			for obj := range reasons {
+				require.NoError(s, s.server.Client().Create(s.Context(), obj))
+			}
+			s.set(deployment("elsewhere", "a"), testenv.RolloutComplete)
+			err := s.rollout(wide, testenv.RolloutComplete)
+			for obj, reason := range reasons {
+				require.Contains(s, fmt.Sprint(live(s, obj)), reason)
+				require.ErrorContains(s, err, reason)
+			}
 			require.Empty(s, s.pods())
 		},
 		"a huge surge is no obstacle": func(s *scene) {
@@ -122,16 +125,23 @@ func podTests() map[string]func(*scene) {
 			require.EqualValues(s, 4, live(s, d).Status.ReadyReplicas)
 		},
 		"a Pod that is refused shows in the status until it is accepted": func(s *scene) {
-			remove := testenv.Admit(s, s.server, s.pod(""), func(*corev1.Pod) error { return errors.New("no room") },
-				testenv.AdmitOptions{Operations: []admissionv1.OperationType{admissionv1.Create}})
+			var room atomic.Bool
+			testenv.Admit(s, s.server, s.pod(""), func(*corev1.Pod) error {
+				if !room.Load() {
+					return errors.New("no room")
+				}
+				return nil
+			}, testenv.AdmitOptions{})
 			d, set := s.deployment(), s.statefulSet()
 			s.create(d)
 			require.Contains(s, live(s, d).Status.String(), "no room")
 			s.create(set, `{"spec":{"replicas":1001}}`)
 			s.patch(set, `{"spec":{"replicas":1}}`)
 			require.Contains(s, live(s, set).Status.String(), "no room", "the earlier reason no longer holds")
-			remove()
-			testenv.WaitFor(s, s.server.Client(), d, func(d *appsv1.Deployment) bool { return d.Status.ReadyReplicas == 4 && len(d.Status.Conditions) == 2 })
+			room.Store(true)
+			s.rest()
+			require.EqualValues(s, 4, live(s, d).Status.ReadyReplicas)
+			require.Len(s, d.Status.Conditions, 2)
 		},
 		"a refused deletion of a Pod comes to rest": func(s *scene) {
 			set := s.statefulSet()

@@ -196,6 +196,11 @@ func (m *Manager) Settle(ctx context.Context) error {
 		resourceVersion string
 	}
 	failed := map[version]bool{}
+	m.locked(func() {
+		if m.executor.world.Failing() { // A webhook can change its mind without a write.
+			m.executor.finish(ctx)
+		}
+	})
 	goal, err := m.cluster.revision(ctx)
 	if err != nil {
 		return err
@@ -214,11 +219,10 @@ func (m *Manager) Settle(ctx context.Context) error {
 		if err != nil {
 			return false, err
 		}
-		mayLeaveGarbage, err := m.executor.settle(ctx, live, revision)
-		if err != nil {
+		if err := m.executor.catchUp(ctx, live, revision); err != nil {
 			return false, err
 		}
-		actions := m.plan(live)
+		mayLeaveGarbage, actions := m.executor.finish(ctx), m.plan(live)
 		for _, a := range actions {
 			err, v := m.run(ctx, a), version{a.object.UID, a.object.ResourceVersion}
 			if err != nil && failed[v] {
@@ -226,12 +230,10 @@ func (m *Manager) Settle(ctx context.Context) error {
 			}
 			failed[v] = err != nil
 		}
-		if len(actions) > 0 || mayLeaveGarbage {
-			return false, nil
+		if len(actions) > 0 || mayLeaveGarbage || ctx.Err() != nil {
+			return false, ctx.Err()
 		}
-		if !m.executor.world.Failing() { // a webhook can change its mind without a write
-			m.settledAt = revision
-		}
+		m.settledAt = revision
 		return true, nil
 	})
 }

@@ -102,18 +102,15 @@ func (e *executor) enter(sightings []sighting) {
 	}
 }
 
-// settle works until no plan is left. The world has those that failed.
-func (e *executor) settle(ctx context.Context, live snapshot, revision uint64) (mayLeaveGarbage bool, err error) {
-	if err := e.catchUp(ctx, live, revision); err != nil {
-		return false, err
-	}
+// finish tries again what has failed, and works until no plan is left.
+func (e *executor) finish(ctx context.Context) (mayLeaveGarbage bool) {
 	e.world.Retry()
 	for busy := true; busy && ctx.Err() == nil; {
 		var changed bool
 		busy, changed = e.step(ctx)
 		mayLeaveGarbage = mayLeaveGarbage || changed
 	}
-	return mayLeaveGarbage, ctx.Err()
+	return mayLeaveGarbage
 }
 
 // catchUp reads the objects in which the world differs from a snapshot that was listed after revision.
