@@ -28,7 +28,7 @@ type loss struct {
 
 func narrows(from, to *Schema) bool { return Change{From: from, To: to}.Narrows() }
 
-func schemaOf(o object) *Schema { return &Schema{convert(o)} }
+func schemaOf(o object) *Schema { return &Schema{root: convert(o)} }
 
 func fromYAML(t *testing.T, text string) object {
 	var o object
