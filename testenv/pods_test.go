@@ -132,7 +132,7 @@ func podTests() map[string]func(*scene) {
 				}
 				return nil
 			}, testenv.AdmitOptions{})
-			d, set := s.deployment(), s.statefulSet()
+			d, set := s.deployment(), s.replicaSet()
 			s.create(d)
 			require.Contains(s, live(s, d).Status.String(), "no room")
 			s.create(set, `{"spec":{"replicas":1001}}`)
