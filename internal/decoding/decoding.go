@@ -40,7 +40,8 @@ func (c *Check) Failed(ctx context.Context, r *toolscache.Reflector, err error) 
 	}
 	version := r.LastSyncResourceVersion() // it moves on with the list that has the object mended
 	c.stuck.Store(r, func() error {
-		if ctx.Err() != nil || r.LastSyncResourceVersion() != version {
+		lasts := ctx.Err() == nil && r.LastSyncResourceVersion() == version
+		if !lasts {
 			return nil
 		}
 		return fmt.Errorf("an object cannot be decoded: %w", err)
