@@ -15,8 +15,8 @@ import (
 // its caches to sync.
 const StartUp = 250 * time.Millisecond
 
-// Silence is counted in spans of a tick or more. One span counts for at most
-// maxSpan, however long the machine took over it.
+// Silence is counted in spans of a tick or more. Towards the end of a wait, one span
+// counts for at most maxSpan, however long the machine took over it.
 const (
 	tick    = 10 * time.Millisecond
 	maxSpan = 25 * time.Millisecond
@@ -133,7 +133,7 @@ func (m *Monitor) AwaitRest(ctx context.Context, supervise func(context.Context)
 		var atRest bool
 		m.locked(func() {
 			if m.inFlight == 0 && m.mark == mark {
-				m.silence += min(time.Since(since), maxSpan)
+				m.silence += m.worth(time.Since(since))
 				m.expected = slices.DeleteFunc(m.expected, func(e expectation) bool { return e.giveUpAt <= m.silence })
 				atRest = m.silence >= m.restAt && len(m.expected) == 0
 			}
@@ -148,6 +148,16 @@ func (m *Monitor) AwaitRest(ctx context.Context, supervise func(context.Context)
 			return 0, context.Cause(ctx)
 		}
 	}
+}
+
+// worth returns how much silence a span is. The operator's timers follow the wall clock,
+// and so does a long wait, apart from its end, in which the operator must get to run.
+func (m *Monitor) worth(span time.Duration) time.Duration {
+	end := m.restAt
+	for _, e := range m.expected {
+		end = max(end, e.giveUpAt)
+	}
+	return min(span, max(maxSpan, end-m.silence-m.quiet-StartUp))
 }
 
 // Poll calls done until it is true or fails, with pauses that grow from 1 ms to

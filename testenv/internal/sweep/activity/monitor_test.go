@@ -61,3 +61,14 @@ func TestAStalledMachineCountsAsOneSpanOfSilence(t *testing.T) {
 	require.NoError(t, err)
 	require.Greater(t, spans, 4)
 }
+
+func TestOnABusyMachineOnlyTheEndOfALongWaitIsCountedInSpans(t *testing.T) {
+	m := newMonitor()
+	m.Observe(time.Minute)
+	m.Expect("a", time.Hour)
+	m.silence += m.worth(time.Second)
+	require.Equal(t, time.Second, m.silence)
+	m.silence += m.worth(2 * time.Hour)
+	require.Equal(t, time.Hour-StartUp, m.silence)
+	require.Equal(t, maxSpan, m.worth(time.Hour))
+}
