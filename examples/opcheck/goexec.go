@@ -28,6 +28,10 @@ func goExecEnv(ctx context.Context, s settings) ([]string, error) {
 	if err != nil {
 		return nil, err
 	}
+	execFlag, err := goExecFlag(self)
+	if err != nil {
+		return nil, err
+	}
 	flags := os.Getenv("GOFLAGS")
 	if flags == "" { // the variable would hide what "go env -w" has set
 		out, _ := exec.CommandContext(ctx, "go", "env", "GOFLAGS").Output() // there may be no go
@@ -40,7 +44,19 @@ func goExecEnv(ctx context.Context, s settings) ([]string, error) {
 		}
 	}
 	text, err := json.Marshal(s)
-	return []string{fmt.Sprintf(`GOFLAGS='-exec="%s" %s' %s`, self, goExecVerb, flags), settingsVariable + "=" + string(text)}, err
+	return []string{"GOFLAGS=" + execFlag + " " + flags, settingsVariable + "=" + string(text)}, err
+}
+
+// goExecFlag quotes program for GOFLAGS and again for -exec. The go command has two
+// kinds of quotes, which count only at the start of a word, and no escapes.
+func goExecFlag(program string) (string, error) {
+	switch {
+	case !strings.ContainsAny(program, `'"`):
+		return `'-exec="` + program + `" ` + goExecVerb + `'`, nil
+	case !strings.ContainsAny(program, "\" \t\r\n"):
+		return `"-exec=` + program + ` ` + goExecVerb + `"`, nil
+	}
+	return "", fmt.Errorf("the go command cannot quote the path %s; move opcheck to one without quotation marks", program)
 }
 
 // goExec runs a test binary against a new server. A program of "go run" keeps the command's.

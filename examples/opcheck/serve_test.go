@@ -156,6 +156,26 @@ func TestSuite(t *testing.T) {
 	require.Equal(t, 2, strings.Count(out, "ok "), out)
 }
 
+func TestTheGoCommandFindsOpcheckAtAnOddPath(t *testing.T) {
+	t.Parallel()
+	source := filepath.Join(t.TempDir(), "main.go")
+	require.NoError(t, os.WriteFile(source, []byte("package main\nfunc main() {}\n"), 0o600))
+	for _, name := range []string{"my tools", "o'brien"} {
+		program := filepath.Join(t.TempDir(), name)
+		require.NoError(t, os.Symlink("/bin/sh", program))
+		flag, err := goExecFlag(program)
+		require.NoError(t, err)
+		cmd := exec.CommandContext(t.Context(), "go", "run", source)
+		cmd.Dir, cmd.Env = t.TempDir(), append(os.Environ(), "GOFLAGS="+flag)
+		require.NoError(t, os.WriteFile(filepath.Join(cmd.Dir, goExecVerb), []byte("echo found\n"), 0o600)) // the shell's script
+		out, err := cmd.CombinedOutput()
+		require.NoError(t, err, string(out))
+		require.Equal(t, "found\n", string(out))
+	}
+	_, err := goExecFlag("/home/o'brien/my tools/opcheck")
+	require.ErrorContains(t, err, "cannot quote")
+}
+
 // A second interrupt would end an operator in the middle of its shutdown.
 func TestAProgramOfGoRunGetsNoInterruptOfOpchecksOwn(t *testing.T) {
 	t.Parallel()
