@@ -129,6 +129,17 @@ func TestAHeadlessServiceGetsAnAddressOnlyByRecreation(t *testing.T) {
 	e.apply(list{{Object: service("a"), HandOver: []string{"spec.clusterIP"}}}, updated)
 }
 
+func TestARecreatedAndPrunedChildIsMissingWhileTheWatchLags(t *testing.T) {
+	e := newEnv(t, &batchv1.Job{})
+	first := listOf(job("a", "shop:1"))
+	e.apply(first)
+	e.catchUp()
+	e.holdEvents()
+	e.apply(list{{Object: job("a", "shop:2"), Recreate: true}}, recreated)
+	e.apply(nil, pruned)
+	e.apply(first, created)
+}
+
 func TestAPodGainsAContainerOnlyByRecreation(t *testing.T) {
 	e := newEnv(t, &corev1.Pod{})
 	pod := &corev1.Pod{ObjectMeta: named("a"), Spec: job("a", "shop:1").Spec.Template.Spec}

@@ -62,6 +62,7 @@ type entry struct {
 	eventRV string    // of the last event, even a deletion
 	reply   *Version  // newer than any event
 	deleted types.UID // gone or going, though the watch has yet to say so
+	floorRV string    // of that object, while deleted is set: whatever had its name before is gone too
 	unsure  bool
 	checked Checked
 	// requests counts those under way. Their events may come before their replies.
@@ -72,7 +73,9 @@ func (e *entry) current() *Version {
 	switch {
 	case e.reply != nil:
 		return e.reply
-	case e.watched != nil && (e.watched.GetUID() != e.deleted || e.watched.GetDeletionTimestamp() != nil): // or it lingers
+	case e.watched == nil || e.deleted != "" && newer(e.floorRV, e.watched.GetResourceVersion()):
+		return nil
+	case e.watched.GetUID() != e.deleted || e.watched.GetDeletionTimestamp() != nil: // or it lingers
 		return e.watched
 	}
 	return nil
@@ -176,7 +179,7 @@ func (s *Store) Request(key Key, onlyLooks bool, send func() (*Version, error)) 
 			e.unsure = e.unsure || apierror.Transient(err) && e.current() != nil
 		case v == nil:
 			if now := e.current(); now != nil && seen != nil && now.GetUID() == seen.GetUID() {
-				e.reply, e.deleted = nil, seen.GetUID()
+				e.reply, e.deleted, e.floorRV = nil, seen.GetUID(), seen.GetResourceVersion()
 			}
 			seen, e.unsure = nil, false
 		case !v.Watched: // no event would ever replace it
@@ -207,6 +210,7 @@ func (s *Store) Listed() {
 	s.lists++
 	for key, e := range s.entries {
 		s.doubt(e)
+		e.floorRV = "" // after a restore of etcd, resourceVersions start lower
 		if e.watched == nil && e.reply == nil && e.requests == 0 {
 			delete(s.entries, key)
 		}

@@ -46,6 +46,20 @@ func play(s *store.Store, steps string) {
 	}
 }
 
+func TestAnEarlierObjectOfADeletedChildsNameStaysGone(t *testing.T) {
+	const recreatedAndDeleted = "list a3x, reply none, reply b5x, reply none, "
+	for steps, want := range map[string]string{
+		"":                      "none",
+		"delete a4x, event b5x": "none",
+		"delete a4x, event b5x, delete b6x, event c7x": "c7x",
+		"relist, event a2x":                            "a2x", // etcd was restored
+	} {
+		s := store.New(func(types.NamespacedName) {})
+		play(s, recreatedAndDeleted+steps)
+		assert.Equal(t, version(want), s.Get(store.Key{}).Version, steps)
+	}
+}
+
 func TestTheNewestVersionWinsAndOnlyNewsRequeues(t *testing.T) {
 	for steps, want := range map[string]string{
 		"list a1x":                                    "a1x",
