@@ -54,7 +54,7 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 		if it.Stage > stages.open && !p.plan {
 			r = p.wait(ctx, it, stages.blocker)
 		} else {
-			r = p.apply(ctx, it, state)
+			r = p.applyWithVolumes(ctx, it, state)
 		}
 		state[it.index] = r
 		if !r.Ready {
