@@ -7,13 +7,10 @@ import (
 	"hash/maphash"
 	"maps"
 	"reflect"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -167,48 +164,6 @@ func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) 
 		return nil, permanentError{err}
 	}
 	return p.finish(ctx, p.prune(ctx, p.unlisted(all), p.mayPrune(all)))
-}
-
-// Delete deletes the children of owner. Call it before you remove the owner's
-// finalizer if there are children that the garbage collector does not know of:
-// those of a namespaced owner that are cluster-scoped or in other namespaces.
-//
-// It returns [ErrTerminating] until they are gone, which package app reports as
-// waiting. It lists each kind on the server, since the cache may be behind. It
-// honours each [PrunePolicy], but a generated value goes with its owner. If the owner
-// was deleted with the orphan policy, it leaves the children that the garbage
-// collector would.
-func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
-	p, err := a.newPass(owner)
-	if err != nil {
-		return err
-	}
-	found := p.unlisted(nil)
-	maps.DeleteFunc(found, func(_ store.Key, v *store.Version) bool { // the lists say which of these are still there
-		return v.GetDeletionTimestamp() != nil && labels.SelectorFromSet(a.marks.LabelsFor(owner)).Matches(labels.Set(v.GetLabels()))
-	})
-	for _, k := range a.kinds.all {
-		if err := p.list(ctx, k, found); err != nil {
-			return fmt.Errorf("list the children of kind %s: %w", k.gvk.Kind, err)
-		}
-	}
-	state, err := p.finish(ctx, p.prune(ctx, found, func(key store.Key, v *store.Version) bool {
-		// The finalizer goes once the garbage collector has removed the references.
-		orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
-		orphaned := marks.CanRefer(owner, key.Namespace) && (orphaning || !metav1.IsControlledBy(v, owner))
-		return !orphaned && prunable(key.Kind, p.own.policy(v), false)
-	}))
-	if errors.Is(p.own.verdict, errStaleOwner) {
-		return errors.Join(err, errors.New("the children are not deleted, since the owner has changed after it was read"))
-	}
-	// The owner's own namespace waits for the owner, and a volume for a claim that may outlast it.
-	state = slices.DeleteFunc(state, func(r Result) bool {
-		return r.Kind.String() == "Namespace" && r.Key.Name == owner.GetNamespace() || r.Kind.String() == "PersistentVolume"
-	})
-	if err == nil && !state.Ready() {
-		return waitingError{fmt.Errorf("%w: %s", ErrTerminating, state.Message())}
-	}
-	return err
 }
 
 func (a *Applier) newPass(owner client.Object) (*pass, error) {

@@ -4,21 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
-	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // refusedDelay is the time until a child that the server will not take is tried again.
@@ -102,33 +97,6 @@ func (p *pass) wait(ctx context.Context, it, other *item) Result {
 		return it.outcome(Failed, nil, err)
 	}
 	return it.waitingFor(other)
-}
-
-// list adds to found the stored objects of one kind that have the owner's labels.
-func (p *pass) list(ctx context.Context, k *kind, found map[store.Key]*store.Version) error {
-	namespaces := p.applier.kinds.namespaces
-	if len(namespaces) == 0 || !k.namespaced {
-		namespaces = []string{metav1.NamespaceAll}
-	}
-	for _, namespace := range namespaces {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List"))
-		err := p.applier.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels(p.applier.marks.LabelsFor(p.own.owner)))
-		if (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && k.uninstalled(p.applier.watches.mgr) {
-			maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return key.Kind == k.gvk.GroupKind() })
-			return nil
-		}
-		if apierrors.IsNotFound(err) { // which callers would ignore
-			return fmt.Errorf("%s: %w", k.gvk.GroupVersion(), apierror.ErrNotServed)
-		}
-		if err != nil {
-			return err
-		}
-		for i := range list.Items {
-			found[marks.NameOf(k.gvk.GroupKind(), &list.Items[i])] = &store.Version{Object: &list.Items[i], Readiness: readiness.Kind{}.Of(&list.Items[i])}
-		}
-	}
-	return nil
 }
 
 // unlisted returns the objects that are not listed and may be the owner's children.
