@@ -63,6 +63,7 @@ func (a *application) inputHash() (input uint64) {
 	seed, owner := a.child.applier.seed, a.child.own.owner
 	add := func(name, value string) { input += maphash.Comparable(seed, [2]string{name, value}) }
 	add(string(owner.GetUID()), string(a.item.Prune))
+	add("detached", strconv.FormatBool(a.item.Detached))
 	for _, path := range a.item.HandOver {
 		add("handOver", path)
 	}

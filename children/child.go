@@ -45,6 +45,10 @@ type Child struct {
 	// Prune says whether the child is deleted after it has left the list. It is
 	// stored on the child.
 	Prune PrunePolicy
+	// Detached leaves out the owner reference, so that a foreground deletion of the
+	// owner cannot take the child from those who still use it. [Applier.Delete] deletes
+	// it in the garbage collector's place, so the owner needs a finalizer.
+	Detached bool
 }
 
 // PrunePolicy says whether a child that is no longer wanted is deleted. By

@@ -21,7 +21,8 @@ import (
 
 // Delete deletes the children of owner. Call it before you remove the owner's
 // finalizer if there are children that the garbage collector does not know of:
-// those of a namespaced owner that are cluster-scoped or in other namespaces.
+// those with [Child.Detached], and those of a namespaced owner that are cluster-scoped
+// or in other namespaces.
 //
 // It returns [ErrTerminating] until they are gone, which package app reports as
 // waiting. It lists each kind on the server, since the cache may be behind. It
@@ -42,9 +43,16 @@ func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 			return fmt.Errorf("list the children of kind %s: %w", k.gvk.Kind, err)
 		}
 	}
+	// The finalizer goes once the garbage collector has removed the references.
+	orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
+	someOrphaned := orphaning
+	for key, v := range found {
+		someOrphaned = someOrphaned || p.own.orphaned(key, v)
+	}
 	state, err := p.finish(ctx, p.prune(ctx, found, func(key store.Key, v *store.Version) bool {
-		// The finalizer goes once the garbage collector has removed the references.
-		orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
+		if p.own.detached(v) { // only the other children show how the owner was deleted
+			return !someOrphaned && !p.own.policy(v).keeps()
+		}
 		orphaned := marks.CanRefer(owner, key.Namespace) && (orphaning || !metav1.IsControlledBy(v, owner))
 		return !orphaned && prunable(key.Kind, p.own.policy(v), false)
 	}))

@@ -74,6 +74,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 			d.accept(d.lists.filled(live))
 		}
 	}
+	d.detach()
 	switch own, live := d.child.own, d.child.live; {
 	case live == nil, d.item.Prune == PruneNever:
 	case own.keptByHand(live):

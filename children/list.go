@@ -115,6 +115,7 @@ func (l listCheck) newItem(child Child) (it *item, err error) {
 	if it.target, err = l.kinds.locate(child.Object, l.owner); err == nil && it.Prune == "" {
 		it.Prune = PrunePolicy(l.marks.Get(child.Object, marks.Prune))
 	}
+	it.Detached = it.Detached && it.Prune != PruneNever && marks.CanRefer(l.owner, it.key.Namespace) // or it has no reference anyway
 	return it, err
 }
 
@@ -129,6 +130,8 @@ func (l listCheck) checkOptions(it *item) error {
 		return errors.New("KeepPods needs Recreate")
 	case it.Prune.keeps() && it.Prune != PruneNever:
 		return fmt.Errorf("there is no PrunePolicy %q", it.Prune)
+	case it.Detached && !hasFinalizer(l.owner):
+		return errors.New("no garbage collector deletes a child with Detached; give the owner a finalizer and call Delete in its clean-up")
 	case !marks.CanRefer(l.owner, it.key.Namespace) && prunable(it.key.Kind, it.Prune, false) && !hasFinalizer(l.owner):
 		return errors.New("it cannot refer to its owner, so no garbage collector would delete it; " +
 			"give the owner a finalizer and call Delete in its clean-up, or set PruneNever")

@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
@@ -55,4 +56,29 @@ func (r *request) renewReference(ctx context.Context) error {
 		m.Annotations = map[string]string{r.applier.marks.Key(marks.Fingerprint): marks.Once}
 	}
 	return r.setMarks(ctx, m)
+}
+
+// detach drops the reference of a detached child, and of one that the deletion of its owner
+// has orphaned. The fingerprint covers the reference all the same.
+func (d *document) detach() {
+	own, live := d.child.own, d.child.live
+	d.setMark(marks.Detached, "")
+	switch {
+	case live != nil && own.orphaned(d.child.key, live):
+		d.wanted.Reference = nil
+	case d.item.Detached, live != nil && own.detached(live) && own.owner.GetDeletionTimestamp() != nil:
+		d.wanted.Reference = nil
+		d.setMark(marks.Detached, "true")
+	}
+}
+
+func (o *ownership) detached(v *store.Version) bool {
+	return o.applier.marks.Get(v, marks.Detached) != ""
+}
+
+// orphaned reports whether the owner is being deleted, and its child v has lost the reference to it.
+func (o *ownership) orphaned(key store.Key, v *store.Version) bool {
+	return o.owner.GetDeletionTimestamp() != nil && marks.CanRefer(o.owner, key.Namespace) && !metav1.IsControlledBy(v, o.owner) &&
+		!o.detached(v) && !o.policy(v).keeps() && o.relation(key, v) == marks.Own &&
+		labels.SelectorFromSet(o.applier.marks.LabelsFor(o.owner)).Matches(labels.Set(v.GetLabels()))
 }

@@ -166,8 +166,8 @@ func (r *request) setEntries(ctx context.Context, entries fields.Entries) error 
 	return r.setMetadata(ctx, metadata{ManagedFields: entries})
 }
 
-// release removes the owner reference of a child that is to be kept, so that the
-// garbage collector leaves it. Listed is nil if the child has left the list.
+// release removes the owner reference of a child that is to be kept or detached, so that
+// the garbage collector leaves it. Listed is nil if the child has left the list.
 func (r *request) release(ctx context.Context, listed *item) error {
 	if r.live == nil || r.plan || !marks.Refers(r.live, r.own.owner.GetUID()) {
 		return nil
@@ -178,6 +178,8 @@ func (r *request) release(ctx context.Context, listed *item) error {
 		m.Annotations = map[string]string{}
 	case listed != nil && listed.Prune == PruneNever:
 		m.Annotations = map[string]string{r.applier.marks.Key(marks.Prune): string(PruneNever)}
+	case listed != nil && listed.Detached:
+		m.Annotations = map[string]string{r.applier.marks.Key(marks.Detached): "true"}
 	default:
 		return r.renewReference(ctx)
 	}

@@ -35,6 +35,8 @@ const (
 	Secrets Mark = "/seen-secret-versions"
 	// Lists holds a hash of each list that is filled or reordered, and is left so.
 	Lists Mark = "/accepted-lists"
+	// Detached is "true" on a child that lacks its owner reference on purpose, and still goes with its owner.
+	Detached Mark = "/detached"
 )
 
 // Once is the fingerprint of a child whose contents are generated.
@@ -43,7 +45,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets, Lists}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets, Lists, Detached}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.
