@@ -217,6 +217,9 @@ func (a *App[T]) setUpHooks() error {
 	if a.hooks.Apply == nil {
 		return errors.New("Hooks.Apply is required")
 	}
+	if a.hooks.InUse != nil && a.hooks.Cleanup == nil {
+		return errors.New("Hooks.InUse needs Hooks.Cleanup, without which no finalizer keeps the object")
+	}
 	if a.hooks.Report != nil {
 		return nil
 	}

@@ -18,6 +18,7 @@ const (
 	hookValidate hookName = "Validate"
 	hookApply    hookName = "Apply"
 	hookCleanup  hookName = "Cleanup"
+	hookInUse    hookName = "InUse"
 )
 
 // instruments are the metrics and the tracer of an App, and the redaction of its errors.

@@ -18,6 +18,7 @@ const (
 	stepFail
 	stepRelease
 	stepCleanup
+	stepCleanupUnlessInUse
 	stepCanceled
 	stepPaused
 	stepApply
@@ -31,6 +32,7 @@ type controls struct {
 	deleting     bool
 	finalizer    bool // it has ours
 	cleanup      bool // there is a Cleanup hook
+	inUse        bool // there is an InUse hook
 	orphan       bool
 	canceled     bool
 	paused       bool
@@ -45,7 +47,7 @@ type controls struct {
 
 // readControls asks each control function once.
 func readControls[T client.Object](h *Hooks[T], obj T, onLeave LeavePolicy, hasFinalizer bool) controls {
-	c := controls{handOver: onLeave == LeaveHandOver, deleting: obj.GetDeletionTimestamp() != nil, finalizer: hasFinalizer, cleanup: h.Cleanup != nil}
+	c := controls{handOver: onLeave == LeaveHandOver, deleting: obj.GetDeletionTimestamp() != nil, finalizer: hasFinalizer, cleanup: h.Cleanup != nil, inUse: h.InUse != nil}
 	c.unmanaged = h.Manages != nil && !ask(h.Manages, obj, &c.panicked)
 	c.ownerUnknown = c.panicked != nil
 	if c.unmanaged && (c.handOver || !c.finalizer) {
@@ -88,6 +90,8 @@ func (c controls) step() step {
 		return stepNothing
 	case leaving && (c.orphan || !c.cleanup):
 		return stepRelease
+	case c.deleting && c.inUse:
+		return stepCleanupUnlessInUse
 	case leaving:
 		return stepCleanup
 	case c.canceled:
@@ -119,6 +123,13 @@ func (c controls) stopCauses() (apply, cleanup error) {
 		cleanup = ErrCanceled
 	}
 	return apply, cleanup
+}
+
+// stopCauseInUse says why the Apply of a deleted object that is in use must not go on.
+func (c controls) stopCauseInUse() error {
+	c.deleting = c.deleting && c.orphan
+	apply, _ := c.stopCauses()
+	return apply
 }
 
 // changedFrom reports whether a control function now gives another answer.

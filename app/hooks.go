@@ -12,8 +12,8 @@ import (
 // Hooks is what an operator does with objects of type T. Only Apply is
 // required; a nil function is off, and costs nothing.
 //
-// Apply, Cleanup and Report run for several objects at once, but never twice at
-// once for one. They may change the status of their object. The other
+// Apply, Cleanup, InUse and Report run for several objects at once, but never twice
+// at once for one. They may change the status of their object. The other
 // functions must change nothing and be quick, since they also see the cache's
 // own objects, on the informer's goroutine.
 type Hooks[T client.Object] struct {
@@ -43,6 +43,11 @@ type Hooks[T client.Object] struct {
 	// been made. It is tried until it succeeds; no error is terminal. Without it
 	// no finalizer is added.
 	Cleanup func(context.Context, T) (Result, error)
+	// InUse says who still uses an object that has been deleted. Until nobody does,
+	// Cleanup waits, the object is applied as before, and its status has [ReasonInUse]
+	// and names them. It is asked before each such Apply and each Cleanup, and every 30
+	// seconds in between. After an error neither runs. Orphan overrules it. It needs Cleanup.
+	InUse func(context.Context, T) ([]handler.Ref, error)
 	// Report writes an outcome into the status. The default is
 	// [ReportConditions], which needs accessors on T.
 	Report func(T, Outcome)
@@ -63,7 +68,7 @@ type Hooks[T client.Object] struct {
 	// SyncPeriod is the time from one Apply to the next, plus up to 10% of
 	// jitter. It also caps the back-off. Zero means no periodic run.
 	SyncPeriod func(T) time.Duration
-	// Timeout bounds the context of Apply and Cleanup. Zero means no bound.
+	// Timeout bounds the context of Apply, Cleanup and InUse. Zero means no bound.
 	Timeout func(T) time.Duration
 	// Due returns the earliest time for a routine Apply, usually worked out from
 	// the status, so that a restart does not run every object. A change, an event from

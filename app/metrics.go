@@ -39,7 +39,7 @@ func newMetrics(reg prometheus.Registerer, controller string) (appMetrics, error
 		return appMetrics{}, err
 	}
 	hooks := map[hookName]*hookMetrics{}
-	for _, hook := range []hookName{hookValidate, hookApply, hookCleanup} {
+	for _, hook := range []hookName{hookValidate, hookApply, hookCleanup, hookInUse} {
 		name := strings.ToLower(string(hook))
 		m := &hookMetrics{attempts.WithLabelValues(controller, name), map[State]prometheus.Counter{}, duration.WithLabelValues(controller, name)}
 		for _, s := range []State{Succeeded, Waiting, Failed, Stalled, interrupted} {

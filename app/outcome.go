@@ -30,6 +30,9 @@ const (
 // tell that from a terminal error of Apply.
 const ReasonInvalidSpec = "InvalidSpec"
 
+// ReasonInUse is the reason of a deleted object for which [Hooks.InUse] names users.
+const ReasonInUse = "InUse"
+
 const (
 	reasonPanicked        = "Panicked"
 	reasonFinalizerFailed = "FinalizerFailed"
@@ -48,7 +51,7 @@ var (
 )
 
 // Outcome is what [Hooks.Report] is told. On an object with a deletion
-// timestamp it is the outcome of Cleanup.
+// timestamp it is the outcome of Cleanup, unless its reason is [ReasonInUse].
 type Outcome struct {
 	State State
 	// Reason is the hook's own, or else InvalidSpec, Panicked, FinalizerFailed or

@@ -205,7 +205,7 @@ func (a *App[T]) save(ctx context.Context, r *record[T], obj T, c controls) erro
 // schedule says when to run next. err is the failure of reporting and saving, and is
 // returned together with that of the step.
 func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why inbox.Reason, err error) (reconcile.Result, error) {
-	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter}
+	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter, InUse: r.users != "" && c.step() == stepCleanupUnlessInUse}
 	// Nothing shows whether a hook has patched the metadata.
 	run.MayLoop = why.CanLoop() && (r.writer.WroteStatus() || len(r.chosen) > 0 || why&inbox.MetadataChanged != 0)
 	if run.End == schedule.Succeeded || run.End == schedule.Waiting {

@@ -31,6 +31,7 @@ type record[T client.Object] struct {
 	schedule  schedule.Schedule
 	announced transition
 	chosen    []handler.Ref // the references that the last hook added
+	users     string        // who kept the deleted object in the last reconcile
 }
 
 // takeReasons says why a reconcile starts.
@@ -50,7 +51,7 @@ func (r *record[T]) setUID(uid types.UID) {
 	replaced := r.writer.SetUID(uid)
 	if replaced {
 		r.schedule.Reset()
-		r.announced, r.chosen = transition{}, nil
+		r.announced, r.chosen, r.users = transition{}, nil, ""
 	}
 }
 

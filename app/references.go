@@ -53,7 +53,7 @@ func (a *App[T]) trackRefs(ctx context.Context, r *record[T], obj T, c controls)
 	if a.hooks.Refs == nil {
 		return nil, nil
 	}
-	if c.unmanaged && c.step() != stepCleanup {
+	if c.unmanaged && c.step() != stepCleanup && c.step() != stepCleanupUnlessInUse {
 		return nil, a.refs.Track(ctx, r.key, nil)
 	}
 	err = protect(func() error {

@@ -38,19 +38,20 @@ func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refsE
 			log.FromContext(ctx).Error(a.redact.error(refsErr), "Could not track references")
 		}
 		return a.cleanup(ctx, r, obj, c)
+	case stepCleanupUnlessInUse:
+		return a.cleanupUnlessInUse(ctx, r, obj, c, refsErr)
 	case stepCanceled:
 		return stepResult{outcome: Outcome{State: Canceled, Reason: string(Canceled), Message: "reconciliation is canceled"}}
 	case stepPaused:
 		return stepResult{outcome: Outcome{State: Paused, Reason: string(Paused), Message: "reconciliation is paused"}}
 	case stepApply:
-		done := a.apply(ctx, r, obj, c, refsErr)
-		done.outcome.RunRequest = c.timing.RunRequest
-		return done
+		return a.apply(ctx, r, obj, c, refsErr)
 	}
 	return stepResult{}
 }
 
-func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
+func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) (done stepResult) {
+	defer func() { done.outcome.RunRequest = c.timing.RunRequest }()
 	// Validate comes first, since an invalid spec explains why another function tripped.
 	validated := a.validate(ctx, obj)
 	if validated.State != Succeeded {
@@ -73,14 +74,14 @@ func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, ref
 			return stepResult{}
 		}
 	}
-	if a.opts.ReportRunning && isNew {
+	if a.opts.ReportRunning && isNew && !c.deleting {
 		// The report and the save after Apply show whatever fails here.
 		_ = a.report(obj, c, Outcome{State: Running, Reason: string(Running), Message: fmt.Sprintf("working on generation %d", c.timing.Generation)})
 		_ = r.writer.Checkpoint(ctx, clone(obj))
 	}
 
-	result, o := a.call(ctx, r, obj, hookApply, a.hooks.Apply, c.timeout)
-	done := stepResult{outcome: o, end: schedule.Unfinished, requeueAfter: result.RequeueAfter}
+	result, o := a.call(ctx, r, obj, hookApply, a.hooks.Apply, c)
+	done = stepResult{outcome: o, end: schedule.Unfinished, requeueAfter: result.RequeueAfter}
 	switch o.State {
 	case Succeeded:
 		done.end = schedule.Succeeded
@@ -106,29 +107,34 @@ func (a *App[T]) validate(ctx context.Context, obj T) Outcome {
 }
 
 func (a *App[T]) cleanup(ctx context.Context, r *record[T], obj T, c controls) stepResult {
-	result, o := a.call(ctx, r, obj, hookCleanup, a.hooks.Cleanup, c.timeout)
-	switch o.State {
-	case Waiting:
+	result, o := a.call(ctx, r, obj, hookCleanup, a.hooks.Cleanup, c)
+	if o.State == Waiting {
 		return stepResult{outcome: o, end: schedule.CleanupWaiting, requeueAfter: result.RequeueAfter}
-	case Stalled: // no error of Cleanup is terminal
-		o.State, o.Reason = Failed, cmp.Or(result.Reason, string(Failed))
 	}
-	return stepResult{outcome: o, release: o.State == Succeeded}
+	return stepResult{outcome: neverTerminal(result, o), release: o.State == Succeeded}
 }
 
-// call runs Apply or Cleanup under a context that events can cancel, and through which
+// neverTerminal is for the hooks that a deletion waits for.
+func neverTerminal(result Result, o Outcome) Outcome {
+	if o.State == Stalled {
+		o.State, o.Reason = Failed, cmp.Or(result.Reason, string(Failed))
+	}
+	return o
+}
+
+// call runs a hook under a context that events can cancel, and through which
 // the hook can save its progress.
-func (a *App[T]) call(ctx context.Context, r *record[T], obj T, name hookName, hook func(context.Context, T) (Result, error), timeout time.Duration) (Result, Outcome) {
+func (a *App[T]) call(ctx context.Context, r *record[T], obj T, name hookName, hook func(context.Context, T) (Result, error), c controls) (Result, Outcome) {
 	uid := r.writer.Object().GetUID()
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	allowed := r.inbox.BeginHook(inbox.Hook{UID: uid, IsCleanup: name == hookCleanup, Cancel: cancel})
+	allowed := r.inbox.BeginHook(inbox.Hook{UID: uid, IsCleanup: name != hookApply, Deleted: c.deleting, Cancel: cancel})
 	if !allowed {
 		return Result{}, Outcome{State: interrupted}
 	}
 	defer r.inbox.EndHook()
 
-	return runHook(ctx, &a.instruments, name, timeout, func(ctx context.Context) (Result, error) {
+	return runHook(ctx, &a.instruments, name, c.timeout, func(ctx context.Context) (Result, error) {
 		progress := &progress[T]{ctx: ctx, writer: &r.writer, uid: uid, interval: a.opts.ProgressInterval}
 		defer progress.close()
 		return hook(context.WithValue(ctx, progressKey{}, progress), obj)

@@ -86,11 +86,11 @@ func request(obj client.Object) reconcile.Request {
 
 func stopFor(obj client.Object, c controls) inbox.Stop {
 	apply, cleanup := c.stopCauses()
-	return inbox.Stop{UID: obj.GetUID(), Apply: apply, Cleanup: cleanup, Left: c.left()}
+	return inbox.Stop{UID: obj.GetUID(), Apply: apply, ApplyInUse: c.stopCauseInUse(), Cleanup: cleanup, Left: c.left()}
 }
 
 func stopForRemoved(obj client.Object) inbox.Stop {
-	return inbox.Stop{UID: obj.GetUID(), Apply: ErrDeleted, Cleanup: ErrDeleted, Left: true, LeftCache: true}
+	return inbox.Stop{UID: obj.GetUID(), Apply: ErrDeleted, ApplyInUse: ErrDeleted, Cleanup: ErrDeleted, Left: true, LeftCache: true}
 }
 
 // withoutOurWrites returns obj with all that we may have written as it is in old.

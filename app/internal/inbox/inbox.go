@@ -53,14 +53,16 @@ type Update struct {
 type Stop struct {
 	UID            types.UID
 	Apply, Cleanup error
-	Left           bool // the object is gone, or no longer ours
+	ApplyInUse     error // for an Apply that knows of the deletion
+	Left           bool  // the object is gone, or no longer ours
 	LeftCache      bool
 }
 
 // Hook is a run of Apply or Cleanup.
 type Hook struct {
 	UID       types.UID
-	IsCleanup bool
+	IsCleanup bool // or the InUse before it
+	Deleted   bool // it runs on a deleted object
 	Cancel    context.CancelCauseFunc
 }
 
@@ -234,6 +236,8 @@ func (s Stop) cause(h Hook) error {
 		return nil
 	case h.IsCleanup:
 		return s.Cleanup
+	case h.Deleted:
+		return s.ApplyInUse
 	}
 	return s.Apply
 }

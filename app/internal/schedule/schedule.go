@@ -29,7 +29,7 @@ const (
 	periodJitter   = 0.1
 	backoffJitter  = 0.5
 	overdueDelay   = time.Second      // keeps an object that is always due from spinning
-	cleanupRecheck = 30 * time.Second // for a Cleanup that waits and names no delay
+	cleanupRecheck = 30 * time.Second // for a Cleanup that waits and names no delay, and for an object in use
 
 	// Later retries take turns with routine runs, which a long outage must not starve.
 	promptRetries = 3
@@ -87,6 +87,7 @@ type End int
 const (
 	NotApplied     End = iota // as for a paused or invalid object
 	Postponed                 // Apply was not due
+	Rechecked                 // a deleted object has the same users, so nothing ran
 	CleanupWaiting            // Cleanup has more to do
 	Unfinished                // Apply failed or was interrupted
 	Waiting
@@ -101,6 +102,7 @@ type Run struct {
 	RequeueAfter time.Duration // as the hook asked
 	Failed       bool          // so it needs a retry
 	RetryAfter   time.Duration // the least delay of that retry, in place of the back-off
+	InUse        bool          // the object is deleted, and its users need another look
 	MayLoop      bool          // a reaction to the last reconcile may have woken it, and may follow again
 }
 
@@ -117,6 +119,9 @@ type Schedule struct {
 	requeueAt  time.Time // when the last Apply asked to run again
 	failures   int       // in a row
 
+	timed   bool      // nothing but a timer woke this reconcile
+	nextRun time.Time // when an object in use would run if it needed no recheck; zero means never
+
 	retryAt   time.Time // after the last failure
 	early     bool      // the last reconcile came before its retry, for the metadata alone
 	throttled bool      // the failure named its own delay
@@ -129,6 +134,7 @@ type Schedule struct {
 // gets a result, and must end with it at once. first is set once for each loop.
 func (s *Schedule) Begin(why inbox.Reason) (delay reconcile.Result, first bool) {
 	s.pending = s.pending || why.IsChange()
+	s.timed = why == inbox.Timer || why == inbox.Retry
 	s.edited = s.edited || (why &^ (inbox.Watch | inbox.MetadataChanged)).IsChange()
 	// A new label may mend a failure, but may also be the work of the failing hook.
 	untilRetry := time.Until(s.retryAt)
@@ -159,8 +165,32 @@ func (s *Schedule) Check(obj Object, history func() History) (due, isNew bool) {
 	return obj.Due.IsZero() || isNew || unfinished || requested || s.until(obj.Due).RequeueAfter == 0, isNew
 }
 
+// OnlyRecheck reports whether an object in use is reconciled just to look at its users.
+func (s *Schedule) OnlyRecheck() bool {
+	return s.timed && (s.nextRun.IsZero() || time.Now().Before(s.nextRun))
+}
+
 // Next ends a reconcile, and says when the next one follows.
 func (s *Schedule) Next(r Run) reconcile.Result {
+	recheck := after(cleanupRecheck, normalPriority)
+	if r.End == Rechecked && !r.Failed {
+		if s.nextRun.IsZero() {
+			return recheck
+		}
+		return sooner(recheck, after(max(time.Until(s.nextRun), time.Millisecond), normalPriority))
+	}
+	next := s.next(r)
+	if !r.InUse {
+		return next
+	}
+	s.nextRun = time.Time{}
+	if next.RequeueAfter > 0 {
+		s.nextRun = time.Now().Add(next.RequeueAfter)
+	}
+	return sooner(next, recheck)
+}
+
+func (s *Schedule) next(r Run) reconcile.Result {
 	if r.End != Postponed {
 		s.pending = r.End != Succeeded && r.End != Stalled
 	}
