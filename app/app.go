@@ -143,7 +143,7 @@ func (a *App[T]) setUp() error {
 	if err != nil {
 		return err
 	}
-	a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name)
+	a.metrics, err = newMetrics(a.opts.Registerer, a.opts.Name, a.hooks.InUse != nil)
 	if err != nil {
 		return err
 	}

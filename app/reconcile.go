@@ -95,6 +95,7 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 	} else {
 		err = a.conclude(ctx, r, obj, c, done.outcome)
 	}
+	a.countObject(r, obj, c, done.end)
 
 	// Schedule.
 	next, err := a.schedule(r, obj, c, done, why, err)
@@ -144,6 +145,7 @@ func (a *App[T]) finish(ctx context.Context, r *record[T], failure error) (recon
 		return r.schedule.Next(schedule.Run{Failed: true}), failure
 	}
 	r.schedule.Reset()
+	a.metrics.count(&r.counted, "")
 	_ = a.refs.Track(ctx, r.key, nil) // only a reference can fail
 	a.records.forget(r)
 	return reconcile.Result{}, nil

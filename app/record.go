@@ -30,6 +30,7 @@ type record[T client.Object] struct {
 	writer    writer.Writer[T]
 	schedule  schedule.Schedule
 	announced transition
+	counted   State         // in the gauge of objects
 	chosen    []handler.Ref // the references that the last hook added
 	users     string        // who kept the deleted object in the last reconcile
 }

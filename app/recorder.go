@@ -5,6 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 	"github.com/reconcilekit/reconcilekit/internal/valid"
 	"github.com/reconcilekit/reconcilekit/status"
 )
@@ -30,6 +31,21 @@ func (a *App[T]) announce(r *record[T], obj T, c controls, o Outcome) {
 		a.event(r, c, o)
 	}
 	r.announced = now
+}
+
+// countObject puts an object in the gauge, under the state that was announced last.
+func (a *App[T]) countObject(r *record[T], obj T, c controls, end schedule.End) {
+	state := r.announced.state
+	switch {
+	case c.unmanaged || c.step() == stepNothing || r.writer.Finished():
+		state = ""
+	case state == "" && end == schedule.Postponed: // an earlier process has finished with it
+		state = Succeeded
+		if conditions, _ := conditionsOf(obj); meta.IsStatusConditionTrue(conditions, status.Stalled) {
+			state = Stalled
+		}
+	}
+	a.metrics.count(&r.counted, state)
 }
 
 // event records an Event within the server's limits. It is a warning if o has an error.

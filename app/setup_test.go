@@ -28,19 +28,20 @@ func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
 	f.mgr = f.newManager()
 	_, noApply := app.New(f.mgr, hooks{}, app.Options{})
 	for want, err := range map[string]error{
-		"Apply is required":     noApply,
-		"Finalizer is required": newError(f, hooks{Cleanup: succeed}, app.Options{}),
-		`finalizer "a b"`:       newError(f, hooks{}, app.Options{Finalizer: "a b"}),
-		"need each other":       newError(f, hooks{Refs: secretRef}, app.Options{}),
-		"has no Object":         newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{}}}),
-		"set Hooks.Report":      newError(f, app.Hooks[*corev1.Pod]{}, app.Options{}),
-		`json:"status"`:         newError(f, app.Hooks[*corev1.Secret]{}, app.Options{}),
-		"set Options.For":       newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{}),
-		"must be a pointer":     newError(f, app.Hooks[client.Object]{}, app.Options{}),
-		"For is a nil":          newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{For: (*unstructured.Unstructured)(nil)}),
-		"[0] has no Object":     newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: (*corev1.Secret)(nil)}}}),
-		"has Secret twice":      newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}, {Object: &corev1.Secret{}}}}),
-		"neither LeaveHandOver": newError(f, hooks{}, app.Options{OnLeave: 7}),
+		"Apply is required":         noApply,
+		"Finalizer is required":     newError(f, hooks{Cleanup: succeed}, app.Options{}),
+		`finalizer "a b"`:           newError(f, hooks{}, app.Options{Finalizer: "a b"}),
+		"need each other":           newError(f, hooks{Refs: secretRef}, app.Options{}),
+		"has no Object":             newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{}}}),
+		"set Hooks.Report":          newError(f, app.Hooks[*corev1.Pod]{}, app.Options{}),
+		`json:"status"`:             newError(f, app.Hooks[*corev1.Secret]{}, app.Options{}),
+		"set Options.For":           newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{}),
+		"must be a pointer":         newError(f, app.Hooks[client.Object]{}, app.Options{}),
+		"For is a nil":              newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{For: (*unstructured.Unstructured)(nil)}),
+		"[0] has no Object":         newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: (*corev1.Secret)(nil)}}}),
+		"has Secret twice":          newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}, {Object: &corev1.Secret{}}}}),
+		"neither LeaveHandOver":     newError(f, hooks{}, app.Options{OnLeave: 7}),
+		"InUse needs Hooks.Cleanup": newError(f, hooks{InUse: subscribers(nil)}, app.Options{}),
 	} {
 		require.ErrorContains(t, err, want)
 	}

@@ -35,6 +35,7 @@ func (a *App[T]) saveAtShutdown(ctx context.Context) error {
 		wg.Go(func() {
 			r.busy.Lock() // so the retries start when the object's reconcile has ended
 			defer r.busy.Unlock()
+			a.metrics.count(&r.counted, "") // the registry may outlive the manager
 			err := protect(func() error { return r.writer.SaveAtShutdown(ctx) })
 			if err != nil {
 				a.mgr.GetLogger().Error(a.redact.error(err), "Status is lost at shutdown", "controller", a.opts.Name, "object", r.key.NamespacedName)
