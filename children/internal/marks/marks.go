@@ -24,6 +24,10 @@ const (
 	Child Mark = "/child-identity"
 	// Fingerprint holds a hash of what was applied, or [Once].
 	Fingerprint Mark = "/fingerprint"
+	// Growing is on a StatefulSet whose claims may still lack the size of its templates.
+	Growing Mark = "/growing"
+	// Replacement is on the placeholder of a StatefulSet, and holds what is to be created.
+	Replacement Mark = "/replacement"
 	// Prune holds the child's prune policy.
 	Prune Mark = "/prune"
 	// Revision holds a random value that changes with a Secret's data.
@@ -45,7 +49,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Prune, Revision, Rewritten, Secrets, Lists, Detached}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Growing, Replacement, Prune, Revision, Rewritten, Secrets, Lists, Detached}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.
