@@ -1,0 +1,427 @@
+package children_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/children"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
+	"github.com/reconcilekit/reconcilekit/testenv"
+)
+
+// disks is a test of the StatefulSet db, on a server that binds and grows claims.
+type disks struct {
+	*env
+	server *testenv.Server
+	// refuseDeletion stops a growth just before it deletes the set.
+	refuseDeletion atomic.Bool
+}
+
+func expandable(ctx context.Context, c client.Client) error {
+	return c.Create(ctx, &storagev1.StorageClass{ObjectMeta: named("disk"), Provisioner: "example.com/disk", AllowVolumeExpansion: new(true)})
+}
+
+func database(size string, replicas int32) *appsv1.StatefulSet {
+	set, data := statefulSet("db", "shop:1"), claim("data", size)
+	data.Spec.StorageClassName = new("disk")
+	set.Spec.Replicas, set.Spec.VolumeClaimTemplates = &replicas, []corev1.PersistentVolumeClaim{*data}
+	return set
+}
+
+func deletingClaims(set *appsv1.StatefulSet) *appsv1.StatefulSet {
+	set.Spec.PersistentVolumeClaimRetentionPolicy = &appsv1.StatefulSetPersistentVolumeClaimRetentionPolicy{WhenDeleted: "Delete"}
+	return set
+}
+
+func pod(name string) *corev1.Pod { return &corev1.Pod{ObjectMeta: named(name)} }
+
+func (e *disks) ready(l list) { e.t.Helper(); e.until(l, children.State.Ready) }
+
+func (e *disks) settle() { e.t.Helper(); require.NoError(e.t, e.server.Settle(e.t.Context())) }
+
+func (e *disks) rollout(obj client.Object, setting testenv.Rollout) {
+	e.t.Helper()
+	require.NoError(e.t, e.server.SetRollout(e.t.Context(), here(e.env, obj), setting))
+}
+
+// message applies l until the state says text.
+func (e *disks) message(l list, text string) children.State {
+	e.t.Helper()
+	return e.until(l, func(s children.State) bool {
+		require.False(e.t, s.Ready(), "it never said %q", text)
+		return strings.Contains(s.Message(), text)
+	})
+}
+
+// interrupt leaves a growth at the point where the set has gone.
+func (e *disks) interrupt(l list) {
+	e.t.Helper()
+	e.settle()
+	require.Equal(e.t, waiting, e.apply(l)[0].Action)
+	e.settle()
+	require.False(e.t, e.exists(database("1Gi", 0)))
+	e.start()
+}
+
+func (e *disks) sets() []appsv1.StatefulSet {
+	var all appsv1.StatefulSetList
+	require.NoError(e.t, e.Other.List(e.t.Context(), &all, client.InNamespace(e.Namespace)))
+	return all.Items
+}
+
+func (e *disks) podUIDs() (uids []types.UID) {
+	var all corev1.PodList
+	require.NoError(e.t, e.Other.List(e.t.Context(), &all, client.InNamespace(e.Namespace)))
+	for _, p := range all.Items {
+		uids = append(uids, p.UID)
+	}
+	return uids
+}
+
+func (e *disks) requireCapacity(size string, names ...string) {
+	e.t.Helper()
+	for _, name := range names {
+		require.Equal(e.t, size, stored(e.env, claim(name, size)).Status.Capacity.Storage().String(), name)
+	}
+}
+
+func (e *disks) claimStatus(name, status string) {
+	e.t.Helper()
+	require.NoError(e.t, e.Other.Status().Patch(e.t.Context(), here(e.env, claim(name, "1")), client.RawPatch(types.MergePatchType, []byte(`{"status":`+status+`}`))))
+}
+
+// requireStalled shows that l fails for good, and that the server has stored no write.
+func (e *disks) requireStalled(l list, cause string) {
+	e.t.Helper()
+	state, err := e.try(l)
+	require.ErrorContains(e.t, err, cause)
+	var permanent interface{ Permanent() bool }
+	require.ErrorAs(e.t, err, &permanent)
+	require.True(e.t, state.Stalled())
+	for _, r := range e.requests().Writes() {
+		require.GreaterOrEqual(e.t, r.Code, http.StatusBadRequest, r)
+	}
+}
+
+func startDisks(t *testing.T, controllers testenv.Controllers) *testenv.Server {
+	opts := serverOptions()
+	opts.Controllers = controllers
+	s := testenv.NewWith(t, opts)
+	require.NoError(t, expandable(t.Context(), s.Client()))
+	return s
+}
+
+func newDisks(t *testing.T, s *testenv.Server) *disks {
+	e := &disks{env: prepareOn(t, s, &appsv1.StatefulSet{}, &corev1.ConfigMap{}), server: s}
+	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodDelete && e.refuseDeletion.Load() {
+			return nil, errors.New("no deletion")
+		}
+		return next.RoundTrip(r)
+	})
+	e.start()
+	return e
+}
+
+func TestVolumesGrow(t *testing.T) {
+	t.Parallel()
+	s := startDisks(t, testenv.AllControllers)
+	run := func(name string, test func(*testing.T, *disks)) {
+		t.Run(name, func(t *testing.T) { test(t, newDisks(t, s)) })
+	}
+	small, large := listOf(database("1Gi", 2)), listOf(database("2Gi", 2))
+
+	run("with no Pod restarted, and then rest", func(t *testing.T, e *disks) {
+		e.ready(listOf(database("1Gi", 3)))
+		e.ready(small)
+		e.settle()
+		e.start()
+		pods := e.podUIDs()
+		var seen []children.Action
+		var requests testenv.Requests
+		for range 3 {
+			state := e.apply(large)
+			seen, requests = append(seen, state[0].Action), append(requests, e.requests()...)
+			e.settle()
+		}
+		e.start()
+		e.ready(large)
+		t.Log(len(requests), "requests:", requests)
+		assert.Len(t, slices.DeleteFunc(seen, func(a children.Action) bool { return a != recreated }), 1)
+		assert.Len(t, requests.For("persistentvolumeclaims").Writes(), 3)
+		assert.Len(t, requests.For("pods").Writes(), 2)
+		assert.Len(t, slices.DeleteFunc(requests.For("statefulsets").Writes(), func(r testenv.Request) bool { return r.Code >= 400 }), 7)
+		e.requireCapacity("2Gi", "data-db-0", "data-db-1", "data-db-2")
+		assert.Equal(t, pods, e.podUIDs())
+		assert.Len(t, stored(e.env, pod("db-0")).OwnerReferences, 1)
+		require.Len(t, e.sets(), 1)
+		assert.NotContains(t, e.sets()[0].Annotations, e.opts.Domain+"/growing")
+		e.requireRest(large)
+	})
+	run("only if a size changes, or no claim or Pod is asked for", func(t *testing.T, e *disks) {
+		e.ready(small)
+		uid := e.sets()[0].UID
+		e.apply(listOf(database("1073741824", 2)))
+		other := database("1Gi", 2)
+		other.Spec.ServiceName = "other"
+		e.requireStalled(listOf(other), "cannot be changed in place")
+		e.requireStalled(listOf(database("1Mi", 2)), "cannot shrink")
+		e.apply(list{{Object: database("2Gi", 2), HandOver: []string{"spec.volumeClaimTemplates"}}})
+		assert.Equal(t, uid, e.sets()[0].UID)
+		e.requireCapacity("1Gi", "data-db-0")
+	})
+	run("and keep what others wrote, across a restart", func(t *testing.T, e *disks) {
+		version := func(size string) list {
+			set := database(size, 1)
+			if size == "1Gi" {
+				set.Spec.MinReadySeconds = 5
+			}
+			return list{{Object: set, HandOver: []string{"spec.replicas"}}}
+		}
+		e.ready(version("1Gi"))
+		e.edit(small[0].Object, `{"metadata":{"labels":{"team":"a"}},"spec":{"replicas":2,"template":{"metadata":{"annotations":{"restartedAt":"noon"}}}}}`)
+		e.settle()
+		pods := e.podUIDs()
+		e.interrupt(version("2Gi"))
+		e.ready(version("2Gi"))
+		e.settle()
+		set := e.sets()[0]
+		assert.Equal(t, pods, e.podUIDs())
+		assert.Equal(t, "a", set.Labels["team"])
+		assert.Zero(t, set.Spec.MinReadySeconds, "a field that the list drops is still removed")
+	})
+	run("and are not ready before they have the capacity", func(_ *testing.T, e *disks) {
+		e.ready(small)
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutHeld)
+		e.message(large, "claim data-db-1: it has 1Gi of 2Gi")
+		e.settle()
+		e.start()
+		e.message(large, "claim data-db-1: it has 1Gi of 2Gi")
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutComplete)
+		e.awaitRequeue()
+		e.ready(large)
+	})
+	run("but never shrink", func(t *testing.T, e *disks) {
+		e.ready(large)
+		for _, recreate := range []bool{false, true} {
+			e.requireStalled(list{{Object: database("1Gi", 3), Recreate: recreate}}, "data cannot shrink from 2Gi to 1Gi")
+			assert.Empty(t, e.requests().For("persistentvolumeclaims"), "that takes no right")
+		}
+	})
+	run("all or none, if a class cannot expand", func(_ *testing.T, e *disks) {
+		create(e.env, claim("data-db-1", "1Gi"))
+		e.ready(small)
+		for _, recreate := range []bool{false, true} {
+			e.requireStalled(list{{Object: database("2Gi", 2), Recreate: recreate}}, "claim data-db-1 cannot be resized to 2Gi")
+		}
+	})
+	run("not beside a change that is refused", func(_ *testing.T, e *disks) {
+		e.ready(small)
+		next := database("2Gi", 2)
+		next.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = new("other")
+		e.requireStalled(listOf(next), "cannot be changed in place")
+	})
+	run("before Recreate changes another field", func(t *testing.T, e *disks) {
+		e.ready(small)
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutHeld)
+		next := database("2Gi", 2)
+		next.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+		l := list{{Object: next, Recreate: true, KeepPods: true}}
+		e.message(l, "claim data-db-1")
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutComplete)
+		e.ready(l)
+		assert.Equal(t, appsv1.ParallelPodManagement, e.sets()[0].Spec.PodManagementPolicy)
+	})
+	run("not in a plan or a dry run", func(t *testing.T, e *disks) {
+		e.ready(small)
+		e.Counter.Reset()
+		state, err := e.kids.Plan(t.Context(), e.owner, large)
+		require.NoError(t, err)
+		assert.Equal(t, recreated, state[0].Action)
+		assert.Empty(t, e.requests().Writes())
+		e.manager.Client.DryRun = new(true)
+		e.start()
+		e.apply(large, recreated)
+		assert.Empty(t, e.requests().Writes())
+	})
+	run("not on the word of a stale or deleted owner", func(t *testing.T, e *disks) {
+		e.addFinalizer()
+		e.ready(small)
+		e.Patch("shop", `{"spec":{"size":2}}`)
+		assert.Contains(t, e.apply(large, waiting).Message(), "its owner has changed")
+		e.Delete("shop")
+		e.owner = e.Get("shop")
+		e.apply(large)
+		e.settle()
+		e.requireCapacity("1Gi", "data-db-0")
+		assert.Len(t, e.sets(), 1)
+	})
+	run("and leave larger claims and those of other sets", func(_ *testing.T, e *disks) {
+		for name, size := range map[string]string{"data-db-1-0": "1Gi", "data-db-01": "1Gi", "data-db-7": "1Gi", "data-db-6": "5Gi"} {
+			c := claim(name, size)
+			if c.Spec.StorageClassName = new("disk"); name == "data-db-7" {
+				c.Labels = map[string]string{"app": "other"}
+			}
+			create(e.env, c)
+		}
+		version := func(size string) list {
+			set := database(size, 2)
+			set.Spec.Ordinals = &appsv1.StatefulSetOrdinals{Start: 5}
+			return listOf(set)
+		}
+		e.ready(version("1Gi"))
+		e.ready(version("2Gi"))
+		e.requireCapacity("2Gi", "data-db-5")
+		e.requireCapacity("5Gi", "data-db-6")
+		e.requireCapacity("1Gi", "data-db-1-0", "data-db-01", "data-db-7")
+	})
+	run("once they are bound", func(_ *testing.T, e *disks) {
+		late := claim("data-db-2", "1Gi")
+		late.Spec.StorageClassName = new("disk")
+		e.rollout(late, testenv.RolloutHeld)
+		create(e.env, late)
+		e.ready(small)
+		e.ready(large)
+		e.requireRest(large)
+		e.message(listOf(database("2Gi", 3)), "claim data-db-2: it is not bound")
+		e.rollout(late, testenv.RolloutComplete)
+		e.ready(listOf(database("2Gi", 3)))
+		e.requireCapacity("2Gi", "data-db-2")
+	})
+	run("and still go with their set", func(t *testing.T, e *disks) {
+		e.ready(listOf(deletingClaims(database("1Gi", 2))))
+		e.ready(listOf(deletingClaims(database("1Gi", 1))))
+		e.ready(listOf(deletingClaims(database("2Gi", 1))))
+		e.settle()
+		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
+		e.apply(nil)
+		e.settle()
+		assert.False(t, e.exists(claim("data-db-0", "1")))
+		assert.False(t, e.exists(claim("data-db-1", "1")))
+	})
+	run("and keep a partition's Pods at their revision", func(_ *testing.T, e *disks) { e.growsBehindAPartition() })
+	for name, end := range map[string]func(*disks){
+		"owner is deleted":    func(e *disks) { e.Delete("shop") },
+		"set leaves the list": func(e *disks) { e.apply(nil) },
+	} {
+		run("and leave no Pod if the "+name, func(t *testing.T, e *disks) {
+			e.ready(small)
+			e.interrupt(large)
+			end(e)
+			e.settle()
+			assert.Empty(t, e.podUIDs())
+			assert.Empty(t, e.sets())
+		})
+	}
+	run("while nothing that they need is pruned", func(t *testing.T, e *disks) {
+		e.ready(listOf(database("1Gi", 2), configMap("old")))
+		e.interrupt(large)
+		assert.True(t, e.exists(configMap("old")))
+		_, err := e.kids.Prune(t.Context(), e.owner, large)
+		require.NoError(t, err)
+		e.settle()
+		assert.Len(t, e.podUIDs(), 2)
+	})
+	run("or leave nothing behind if the size is taken back", func(t *testing.T, e *disks) {
+		e.ready(small)
+		pods := e.podUIDs()
+		e.refuseDeletion.Store(true)
+		_, err := e.try(large)
+		require.ErrorContains(t, err, "no deletion")
+		e.refuseDeletion.Store(false)
+		e.ready(small)
+		e.settle()
+		assert.Len(t, e.sets(), 1)
+		assert.Equal(t, pods, e.podUIDs())
+	})
+	run("after an adoption", func(_ *testing.T, e *disks) {
+		create(e.env, database("1Gi", 2))
+		e.settle()
+		e.ready(list{{Object: database("2Gi", 2), Adopt: true}})
+		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
+	})
+	for _, kind := range []client.Object{&unstructured.Unstructured{}, &metav1.PartialObjectMetadata{}} {
+		run(fmt.Sprintf("if the kind is a %T", kind), func(_ *testing.T, e *disks) {
+			kind.GetObjectKind().SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind("StatefulSet"))
+			e.opts.Kinds = []client.Object{kind}
+			e.start()
+			e.ready(small)
+			e.settle()
+			e.ready(large)
+			e.requireCapacity("2Gi", "data-db-0", "data-db-1")
+			e.requireRest(large)
+		})
+	}
+}
+
+func (e *disks) growsBehindAPartition() {
+	version := func(size, image string) list {
+		set := database(size, 2)
+		set.Spec.Template.Spec.Containers[0].Image = image
+		set.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "RollingUpdate", RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}}
+		return listOf(set)
+	}
+	e.ready(version("1Gi", "shop:1"))
+	e.ready(version("1Gi", "shop:2"))
+	pods := e.podUIDs()
+	e.ready(version("2Gi", "shop:2"))
+	require.Equal(e.t, pods, e.podUIDs())
+	e.remove(pod("db-0"))
+	again := here(e.env, pod("db-0"))
+	require.Eventually(e.t, func() bool {
+		return e.Other.Get(e.t.Context(), client.ObjectKeyFromObject(again), again) == nil && again.UID != pods[0]
+	}, patience, 10*time.Millisecond)
+	require.Equal(e.t, "shop:1", again.Spec.Containers[0].Image)
+}
+
+// The test plays the storage driver.
+func TestVolumesGrowAsTheirDriverReports(t *testing.T) {
+	t.Parallel()
+	s := startDisks(t, testenv.GarbageCollection|testenv.Rollouts)
+	run := func(name string, test func(*testing.T, *disks)) {
+		t.Run(name, func(t *testing.T) {
+			e := newDisks(t, s)
+			e.ready(listOf(database("1Gi", 2)))
+			e.ready(listOf(database("1Gi", 1)))
+			for _, name := range []string{"data-db-0", "data-db-1"} {
+				e.claimStatus(name, `{"phase":"Bound","capacity":{"storage":"1Gi"}}`)
+			}
+			test(t, e)
+		})
+	}
+	run("a file system waits for a Pod only if there is to be one", func(_ *testing.T, e *disks) {
+		l := listOf(database("2Gi", 1))
+		for _, name := range []string{"data-db-0", "data-db-1"} {
+			e.claimStatus(name, `{"conditions":[{"type":"FileSystemResizePending","status":"True"}]}`)
+		}
+		e.message(l, "claim data-db-0: it has 1Gi of 2Gi, until its node resizes the file system")
+		e.claimStatus("data-db-0", `{"capacity":{"storage":"2Gi"},"conditions":null}`)
+		e.ready(l)
+		e.requireRest(l)
+	})
+	run("an infeasible size stalls, and can be corrected", func(t *testing.T, e *disks) {
+		e.message(listOf(database("900Gi", 1)), "1Gi of 900Gi")
+		e.claimStatus("data-db-1", `{"allocatedResources":{"storage":"900Gi"},"allocatedResourceStatuses":{"storage":"ControllerResizeInfeasible"}}`)
+		assert.True(t, e.message(listOf(database("900Gi", 1)), "claim data-db-1: it cannot grow").Stalled())
+		e.requireStalled(listOf(database("1Gi", 1)), "status.capacity")
+		assert.False(t, e.message(listOf(database("9Gi", 1)), "1Gi of 9Gi").Stalled())
+		assert.Equal(t, "9Gi", stored(e.env, claim("data-db-1", "1")).Spec.Resources.Requests.Storage().String())
+	})
+}
