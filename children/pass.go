@@ -103,6 +103,11 @@ func (p *pass) wait(ctx context.Context, it, other *item) Result {
 func (p *pass) unlisted(listed items) map[store.Key]*store.Version {
 	found := p.applier.store.Owned(string(p.own.owner.GetUID()), p.applier.marks.OwnerName(p.own.owner))
 	maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return listed[key] != nil })
+	for key := range listed {
+		if isStatefulSet(key) {
+			delete(found, placeholderOf(key)) // it goes only with its StatefulSet
+		}
+	}
 	return found
 }
 
