@@ -98,4 +98,9 @@ type RefKind struct {
 	// later. It needs list and watch in all namespaces. By default an absent kind
 	// stops the controller's start.
 	Optional bool
+	// WakeOn says which updates of a referenced object wake its referrers: those for which
+	// its Update returns true, or panics. It sees objects of the type of Object or, with
+	// MetadataOnly or Optional, their metadata without annotations. A creation or a removal
+	// always wakes them, and by default so does every update.
+	WakeOn predicate.Predicate
 }

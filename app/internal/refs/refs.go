@@ -9,6 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,6 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	ctrlhandler "sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	ctrlsource "sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -31,6 +33,7 @@ type Kind struct {
 	Object       client.Object
 	MetadataOnly bool
 	Optional     bool
+	WakeOn       predicate.Predicate
 }
 
 // Watcher wakes the referrers of an object that changes. Declare its kinds before
@@ -44,6 +47,7 @@ type Watcher struct {
 }
 
 type watchedKind struct {
+	Kind
 	gvk    schema.GroupVersionKind
 	source ctrlsource.Source
 	// covers reports whether source is sure to see a change to the object.
@@ -70,8 +74,12 @@ func (w *Watcher) Declare(kind Kind, controller string, registerer prometheus.Re
 		return err
 	}
 	w.uncached.informers = informers{metadataClient, w.mgr.GetRESTMapper()}
+	w.uncached.contents, err = dynamic.NewForConfigAndClient(w.mgr.GetConfig(), w.mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
 
-	watched, events := watchedKind{gvk: gvk}, w.events(gvk.GroupKind())
+	watched, events := watchedKind{Kind: kind, gvk: gvk}, w.events(gvk.GroupKind())
 	name, opts := controller+"/"+gvk.GroupKind().String(), source.Options[client.Object]{Registerer: registerer}
 	switch {
 	case kind.Optional:
@@ -98,6 +106,12 @@ func (w *Watcher) Declare(kind Kind, controller string, registerer prometheus.Re
 	}
 	w.kinds[gvk.GroupKind()] = watched
 	return err
+}
+
+// Declared reports whether kind may be referred to.
+func (w *Watcher) Declared(kind schema.GroupKind) bool {
+	_, ok := w.kinds[kind]
+	return ok
 }
 
 // Sources returns what the controller must watch.
@@ -153,7 +167,7 @@ func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
 		},
 		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ Queue) { changed(e.Object) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ Queue) {
-			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() {
+			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() && w.kinds[kind].matters(e.ObjectOld, e.ObjectNew) {
 				changed(e.ObjectNew)
 			}
 		},

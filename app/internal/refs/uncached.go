@@ -8,8 +8,12 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/client-go/dynamic"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -25,10 +29,11 @@ const syncTimeout = 10 * time.Second
 // that the manager's cache lacks may not exist, or a selector may hide it; a cache does
 // not say which.
 //
-// There is one metadata-only informer for each kind and namespace, for as long as
-// some reference needs it. A Role in that namespace is enough for it.
+// There is one informer for each kind and namespace, for as long as some reference needs
+// it. A Role in that namespace is enough for it. It keeps only metadata, unless a predicate needs more.
 type uncached struct {
 	informers informers
+	contents  dynamic.Interface
 	kinds     map[schema.GroupKind]watchedKind
 	wake      func(reconcile.Request)
 	tracker   handler.Tracker
@@ -136,7 +141,16 @@ func (u *uncached) start(s scope) (*watch, error) {
 		return w, nil
 	}
 
-	informer := u.informers.informer(s.kind, s.namespace)
+	kind, informer := u.kinds[s.kind.GroupKind()], u.informers.informer(s.kind, s.namespace)
+	if kind.needsContents() {
+		objects := u.contents.Resource(mapping.Resource).Namespace(s.namespace)
+		informer = toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+				return objects.List(ctx, opts)
+			},
+			WatchFuncWithContext: objects.Watch,
+		}, &unstructured.Unstructured{}, 0, nil)
+	}
 	// This fails only on an informer that has started.
 	_ = informer.SetWatchErrorHandlerWithContext(func(ctx context.Context, r *toolscache.Reflector, err error) {
 		started()
@@ -159,7 +173,8 @@ func (u *uncached) start(s scope) (*watch, error) {
 			}
 		},
 		UpdateFunc: func(old, obj any) {
-			if old.(client.Object).GetResourceVersion() != obj.(client.Object).GetResourceVersion() { // not just a relist
+			was, now := old.(client.Object), obj.(client.Object)
+			if was.GetResourceVersion() != now.GetResourceVersion() && kind.matters(was, now) { // not just a relist
 				changed(obj)
 			}
 		},
