@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/referrers"
 	"github.com/reconcilekit/reconcilekit/app/internal/refs"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
 	"github.com/reconcilekit/reconcilekit/app/internal/writer"
@@ -42,6 +43,7 @@ type App[T client.Object] struct {
 	records    records[T]
 	queue      queue[T]
 	refs       *refs.Watcher
+	referrers  referrers.Index
 	instruments
 }
 

@@ -140,6 +140,6 @@ func (a *App[T]) queueIfLeft(ctx context.Context, obj client.Object) error {
 
 func (a *App[T]) listMetadata(ctx context.Context, opts *client.ListOptions) (*metav1.PartialObjectMetadataList, error) {
 	list := &metav1.PartialObjectMetadataList{}
-	list.SetGroupVersionKind(a.gvk.GroupVersion().WithKind(a.gvk.Kind + "List"))
+	list.SetGroupVersionKind(listKind(a.gvk))
 	return list, a.mgr.GetAPIReader().List(ctx, list, opts)
 }

@@ -24,7 +24,7 @@ import (
 // saved at its end in any case. Outside an App, as in a unit test, SaveProgress
 // does nothing.
 func SaveProgress(ctx context.Context, obj client.Object) error {
-	if saver, ok := ctx.Value(progressKey{}).(progressSaver); ok {
+	if saver, ok := ctx.Value(hookKey{}).(progressSaver); ok {
 		return saver.save(obj)
 	}
 	return nil
@@ -38,7 +38,7 @@ func SaveProgress(ctx context.Context, obj client.Object) error {
 // It costs one write, or none if the status is stored already. Outside an App
 // nothing can be stored, so it fails.
 func Checkpoint(ctx context.Context, obj client.Object) error {
-	saver, ok := ctx.Value(progressKey{}).(progressSaver)
+	saver, ok := ctx.Value(hookKey{}).(progressSaver)
 	if !ok {
 		return errors.New("checkpoint: the context is not that of a hook which an App runs")
 	}
@@ -49,8 +49,6 @@ func Checkpoint(ctx context.Context, obj client.Object) error {
 	}
 	return nil
 }
-
-type progressKey struct{}
 
 type progressSaver interface {
 	save(client.Object) error

@@ -145,6 +145,7 @@ func (a *App[T]) finish(ctx context.Context, r *record[T], failure error) (recon
 		return r.schedule.Next(schedule.Run{Failed: true}), failure
 	}
 	r.schedule.Reset()
+	r.unsubscribe("")
 	a.metrics.count(&r.counted, "")
 	_ = a.refs.Track(ctx, r.key, nil) // only a reference can fail
 	a.records.forget(r)

@@ -33,6 +33,8 @@ type record[T client.Object] struct {
 	counted   State         // in the gauge of objects
 	chosen    []handler.Ref // the references that the last hook added
 	users     string        // who kept the deleted object in the last reconcile
+
+	subscriptions []subscription
 }
 
 // takeReasons says why a reconcile starts.

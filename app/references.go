@@ -18,6 +18,7 @@ func (a *App[T]) setUpRefs() error {
 	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
 		return errors.New("Hooks.Refs and Options.RefKinds need each other")
 	}
+	a.setUpReferrers()
 	a.refs = refs.New(a.mgr, a.referenceChanged)
 	for i, kind := range a.opts.RefKinds {
 		if isNil(kind.Object) {
@@ -31,9 +32,11 @@ func (a *App[T]) setUpRefs() error {
 	return nil
 }
 
-func (a *App[T]) referenceChanged(req reconcile.Request) {
-	a.records.update(req, func(r *record[T]) { r.inbox.Add(inbox.ReferenceChanged) })
-	a.queue.enqueue(req, inbox.ReferenceChanged)
+func (a *App[T]) referenceChanged(req reconcile.Request) { a.wake(req, inbox.ReferenceChanged) }
+
+func (a *App[T]) wake(req reconcile.Request, why inbox.Reason) {
+	a.records.update(req, func(r *record[T]) { r.inbox.Add(why) })
+	a.queue.enqueue(req, why)
 }
 
 // expectRefs watches the references of an object from the start. Its first reconcile may

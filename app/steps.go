@@ -135,8 +135,8 @@ func (a *App[T]) call(ctx context.Context, r *record[T], obj T, name hookName, h
 	defer r.inbox.EndHook()
 
 	return runHook(ctx, &a.instruments, name, c.timeout, func(ctx context.Context) (Result, error) {
-		progress := &progress[T]{ctx: ctx, writer: &r.writer, uid: uid, interval: a.opts.ProgressInterval}
-		defer progress.close()
-		return hook(context.WithValue(ctx, progressKey{}, progress), obj)
+		run := &hookRun[T]{app: a, record: r, name: name, progress: progress[T]{ctx: ctx, writer: &r.writer, uid: uid, interval: a.opts.ProgressInterval}}
+		defer run.end()
+		return hook(context.WithValue(ctx, hookKey{}, run), obj)
 	})
 }

@@ -17,6 +17,7 @@ const (
 	WakeOn
 	StatusChanged
 	ReferenceChanged
+	ReferrersChanged
 	Watch
 
 	// The routine causes.
@@ -41,7 +42,7 @@ func (r Reason) String() string {
 	var names []string
 	for i, name := range [...]string{
 		"Created", "SpecChanged", "MetadataChanged", "Deleted", "FinalizerRemoved", "Restored", "ControlChanged", "WakeOn",
-		"StatusChanged", "ReferenceChanged", "Watch", "Startup", "Resync", "Timer", "Retry",
+		"StatusChanged", "ReferenceChanged", "ReferrersChanged", "Watch", "Startup", "Resync", "Timer", "Retry",
 	} {
 		if r&(1<<i) != 0 {
 			names = append(names, name)

@@ -1,0 +1,65 @@
+package app
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/client-go/tools/pager"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/cachescope"
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
+)
+
+// eachLive calls f for each object of T on the server, whatever the cache selects. If RBAC
+// forbids a list of all namespaces, it lists those of the cache.
+func (a *App[T]) eachLive(ctx context.Context, f func(T) error) error {
+	var empty runtime.Object = &unstructured.UnstructuredList{}
+	if _, untyped := any(a.empty).(runtime.Unstructured); !untyped {
+		var err error
+		empty, err = a.mgr.GetScheme().New(listKind(a.gvk))
+		if err != nil {
+			return err
+		}
+	}
+	each := func(namespace string) error {
+		return a.eachListed(ctx, a.gvk, empty, namespace, func(obj client.Object) error { return f(obj.(T)) })
+	}
+	err := each(metav1.NamespaceAll)
+	namespaces := cachescope.Of(a.cache, a.gvk, true)
+	if _, all := namespaces[metav1.NamespaceAll]; !apierrors.IsForbidden(err) || all || len(namespaces) == 0 {
+		return err
+	}
+	for namespace := range namespaces {
+		err = each(namespace)
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// eachListed calls f for each object of a kind in a namespace. empty is a list of the Go type to use.
+func (a *App[T]) eachListed(ctx context.Context, kind schema.GroupVersionKind, empty runtime.Object, namespace string, f func(client.Object) error) error {
+	pages := pager.New(func(ctx context.Context, page metav1.ListOptions) (runtime.Object, error) {
+		ctx, cancel := context.WithTimeout(ctx, uidpatch.RequestTimeout)
+		defer cancel()
+		list := empty.DeepCopyObject().(client.ObjectList)
+		list.GetObjectKind().SetGroupVersionKind(listKind(kind))
+		return list, a.mgr.GetAPIReader().List(ctx, list, &client.ListOptions{Namespace: namespace, Limit: page.Limit, Continue: page.Continue})
+	})
+	err := pages.EachListItem(ctx, metav1.ListOptions{}, func(item runtime.Object) error { return f(item.(client.Object)) })
+	if err != nil {
+		return fmt.Errorf("list %s: %w", kind.Kind, err)
+	}
+	return nil
+}
+
+func listKind(kind schema.GroupVersionKind) schema.GroupVersionKind {
+	return kind.GroupVersion().WithKind(kind.Kind + "List")
+}
