@@ -74,17 +74,20 @@ func (a *App[T]) matchesCache(ctx context.Context, obj T) (bool, error) {
 // startFindingLeft is a source of the objects that left the cache's selector while no
 // controller was watching. It keeps trying, beside the workers.
 func (a *App[T]) startFindingLeft(ctx context.Context, _ workQueue) error {
-	go func() {
-		backoff := wait.Backoff{Duration: time.Second, Factor: 2, Cap: 10 * time.Minute, Steps: math.MaxInt}
-		_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
-			err := a.findLeft(ctx)
-			if err != nil && ctx.Err() == nil {
-				a.mgr.GetLogger().Error(err, "Could not look for objects that have left the cache's selector", "controller", a.opts.Name)
-			}
-			return err == nil, nil
-		})
-	}()
+	go a.keepTrying(ctx, "Could not look for objects that have left the cache's selector", a.findLeft)
 	return nil
+}
+
+// keepTrying calls f until it succeeds or ctx ends, and logs each failure with the message.
+func (a *App[T]) keepTrying(ctx context.Context, message string, f func(context.Context) error) {
+	backoff := wait.Backoff{Duration: time.Second, Factor: 2, Cap: 10 * time.Minute, Steps: math.MaxInt}
+	_ = backoff.DelayFunc().Until(ctx, true, true, func(ctx context.Context) (bool, error) {
+		err := f(ctx)
+		if err != nil && ctx.Err() == nil {
+			a.mgr.GetLogger().Error(err, message, "controller", a.opts.Name)
+		}
+		return err == nil, nil
+	})
 }
 
 func (a *App[T]) findLeft(ctx context.Context) error {

@@ -2,6 +2,7 @@ package app
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
-// eachLive calls f for each object of T on the server, whatever the cache selects. If RBAC
-// forbids a list of all namespaces, it lists those of the cache.
+// eachLive calls f for each object of T on the server, whatever the cache selects.
 func (a *App[T]) eachLive(ctx context.Context, f func(T) error) error {
 	var empty runtime.Object = &unstructured.UnstructuredList{}
 	if _, untyped := any(a.empty).(runtime.Unstructured); !untyped {
@@ -27,21 +27,22 @@ func (a *App[T]) eachLive(ctx context.Context, f func(T) error) error {
 			return err
 		}
 	}
-	each := func(namespace string) error {
-		return a.eachListed(ctx, a.gvk, empty, namespace, func(obj client.Object) error { return f(obj.(T)) })
-	}
-	err := each(metav1.NamespaceAll)
-	namespaces := cachescope.Of(a.cache, a.gvk, true)
+	return a.eachReachable(ctx, a.gvk, empty, func(obj client.Object) error { return f(obj.(T)) })
+}
+
+// eachReachable is eachListed for all namespaces or, if RBAC forbids that, for those in
+// which the cache has the kind.
+func (a *App[T]) eachReachable(ctx context.Context, kind schema.GroupVersionKind, empty runtime.Object, f func(client.Object) error) error {
+	err := a.eachListed(ctx, kind, empty, metav1.NamespaceAll, f)
+	namespaces := cachescope.Of(a.cache, kind, true)
 	if _, all := namespaces[metav1.NamespaceAll]; !apierrors.IsForbidden(err) || all || len(namespaces) == 0 {
 		return err
 	}
+	var errs []error
 	for namespace := range namespaces {
-		err = each(namespace)
-		if err != nil {
-			return err
-		}
+		errs = append(errs, a.eachListed(ctx, kind, empty, namespace, f))
 	}
-	return nil
+	return errors.Join(errs...)
 }
 
 // eachListed calls f for each object of a kind in a namespace. empty is a list of the Go type to use.

@@ -96,12 +96,17 @@ type shardCache struct {
 
 // inAnotherShard reports whether the selector of a call of Shard keeps obj out of c.
 func inAnotherShard(c cache.Cache, kind schema.GroupKind, obj client.Object) bool {
+	return slices.ContainsFunc(shardSelectors(c, kind), func(s labels.Selector) bool { return !s.Matches(labels.Set(obj.GetLabels())) })
+}
+
+// shardSelectors returns what the calls of Shard have given c for a kind.
+func shardSelectors(c cache.Cache, kind schema.GroupKind) (selectors []labels.Selector) {
 	for ; c != nil; c = cachescope.Inner(c) {
-		if shard, ok := c.(*shardCache); ok && shard.selectors[kind] != nil && !shard.selectors[kind].Matches(labels.Set(obj.GetLabels())) {
-			return true
+		if shard, ok := c.(*shardCache); ok && shard.selectors[kind] != nil {
+			selectors = append(selectors, shard.selectors[kind])
 		}
 	}
-	return false
+	return selectors
 }
 
 // narrow adds terms to each selector that the cache would use for a kind. The
