@@ -22,6 +22,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/predicate"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/reconcilekit/reconcilekit/app/internal/hold"
 	"github.com/reconcilekit/reconcilekit/app/internal/referrers"
 	"github.com/reconcilekit/reconcilekit/app/internal/refs"
 	"github.com/reconcilekit/reconcilekit/app/internal/schedule"
@@ -44,6 +45,7 @@ type App[T client.Object] struct {
 	queue      queue[T]
 	refs       *refs.Watcher
 	referrers  referrers.Index
+	holder     *hold.Holder // nil without a finalizer or references
 	instruments
 }
 
@@ -116,11 +118,16 @@ func (a *App[T]) addToManager(c manager.LeaderElectionRunnable) error {
 	if !mayServeConversion(a.mgr.GetScheme()) {
 		_ = a.mgr.AddReadyzCheck(a.opts.Name+"-synced", a.Synced) // it fails only if the manager has started
 	}
-	// The manager must stop this together with the controller, also one that needs no Lease.
-	return a.mgr.Add(struct {
+	// The manager must run these together with the controller, also one that needs no Lease.
+	type withController struct {
 		manager.RunnableFunc
 		manager.LeaderElectionRunnable
-	}{a.saveAtShutdown, c})
+	}
+	err := a.mgr.Add(withController{a.saveAtShutdown, c})
+	if err != nil || a.holder == nil {
+		return err
+	}
+	return a.mgr.Add(withController{a.releaseHeld, c})
 }
 
 func (a *App[T]) controlsOf(obj T) controls {
@@ -141,7 +148,7 @@ func (a *App[T]) setUp() error {
 		return err
 	}
 	a.opts.Name = cmp.Or(a.opts.Name, strings.ToLower(a.gvk.Kind))
-	err = errors.Join(a.setUpHooks(), a.setUpOptions(), a.checkFinalizers(), a.setUpRefs())
+	err = errors.Join(a.setUpHooks(), a.setUpOptions(), a.checkFinalizers(), a.setUpRefs(), a.checkHold())
 	if err != nil {
 		return err
 	}
@@ -162,7 +169,7 @@ func (a *App[T]) setUp() error {
 	}
 	a.records.writes, a.records.policy = &a.writes, &schedule.Policy{Clock: a.opts.Clock, Backoff: a.opts.Backoff}
 	a.queue.records, a.queue.logger = &a.records, a.mgr.GetLogger()
-	return nil
+	return a.setUpHolder()
 }
 
 func (a *App[T]) setUpOptions() error {

@@ -37,5 +37,5 @@ func RetryDelay[T client.Object](a *App[T], req reconcile.Request) time.Duration
 // ReferenceChanged is an event of a referenced object.
 func ReferenceChanged[T client.Object](a *App[T], ref kithandler.Ref) { a.refs.Changed(ref) }
 
-// Indexed counts what a keeps to answer Referrers.
-func Indexed[T client.Object](a *App[T]) int { return a.referrers.Len() }
+// Indexed counts what a keeps to answer Referrers, and of held objects.
+func Indexed[T client.Object](a *App[T]) int { return a.referrers.Len() + a.holder.Len() }

@@ -11,7 +11,7 @@ import (
 )
 
 // cleanupUnlessInUse applies a deleted object while it has users, and then cleans it up.
-func (a *App[T]) cleanupUnlessInUse(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
+func (a *App[T]) cleanupUnlessInUse(ctx context.Context, r *record[T], obj T, c controls, refs references) stepResult {
 	before := r.users
 	r.users = ""
 	result, asked := a.call(ctx, r, obj, hookInUse, a.askInUse, c)
@@ -29,7 +29,7 @@ func (a *App[T]) cleanupUnlessInUse(ctx context.Context, r *record[T], obj T, c 
 
 	var done stepResult
 	if !c.unmanaged && !c.paused && !c.canceled {
-		done = a.apply(ctx, r, obj, c, refsErr)
+		done = a.apply(ctx, r, obj, c, refs)
 	}
 	done.outcome = whileInUse(done.outcome, r.users)
 	return done
@@ -41,7 +41,11 @@ func (a *App[T]) askInUse(ctx context.Context, obj T) (Result, error) {
 	if err != nil || len(users) == 0 {
 		return Result{}, err
 	}
-	return Result{Waiting: true, Message: "deletion waits for " + describe(users, obj.GetNamespace())}, nil
+	var names []string
+	for _, user := range users {
+		names = append(names, nameOf(user, obj.GetNamespace()))
+	}
+	return Result{Waiting: true, Message: "deletion waits for " + enumerate(names)}, nil
 }
 
 // whileInUse puts the users in front of what Apply has to say.
@@ -59,20 +63,20 @@ func whileInUse(o Outcome, users string) Outcome {
 	return o
 }
 
-// describe names the first few of refs, in a fixed order, for an object in namespace.
-func describe(refs []handler.Ref, namespace string) string {
+// nameOf names ref in the status of an object in namespace.
+func nameOf(ref handler.Ref, namespace string) string {
+	if ref.Namespace != "" && ref.Namespace != namespace {
+		ref.Name = ref.Namespace + "/" + ref.Name
+	}
+	return strings.TrimSpace(ref.Kind.Kind + " " + ref.Name)
+}
+
+// enumerate joins the first few of items, in a fixed order.
+func enumerate(items []string) string {
 	const most = 5
-	var names []string
-	for _, ref := range refs {
-		if ref.Namespace != "" && ref.Namespace != namespace {
-			ref.Name = ref.Namespace + "/" + ref.Name
-		}
-		names = append(names, strings.TrimSpace(ref.Kind.Kind+" "+ref.Name))
+	items = slices.Compact(slices.Sorted(slices.Values(items)))
+	if len(items) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:most], ", "), len(items)-most)
 	}
-	slices.Sort(names)
-	names = slices.Compact(names)
-	if len(names) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:most], ", "), len(names)-most)
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(items, ", ")
 }

@@ -103,4 +103,9 @@ type RefKind struct {
 	// MetadataOnly or Optional, their metadata without annotations. A creation or a removal
 	// always wakes them, and by default so does every update.
 	WakeOn predicate.Predicate
+	// Hold keeps a referenced object, by a finalizer, until its last referrer has been cleaned
+	// up or refers to it no more. So Cleanup has its credentials even if the whole namespace
+	// is deleted. A referrer waits, with [ReasonReferenceMissing], until the object can be held.
+	// It needs Cleanup, and get and patch on the kind. Off by default.
+	Hold bool
 }

@@ -33,6 +33,10 @@ const ReasonInvalidSpec = "InvalidSpec"
 // ReasonInUse is the reason of a deleted object for which [Hooks.InUse] names users.
 const ReasonInUse = "InUse"
 
+// ReasonReferenceMissing is the reason of an object that waits for a reference which it
+// must hold, and which does not exist or is being deleted; see [RefKind.Hold].
+const ReasonReferenceMissing = "ReferenceMissing"
+
 const (
 	reasonPanicked        = "Panicked"
 	reasonFinalizerFailed = "FinalizerFailed"
@@ -54,8 +58,8 @@ var (
 // timestamp it is the outcome of Cleanup, unless its reason is [ReasonInUse].
 type Outcome struct {
 	State State
-	// Reason is the hook's own, or else InvalidSpec, Panicked, FinalizerFailed or
-	// the name of the state.
+	// Reason is the hook's own, or else InvalidSpec, InUse, ReferenceMissing, Panicked,
+	// FinalizerFailed or the name of the state.
 	Reason string
 	// Message is the hook's own, or else the redacted text of Err.
 	Message string

@@ -84,7 +84,7 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 
 	// Run.
 	named, refsErr := a.trackRefs(ctx, r, obj, c)
-	done := a.run(ctx, r, obj, c, refsErr)
+	done := a.run(ctx, r, obj, c, references{named, refsErr})
 	if done.end >= schedule.CleanupWaiting {
 		a.followRefs(r, obj, named)
 	}
@@ -94,6 +94,9 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 		err = a.release(ctx, r, obj, c, done.outcome)
 	} else {
 		err = a.conclude(ctx, r, obj, c, done.outcome)
+	}
+	if done.release && found == outsideCache {
+		a.dropRefs(r, named)
 	}
 	a.countObject(r, obj, c, done.end)
 

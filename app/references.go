@@ -14,6 +14,12 @@ import (
 	"github.com/reconcilekit/reconcilekit/handler"
 )
 
+// references is what trackRefs has found for a reconcile.
+type references struct {
+	named []handler.Ref
+	err   error
+}
+
 func (a *App[T]) setUpRefs() error {
 	if (a.hooks.Refs == nil) != (len(a.opts.RefKinds) == 0) {
 		return errors.New("Hooks.Refs and Options.RefKinds need each other")
@@ -24,7 +30,7 @@ func (a *App[T]) setUpRefs() error {
 		if isNil(kind.Object) {
 			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)
 		}
-		err := a.refs.Declare(refs.Kind(kind), a.opts.Name, a.opts.Registerer)
+		err := a.refs.Declare(refs.Kind{Object: kind.Object, MetadataOnly: kind.MetadataOnly, Optional: kind.Optional, WakeOn: kind.WakeOn}, a.opts.Name, a.opts.Registerer)
 		if err != nil {
 			return fmt.Errorf("Options.RefKinds[%d]: %w", i, err)
 		}

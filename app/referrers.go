@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -93,25 +94,27 @@ func (a *App[T]) countedRefs(obj T) (refs []handler.Ref) {
 // eachLiveReferrer lists T on the server once, and calls f for each referrer of each target.
 func (a *App[T]) eachLiveReferrer(ctx context.Context, targets sets.Set[handler.Ref], f func(types.NamespacedName, handler.Ref)) error {
 	return a.eachLive(ctx, func(obj T) error {
-		named := targets.Intersection(sets.New(a.countedRefs(obj)...))
-		if len(named) == 0 {
-			return nil
-		}
-		counts, err := a.isSomeReplicas(ctx, obj)
-		if counts {
-			for ref := range named {
+		for ref := range targets.Intersection(sets.New(a.countedRefs(obj)...)) {
+			counts, err := a.mayBeReconciled(ctx, obj, ref)
+			if err != nil {
+				return err
+			}
+			if counts {
 				f(client.ObjectKeyFromObject(obj), ref)
 			}
 		}
-		return err
+		return nil
 	})
 }
 
-// isSomeReplicas is false for an object that has no finalizer of ours, and that the
-// cache's selector keeps from ever getting one.
-func (a *App[T]) isSomeReplicas(ctx context.Context, obj T) (bool, error) {
-	unknown := len(cachescope.Of(a.cache, a.gvk, obj.GetNamespace() != "")) == 0
-	if a.writes.HasFinalizer(obj) || unknown || inAnotherShard(a.cache, a.gvk.GroupKind(), obj) {
+// mayBeReconciled is false for a referrer that has no finalizer of ours, and that the cache's
+// selector keeps from ever getting one. What is all outside the cache's namespaces may be another installation's.
+func (a *App[T]) mayBeReconciled(ctx context.Context, obj T, ref handler.Ref) (bool, error) {
+	namespaces := cachescope.Of(a.cache, a.gvk, obj.GetNamespace() != "")
+	_, all := namespaces[metav1.NamespaceAll]
+	_, inside := namespaces[obj.GetNamespace()]
+	elsewhere := len(namespaces) == 0 || !all && !inside && ref.Namespace == obj.GetNamespace()
+	if a.writes.HasFinalizer(obj) || elsewhere || inAnotherShard(a.cache, a.gvk.GroupKind(), obj) {
 		return true, nil
 	}
 	return a.matchesCache(ctx, obj)

@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -40,6 +41,9 @@ func TestAMistakeInSetUpIsAnErrorFromNew(t *testing.T) {
 		"For is a nil":              newError(f, app.Hooks[*unstructured.Unstructured]{}, app.Options{For: (*unstructured.Unstructured)(nil)}),
 		"[0] has no Object":         newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: (*corev1.Secret)(nil)}}}),
 		"has Secret twice":          newError(f, hooks{Refs: secretRef}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Secret{}}, {Object: &corev1.Secret{}}}}),
+		"Hold needs Hooks.Cleanup":  newError(f, hooks{Refs: secretRef}, app.Options{Finalizer: ours, RefKinds: heldSecrets()}),
+		"with a domain":             newError(f, hooks{Refs: secretRef, Cleanup: succeed}, app.Options{Finalizer: "ours", RefKinds: heldSecrets()}),
+		"needs a shorter":           newError(f, hooks{Refs: secretRef, Cleanup: succeed}, app.Options{Finalizer: ours + strings.Repeat("s", 55), RefKinds: heldSecrets()}),
 		"neither LeaveHandOver":     newError(f, hooks{}, app.Options{OnLeave: 7}),
 		"InUse needs Hooks.Cleanup": newError(f, hooks{InUse: subscribers(nil)}, app.Options{}),
 	} {

@@ -23,8 +23,12 @@ type stepResult struct {
 }
 
 // run takes the step that the controls call for.
-func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refsErr error) stepResult {
-	switch c.step() {
+func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refs references) stepResult {
+	step := c.step()
+	if step == stepCleanup || step == stepCleanupUnlessInUse || step == stepCanceled || step == stepPaused {
+		a.keepHolding(ctx, r, refs.named, c)
+	}
+	switch step {
 	case stepFail:
 		return stepResult{outcome: a.redact.classify(Result{}, c.panicked)}
 	case stepRelease:
@@ -34,31 +38,36 @@ func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refsE
 		}
 		return stepResult{release: true}
 	case stepCleanup:
-		if refsErr != nil {
-			log.FromContext(ctx).Error(a.redact.error(refsErr), "Could not track references")
+		if refs.err != nil {
+			log.FromContext(ctx).Error(a.redact.error(refs.err), "Could not track references")
 		}
 		return a.cleanup(ctx, r, obj, c)
 	case stepCleanupUnlessInUse:
-		return a.cleanupUnlessInUse(ctx, r, obj, c, refsErr)
+		return a.cleanupUnlessInUse(ctx, r, obj, c, refs)
 	case stepCanceled:
 		return stepResult{outcome: Outcome{State: Canceled, Reason: string(Canceled), Message: "reconciliation is canceled"}}
 	case stepPaused:
 		return stepResult{outcome: Outcome{State: Paused, Reason: string(Paused), Message: "reconciliation is paused"}}
 	case stepApply:
-		return a.apply(ctx, r, obj, c, refsErr)
+		return a.apply(ctx, r, obj, c, refs)
 	}
 	return stepResult{}
 }
 
-func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refsErr error) (done stepResult) {
+func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, refs references) (done stepResult) {
 	defer func() { done.outcome.RunRequest = c.timing.RunRequest }()
 	// Validate comes first, since an invalid spec explains why another function tripped.
 	validated := a.validate(ctx, obj)
 	if validated.State != Succeeded {
+		a.keepHolding(ctx, r, refs.named, c)
 		return stepResult{outcome: validated}
 	}
-	if err := cmp.Or(c.panicked, refsErr); err != nil {
+	if err := cmp.Or(c.panicked, refs.err); err != nil {
 		return stepResult{outcome: a.redact.classify(Result{}, err)}
+	}
+	o, held := a.holdRefs(ctx, r, refs.named, c)
+	if !held {
+		return stepResult{outcome: o}
 	}
 	due, isNew := r.schedule.Check(c.timing, func() schedule.History { return history(r.writer.Object(), a.empty) })
 	if !due && (c.finalizer || !c.cleanup) {
@@ -72,6 +81,13 @@ func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, ref
 		}
 		if !added {
 			return stepResult{}
+		}
+	}
+	if !c.finalizer && a.sharesFinalizer() {
+		c.finalizer = true
+		o, held = a.holdRefs(ctx, r, refs.named, c)
+		if !held {
+			return stepResult{outcome: o}
 		}
 	}
 	if a.opts.ReportRunning && isNew && !c.deleting {

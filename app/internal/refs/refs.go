@@ -39,6 +39,9 @@ type Kind struct {
 // Watcher wakes the referrers of an object that changes. Declare its kinds before
 // the controller starts. After that it is safe for concurrent use.
 type Watcher struct {
+	// Observe gets each event, and must deliver it. Set it before the controller starts.
+	Observe func(Event)
+
 	mgr      manager.Manager
 	wake     func(reconcile.Request)
 	kinds    map[schema.GroupKind]watchedKind
@@ -57,7 +60,9 @@ type watchedKind struct {
 // New returns a Watcher that calls wake for each referrer of a changed object.
 func New(mgr manager.Manager, wake func(reconcile.Request)) *Watcher {
 	kinds := map[schema.GroupKind]watchedKind{}
-	return &Watcher{mgr: mgr, wake: wake, kinds: kinds, uncached: uncached{kinds: kinds, wake: wake}}
+	w := &Watcher{Observe: Event.Deliver, mgr: mgr, wake: wake, kinds: kinds}
+	w.uncached.kinds, w.uncached.observe = kinds, w.observe
+	return w
 }
 
 // Declare adds a kind. controller names its source, if it needs one of its own.
@@ -150,26 +155,50 @@ func (w *Watcher) Expect(referrer reconcile.Request, refs []handler.Ref) {
 
 // Changed wakes the referrers of an object.
 func (w *Watcher) Changed(ref handler.Ref) {
-	for _, req := range w.tracker.Referrers(ref) {
-		w.wake(req)
+	Event{Ref: ref, Matters: true, tracker: &w.tracker, wake: w.wake}.Deliver()
+}
+
+// Event is a change to an object of a declared kind. Old is nil if it has
+// appeared, and both Old and New are nil if it has gone.
+type Event struct {
+	Ref      handler.Ref
+	Old, New client.Object
+	Matters  bool // to its referrers
+
+	tracker *handler.Tracker
+	wake    func(reconcile.Request)
+}
+
+// Deliver wakes the referrers, if the event matters.
+func (e Event) Deliver() {
+	if e.Matters {
+		for _, req := range e.tracker.Referrers(e.Ref) {
+			e.wake(req)
+		}
 	}
 }
 
-func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
-	changed := func(obj client.Object) {
-		w.Changed(handler.Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()})
+// observe passes on an event of a watch, which serves the referrers in tracker.
+func (w *Watcher) observe(tracker *handler.Tracker, kind schema.GroupKind, key client.ObjectKey, e Event) {
+	if e.Old != nil {
+		if e.Old.GetResourceVersion() == e.New.GetResourceVersion() {
+			return // a resync or a relist
+		}
+		e.Matters = w.kinds[kind].matters(e.Old, e.New)
 	}
+	e.Ref, e.tracker, e.wake = handler.Ref{Kind: kind, Namespace: key.Namespace, Name: key.Name}, tracker, w.wake
+	w.Observe(e)
+}
+
+func (w *Watcher) events(kind schema.GroupKind) ctrlhandler.EventHandler {
+	observe := func(obj client.Object, e Event) { w.observe(&w.tracker, kind, client.ObjectKeyFromObject(obj), e) }
 	return ctrlhandler.Funcs{
 		CreateFunc: func(_ context.Context, e event.CreateEvent, _ Queue) {
-			if !e.IsInInitialList { // which is over before the first reconcile
-				changed(e.Object)
-			}
+			observe(e.Object, Event{New: e.Object, Matters: !e.IsInInitialList}) // which is over before the first reconcile
 		},
-		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ Queue) { changed(e.Object) },
+		DeleteFunc: func(_ context.Context, e event.DeleteEvent, _ Queue) { observe(e.Object, Event{Matters: true}) },
 		UpdateFunc: func(_ context.Context, e event.UpdateEvent, _ Queue) {
-			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() && w.kinds[kind].matters(e.ObjectOld, e.ObjectNew) {
-				changed(e.ObjectNew)
-			}
+			observe(e.ObjectNew, Event{Old: e.ObjectOld, New: e.ObjectNew})
 		},
 	}
 }

@@ -35,7 +35,7 @@ type uncached struct {
 	informers informers
 	contents  dynamic.Interface
 	kinds     map[schema.GroupKind]watchedKind
-	wake      func(reconcile.Request)
+	observe   func(*handler.Tracker, schema.GroupKind, client.ObjectKey, Event)
 	tracker   handler.Tracker
 
 	mu        sync.Mutex
@@ -158,27 +158,18 @@ func (u *uncached) start(s scope) (*watch, error) {
 			toolscache.DefaultWatchErrorHandler(ctx, r, err)
 		}
 	})
-	changed := func(obj any) {
+	observe := func(obj any, e Event) {
 		if name, err := toolscache.DeletionHandlingObjectToName(obj); err == nil {
-			for _, req := range u.tracker.Referrers(handler.Ref{Kind: s.kind.GroupKind(), Namespace: name.Namespace, Name: name.Name}) {
-				u.wake(req)
-			}
+			u.observe(&u.tracker, s.kind.GroupKind(), name.AsNamespacedName(), e)
 		}
 	}
 	registration, _ := informer.AddEventHandler(toolscache.ResourceEventHandlerDetailedFuncs{
 		AddFunc: func(obj any, initial bool) {
 			// A reconcile that is still waiting has yet to read the initial objects.
-			if !initial || starting.Err() != nil {
-				changed(obj)
-			}
+			observe(obj, Event{New: obj.(client.Object), Matters: !initial || starting.Err() != nil})
 		},
-		UpdateFunc: func(old, obj any) {
-			was, now := old.(client.Object), obj.(client.Object)
-			if was.GetResourceVersion() != now.GetResourceVersion() && kind.matters(was, now) { // not just a relist
-				changed(obj)
-			}
-		},
-		DeleteFunc: changed,
+		UpdateFunc: func(old, obj any) { observe(obj, Event{Old: old.(client.Object), New: obj.(client.Object)}) },
+		DeleteFunc: func(obj any) { observe(obj, Event{Matters: true}) },
 	})
 	go informer.RunWithContext(ctx)
 	go func() {

@@ -1,0 +1,175 @@
+package app
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/app/internal/hold"
+	"github.com/reconcilekit/reconcilekit/handler"
+)
+
+// holdFinalizer names the finalizer on held objects after that of the referrers.
+func (a *App[T]) holdFinalizer(own string) string { return own + "-of-" + strings.ToLower(a.gvk.Kind) }
+
+func (a *App[T]) checkHold() error {
+	if !slices.ContainsFunc(a.opts.RefKinds, func(k RefKind) bool { return k.Hold }) {
+		return nil
+	}
+	name := a.holdFinalizer(a.opts.Finalizer)
+	switch problems := validation.IsQualifiedName(name); {
+	case a.hooks.Cleanup == nil:
+		return errors.New("RefKind.Hold needs Hooks.Cleanup, for which it keeps the object")
+	case !strings.Contains(name, "/"):
+		return errors.New("RefKind.Hold needs an Options.Finalizer with a domain, such as example.com/cleanup")
+	case len(problems) > 0:
+		return fmt.Errorf("RefKind.Hold needs a shorter Options.Finalizer, to make %q: %s", name, strings.Join(problems, "; "))
+	}
+	return nil
+}
+
+// setUpHolder makes a holder also without Hold, for what an earlier release has held.
+func (a *App[T]) setUpHolder() error {
+	if a.opts.Finalizer == "" || len(a.opts.RefKinds) == 0 {
+		return nil
+	}
+	config := hold.Config{
+		Client: a.writes.Client, Live: a.writes.Live, Finalizer: a.holdFinalizer(a.opts.Finalizer), Kinds: map[schema.GroupKind]hold.Kind{},
+		Shared: a.sharesFinalizer() || len(shardSelectors(a.cache, a.gvk.GroupKind())) > 0, Referrers: holdReferrers[T]{a},
+		Logger: a.mgr.GetLogger().WithValues("controller", a.opts.Name), Observe: a.observeWrite,
+	}
+	for _, former := range a.opts.FormerFinalizers {
+		if former != a.opts.Finalizer {
+			config.FormerFinalizers = append(config.FormerFinalizers, a.holdFinalizer(former))
+		}
+	}
+	for _, kind := range a.opts.RefKinds {
+		gvk, err := apiutil.GVKForObject(kind.Object, a.mgr.GetScheme())
+		if err != nil {
+			return err
+		}
+		config.Kinds[gvk.GroupKind()] = hold.Kind{Version: gvk.Version, Hold: kind.Hold, Optional: kind.Optional}
+	}
+	a.holder = hold.New(config)
+	a.refs.Observe, a.referrers.Dropped = a.holder.Changed, a.holder.Dropped
+	return nil
+}
+
+// sharesFinalizer reports whether the controller of another class may use our finalizer.
+// That one counts an object of ours only once it has the finalizer.
+func (a *App[T]) sharesFinalizer() bool {
+	return a.hooks.Manages != nil && a.opts.OnLeave == LeaveHandOver
+}
+
+// holdRefs holds each of the named references that it can. Unless that is all of them,
+// it returns an outcome that says why.
+func (a *App[T]) holdRefs(ctx context.Context, r *record[T], named []handler.Ref, c controls) (o Outcome, held bool) {
+	if a.holder == nil || !slices.ContainsFunc(named, a.holder.Holds) {
+		return o, true
+	}
+	obj := r.writer.Object()
+	past := history(obj, a.empty)
+	referrer := hold.Referrer{
+		Key: r.key.NamespacedName, UID: obj.GetUID(), Counted: c.finalizer || !a.sharesFinalizer(),
+		Settled: a.writes.HasFinalizer(obj) && !past.NewGeneration && !past.Unfinished,
+	}
+	var waits []string
+	var failures []error
+	for _, ref := range named {
+		if !a.holder.Holds(ref) {
+			continue
+		}
+		switch err := a.holder.Hold(ctx, referrer, ref); {
+		case errors.Is(err, hold.ErrMissing), errors.Is(err, hold.ErrTerminating):
+			waits = append(waits, fmt.Sprintf("%s, which %v", nameOf(ref, obj.GetNamespace()), err))
+		case err != nil:
+			failures = append(failures, fmt.Errorf("hold %s: %w", nameOf(ref, obj.GetNamespace()), err))
+		}
+	}
+	switch {
+	case len(failures) > 0 && errors.Is(ctx.Err(), context.Canceled):
+		return Outcome{State: interrupted}, false
+	case len(failures) > 0:
+		return a.redact.classify(Result{Reason: reasonFinalizerFailed}, errors.Join(failures...)), false
+	case len(waits) > 0:
+		return Outcome{State: Waiting, Reason: ReasonReferenceMissing, Message: "waiting for " + enumerate(waits)}, false
+	}
+	return o, true
+}
+
+// keepHolding is for an object that is not applied, but will need its clean-up. Nothing waits for it.
+func (a *App[T]) keepHolding(ctx context.Context, r *record[T], named []handler.Ref, c controls) {
+	if !c.finalizer {
+		return
+	}
+	o, _ := a.holdRefs(ctx, r, named, c)
+	if o.Err != nil {
+		log.FromContext(ctx).Error(a.redact.error(o.Err), "Could not hold references")
+	}
+}
+
+// dropRefs is for an object that has lost our finalizer where no event may tell of it.
+func (a *App[T]) dropRefs(r *record[T], named []handler.Ref) {
+	if a.holder == nil {
+		return
+	}
+	for _, ref := range named {
+		a.holder.Dropped(r.key.NamespacedName, ref)
+	}
+}
+
+// releaseHeld runs beside the controller, and so only on the leader.
+func (a *App[T]) releaseHeld(ctx context.Context) error {
+	for gk, kind := range a.holder.Kinds {
+		if kind.Hold {
+			a.keepTrying(ctx, "Could not watch for referrers that go", a.referrers.Sync)
+		}
+		if kind.Hold && !kind.Optional { // the watch of an optional kind covers all of it
+			go a.keepTrying(ctx, "Could not look for held objects", func(ctx context.Context) error { return a.findHeld(ctx, gk.WithVersion(kind.Version)) })
+		}
+	}
+	a.holder.Run(ctx)
+	return nil
+}
+
+// findHeld finds the objects that lost their referrers while the operator was down,
+// and that no watch may cover.
+func (a *App[T]) findHeld(ctx context.Context, kind schema.GroupVersionKind) error {
+	err := a.eachReachable(ctx, kind, &metav1.PartialObjectMetadataList{}, func(obj client.Object) error {
+		a.holder.Found(refOf(kind.GroupKind(), client.ObjectKeyFromObject(obj)), obj)
+		return nil
+	})
+	if apierrors.IsForbidden(err) { // a retry would not help, and the watches may do
+		a.holder.Logger.Info("Held objects cannot be looked for everywhere", "cause", err.Error())
+		return nil
+	}
+	return err
+}
+
+// holdReferrers answers the holder's questions.
+type holdReferrers[T client.Object] struct{ app *App[T] }
+
+func (h holdReferrers[T]) Any(ref handler.Ref) bool { return len(h.app.referrers.Of(ref)) > 0 }
+
+func (h holdReferrers[T]) Refers(ctx context.Context, r hold.Referrer, ref handler.Ref) bool {
+	obj := h.app.newObject()
+	err := h.app.cache.Get(ctx, r.Key, obj, client.UnsafeDisableDeepCopy)
+	return err == nil && obj.GetUID() == r.UID && slices.Contains(h.app.countedRefs(obj), ref)
+}
+
+func (h holdReferrers[T]) Live(ctx context.Context, targets sets.Set[handler.Ref]) (sets.Set[handler.Ref], error) {
+	referred := sets.New[handler.Ref]()
+	return referred, h.app.eachLiveReferrer(ctx, targets, func(_ types.NamespacedName, ref handler.Ref) { referred.Insert(ref) })
+}
