@@ -33,7 +33,7 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 			return Failed, err
 		}
 	}
-	if !known.Unsure && a.child.live != nil && a.checked.Input == a.input && a.checked.Digest == a.child.live.Digest {
+	if !known.Unsure && a.child.live != nil && !a.item.generates() && a.checked.Input == a.input && a.checked.Digest == a.child.live.Digest {
 		return Unchanged, nil
 	}
 	recreated := false
@@ -70,11 +70,14 @@ func (a *application) inputHash() (input uint64) {
 	for annotation, r := range a.restarts {
 		add(annotation, r.memo(r.Value))
 	}
+	for key, request := range a.item.Rotate {
+		add(key, request)
+	}
+	if a.child.kind.isSecret() { // for the mark Rewritten, and for what is derived
+		input += maphash.Comparable(seed, owner.GetGeneration())
+	}
 	if a.item.Once { // its generated value differs each time
 		return input
-	}
-	if a.child.kind.isSecret() { // for the mark Rewritten
-		input += maphash.Comparable(seed, owner.GetGeneration())
 	}
 	return input + a.child.kind.converter.Sum(seed, a.item.Object)
 }
@@ -94,8 +97,10 @@ func (a *application) step(ctx context.Context) (Action, error) {
 	switch action {
 	case Failed:
 		return action, ErrNameTaken
-	case Unchanged, Waiting:
+	case Waiting:
 		return action, nil
+	case Unchanged:
+		return action, w.provision(ctx, a.doc.values.stored)
 	}
 	if err := a.allowed(ctx, action, f.relation); err != nil {
 		return action, err
@@ -108,7 +113,7 @@ func (a *application) step(ctx context.Context) (Action, error) {
 		return action, a.contest(lost)
 	}
 	action, err := w.write(ctx, action, f)
-	if err == nil {
+	if err == nil && action != Unchanged {
 		a.child.wrote(write)
 	}
 	return action, err
@@ -124,6 +129,7 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 		adopt: a.item.Adopt, orphaned: wanted.Reference != nil && metav1.GetControllerOfNoCopy(live) == nil, unmarked: !wanted.On(live),
 	}
 	if a.item.Once {
+		f.changed = len(a.doc.values.changes) > 0
 		return f, nil
 	}
 	fingerprint := scheme.Get(live, marks.Fingerprint)
@@ -154,8 +160,8 @@ func (a *application) allowed(ctx context.Context, action Action, relation marks
 		if a.doc.wanted.Reference == nil && a.item.Prune != PruneNever && own.owner.GetDeletionTimestamp() == nil {
 			return own.requireAlive(ctx)
 		}
-	case own.policy(live).keeps() && !own.keptByHand(live) && a.item.Prune != PruneNever, own.generated(live) && !a.item.Once:
-		// It ends a protection, which is as good as a deletion.
+	case own.policy(live).keeps() && !own.keptByHand(live) && a.item.Prune != PruneNever, own.generated(live) && !a.item.Once, a.doc.values.rotates:
+		// It ends a protection or a value, which is as good as a deletion.
 		if err := own.requireCurrent(ctx); err != nil || action != Adopted {
 			return err
 		}

@@ -1,6 +1,8 @@
 package children
 
 import (
+	"context"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -14,10 +16,22 @@ type Child struct {
 	// ApplyConfiguration is the child in that form, in place of Object.
 	ApplyConfiguration runtime.ApplyConfiguration
 
-	// Once creates the child if it is missing, and never changes its contents. It
-	// is for generated values, such as a password. [Applier.Read] gets the value
-	// that was stored.
+	// Once creates the child if it is missing, and never changes what is stored. It
+	// is for generated values, such as a password. A Secret also gets each key that
+	// it lacks. [Applier.Read] gets the values that were stored.
 	Once bool
+	// Derive returns the other keys of a Secret with Once, such as a URL with the
+	// password in it. Those follow the list. It gets all stored values, so it can keep
+	// one that it would not make the same way twice, such as a salted hash.
+	Derive func(values map[string][]byte) map[string][]byte
+	// Rotate has, for keys of a Secret with Once, a request for a new value, such as a
+	// date from the owner's spec. When a request changes, the key gets the value that
+	// Object has. An empty request asks for nothing.
+	Rotate map[string]string
+	// Provision gives the values of a Secret with Once to a service outside the cluster.
+	// Each Apply calls it, and stores new values only after it has succeeded with them.
+	// So no client gets a password that the service has yet to learn.
+	Provision func(ctx context.Context, values map[string][]byte) error
 	// HandOver names fields, such as "spec.replicas", that belong to others once
 	// the child exists. A value that the child gives one is used only to create
 	// it. A key of a map may have dots, as in "data.tls.crt". The path cannot pass
@@ -25,8 +39,8 @@ type Child struct {
 	HandOver []string
 	// RestartOn rolls a workload's Pods when a ConfigMap or Secret changes. Each
 	// key is an annotation to put on the Pod template. Its value changes with the
-	// object's data or, for a child with Once, its UID. An object that is in the
-	// list is applied first. Pass any other as you read it from the cluster.
+	// object's data. An object that is in the list is applied first. Pass any other
+	// as you read it from the cluster.
 	RestartOn map[string]client.Object
 	// Stage holds the child back until all children of lower stages are ready.
 	Stage int

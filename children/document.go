@@ -30,6 +30,7 @@ type document struct {
 	data    secretData        // nil unless it is a Secret
 	memos   map[string]string // for store.Checked
 	lists   lists
+	values  values
 }
 
 func (d *document) build(ctx context.Context, restarts map[string]restart, checked store.Checked) error {
@@ -67,6 +68,11 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	d.setMark(marks.Secrets, seen)
 	if d.child.kind.isSecret() {
 		d.markSecret(checked)
+	}
+	if d.item.generates() {
+		if err := d.generate(ctx); err != nil {
+			return err
+		}
 	}
 	if live := d.child.live; live != nil {
 		d.lists.accepted = strings.Fields(d.child.applier.marks.Get(live, marks.Lists))
@@ -120,7 +126,7 @@ func (d *document) markSecret(checked store.Checked) {
 		d.newRevision()
 		return
 	}
-	if d.item.restarts {
+	if d.item.restarts || d.item.Once {
 		d.setMark(marks.Revision, scheme.Get(live, marks.Revision))
 	}
 	sameData := scheme.Get(live, marks.Rewritten) == d.generation()

@@ -30,6 +30,8 @@ type item struct {
 	// set if this call gives it a new one.
 	restarts bool
 	revision string
+	// stored is the version that its apply has left.
+	stored *store.Version
 	// wouldRoll says that a plan would change this workload.
 	wouldRoll bool
 }
@@ -126,6 +128,8 @@ func (l listCheck) checkOptions(it *item) error {
 		return errors.New("it names another controller")
 	case it.Once && (it.Recreate || len(it.RestartOn) > 0):
 		return errors.New("with Once it never changes, so it cannot have Recreate or RestartOn")
+	case (it.needsValues() || len(it.Rotate) > 0) && !it.generates():
+		return errors.New("Derive, Rotate and Provision are for a Secret with Once")
 	case it.KeepPods && !it.Recreate:
 		return errors.New("KeepPods needs Recreate")
 	case it.Prune.keeps() && it.Prune != PruneNever:
@@ -203,7 +207,7 @@ func hasFinalizer(owner client.Object) bool {
 // checkContents builds the document only where it can show a mistake.
 func checkContents(it *item) error {
 	isJob := it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"}
-	if !isJob && len(it.HandOver) == 0 && len(it.configs) == 0 {
+	if !isJob && len(it.HandOver) == 0 && len(it.configs) == 0 && len(it.Rotate) == 0 {
 		return nil
 	}
 	doc, err := it.kind.converter.Of(it.Object, it.kind.gvk)
@@ -230,6 +234,11 @@ func checkContents(it *item) error {
 			return fmt.Errorf("HandOver has %q: %w", field, err)
 		}
 		it.handOver = append(it.handOver, path)
+	}
+	for key := range it.Rotate {
+		if _, set := valuesOf(doc.Unstructured)[key]; !set || it.handsOver("data", key) {
+			return fmt.Errorf("Rotate has %q, for which the Secret has no value of its own", key)
+		}
 	}
 	return nil
 }

@@ -72,7 +72,9 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 			if !config.settled() { // new Pods would start with the old configuration, and keep it
 				return p.wait(ctx, it, c.listed)
 			}
-			if c.Value == "" && config.Object != nil {
+			if c.listed.generates() && c.listed.stored != nil {
+				c.restart = p.applier.restartOnGenerated(c.listed.stored, p.plan && config.Action == Updated)
+			} else if c.Value == "" && config.Object != nil {
 				c.Value = cmp.Or(p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
 			}
 			if p.plan && c.listed.revision != "" {
@@ -82,6 +84,7 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 		a.restarts[annotation] = c.restart
 	}
 	action, err := a.run(ctx)
+	it.stored = a.child.live
 	r := it.outcome(action, a.child.live, err)
 	if p.plan && err == nil && action != Unchanged && action != Waiting {
 		r.Readiness = Readiness{Message: "it has yet to be applied"}

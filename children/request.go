@@ -134,18 +134,36 @@ func (r *request) applyDoc(ctx context.Context, doc *unstructured.Unstructured) 
 	return r.patch(ctx, types.ApplyPatchType, body, client.ForceOwnership)
 }
 
-// setMetadata patches the live version, and no other.
-func (r *request) setMetadata(ctx context.Context, m metadata) error {
+// tryPatch patches in a dry run, and returns what would be stored.
+func (r *request) tryPatch(ctx context.Context, patchType types.PatchType, body []byte, opts ...client.PatchOption) (*unstructured.Unstructured, error) {
+	tried := &unstructured.Unstructured{}
+	tried.SetGroupVersionKind(r.kind.gvk)
+	tried.SetNamespace(r.key.Namespace)
+	tried.SetName(r.key.Name)
+	err := r.applier.client.Patch(ctx, tried, client.RawPatch(patchType, body), append(opts, client.DryRunAll)...)
+	return tried, orImmutable(r.explain(ctx, err))
+}
+
+// mergePatch is for the live version, and no other. Data is that of a Secret.
+func (r *request) mergePatch(m metadata, data map[string][]byte) []byte {
 	m.ResourceVersion = r.live.GetResourceVersion()
-	body, err := json.Marshal(map[string]metadata{"metadata": m})
-	if err != nil {
-		return err
-	}
-	return r.patch(ctx, types.MergePatchType, body)
+	body, _ := json.Marshal(struct { // all of it has JSON
+		Metadata metadata          `json:"metadata"`
+		Data     map[string][]byte `json:"data,omitempty"`
+	}{m, data})
+	return body
+}
+
+func (r *request) setMetadata(ctx context.Context, m metadata) error {
+	return r.patch(ctx, types.MergePatchType, r.mergePatch(m, nil))
 }
 
 // setMarks writes the marks, and nothing else.
 func (r *request) setMarks(ctx context.Context, m marks.Marks) error {
+	return r.patch(ctx, types.MergePatchType, r.marksPatch(m, nil))
+}
+
+func (r *request) marksPatch(m marks.Marks, data map[string][]byte) []byte {
 	patch := metadata{Labels: m.Labels, Annotations: map[string]*string{}, OwnerReferences: new(m.Merged(r.live).OwnerReferences)}
 	for key, value := range m.Annotations {
 		patch.Annotations[key] = nil
@@ -153,7 +171,7 @@ func (r *request) setMarks(ctx context.Context, m marks.Marks) error {
 			patch.Annotations[key] = &value
 		}
 	}
-	return r.setMetadata(ctx, patch)
+	return r.mergePatch(patch, data)
 }
 
 func (r *request) setEntries(ctx context.Context, entries fields.Entries) error {

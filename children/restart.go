@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/reconcilekit/reconcilekit/children/internal/fields"
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
+	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
@@ -47,6 +50,23 @@ type restart struct {
 	// whenever the data does.
 	Value  string
 	Secret bool
+	// First is the annotation's value until a generated Secret is seen to change.
+	First string
+}
+
+// restartOnGenerated is for a Secret with Once, whose data the list does not have. Its
+// resourceVersion would not do as a version, since that changes with each of our marks.
+func (a *Applier) restartOnGenerated(v *store.Version, aboutToChange bool) restart {
+	revision := a.marks.Get(v, marks.Revision)
+	r := restart{Secret: true, Hash: strconv.FormatUint(secretData(v.Data).sum(), 16)}
+	if aboutToChange {
+		revision, r.Hash = "planned", "planned"
+	}
+	if revision == "" {
+		r.First = string(v.GetUID())
+	}
+	r.Value = opaque(string(v.GetUID()), revision+fields.Entries(v.GetManagedFields()).Without(a.manager).Writers("data"))
+	return r
 }
 
 // choose returns the annotation's value, which stays as stored while the data does.
@@ -56,14 +76,28 @@ func (r restart) choose(annotation, stored, seen, checked string) string {
 	if !r.Secret {
 		return r.Value
 	}
-	sameData := slices.Contains(strings.Fields(seen), r.seen(annotation))
+	// The release 6ccb1d5 stored the UID of a generated Secret, and no version.
+	sameData := slices.Contains(strings.Fields(seen), r.seen(annotation)) || stored == r.First && seenOf(seen, annotation) == ""
 	if hash, value, _ := strings.Cut(checked, " "); value == stored {
 		sameData = hash == r.Hash
 	}
 	if stored != "" && sameData || stored == r.Hash { // the release 6ccb1d5 stored the hash
 		return stored
 	}
+	if stored == "" && r.First != "" {
+		return r.First
+	}
 	return opaque(r.Value, stored)
+}
+
+// seenOf returns the entry for one annotation in the mark of versions that were seen.
+func seenOf(seen, annotation string) string {
+	for entry := range strings.FieldsSeq(seen) {
+		if strings.HasPrefix(entry, annotation+"=") {
+			return entry
+		}
+	}
+	return ""
 }
 
 func (r restart) seen(annotation string) string { return annotation + "=" + r.Value }

@@ -33,7 +33,7 @@ type versions struct {
 func (vs versions) of(k *kind, obj client.Object) *store.Version {
 	v := &store.Version{Object: obj, Watched: vs.selector.Matches(labels.Set(obj.GetLabels()))}
 	if secret, ok := obj.(*hashedSecret); ok {
-		v.Object, v.Data = secret.PartialObjectMetadata, secret.data
+		v.Object, v.Data, v.Values = secret.PartialObjectMetadata, secret.data, secret.values
 	}
 	v.Readiness = k.readiness.Of(v.Object)
 	v.OwnerID, v.Owner = vs.marks.Candidate(obj, k.gvk.GroupKind())
@@ -66,7 +66,11 @@ func (vs versions) trim(obj client.Object) client.Object {
 	if isSecret(obj) {
 		partial = meta.AsPartialObjectMetadata(obj).DeepCopy()
 		partial.APIVersion, partial.Kind = "v1", "Secret"
-		obj = &hashedSecret{partial, hashData(vs.seed, obj)}
+		hashed := &hashedSecret{PartialObjectMetadata: partial, data: hashData(vs.seed, obj)}
+		if vs.marks.Get(obj, marks.Derived) != "" {
+			hashed.values = valuesOf(obj)
+		}
+		obj = hashed
 	}
 	if partial != nil {
 		maps.DeleteFunc(partial.Annotations, func(key, _ string) bool { return !marks.IsMark(key) && !strings.HasPrefix(key, vs.marks.Domain+"/") })
@@ -97,7 +101,8 @@ func (vs versions) listPage(ctx context.Context, lister toolscache.ListerWithCon
 // its values, so these hashes show whether they are ours.
 type hashedSecret struct {
 	*metav1.PartialObjectMetadata
-	data secretData
+	data   secretData
+	values map[string][]byte // only where the list needs them
 }
 
 func isSecret(obj runtime.Object) bool {
@@ -118,21 +123,24 @@ func (d secretData) sum() (sum uint64) {
 
 func hashData(seed maphash.Seed, secret client.Object) secretData {
 	hashes := secretData{}
-	add := func(key string, value []byte) {
+	for key, value := range valuesOf(secret) {
 		hashes[key] = maphash.Comparable(seed, [2]uint64{maphash.String(seed, key), maphash.Bytes(seed, value)})
 	}
+	return hashes
+}
+
+// valuesOf returns the data of a Secret, and never nil.
+func valuesOf(secret client.Object) map[string][]byte {
+	values := map[string][]byte{}
 	switch secret := secret.(type) {
 	case *corev1.Secret:
-		for key, value := range secret.Data {
-			add(key, value)
-		}
+		maps.Copy(values, secret.Data)
 	case *unstructured.Unstructured:
 		data, _ := secret.Object["data"].(map[string]any)
 		for key, value := range data {
 			text, _ := value.(string)
-			decoded, _ := base64.StdEncoding.DecodeString(text) // the server refuses what is not
-			add(key, decoded)
+			values[key], _ = base64.StdEncoding.DecodeString(text) // the server refuses what is not
 		}
 	}
-	return hashes
+	return values
 }

@@ -31,6 +31,8 @@ func (w writer) write(ctx context.Context, action Action, f facts) (Action, erro
 	switch {
 	case action == Created:
 		err = w.create(ctx)
+	case w.doc.item.generates():
+		return w.storeValues(ctx, action)
 	case f.changed || f.drifted:
 		err = w.update(ctx, action)
 	}
@@ -55,7 +57,7 @@ func (w writer) write(ctx context.Context, action Action, f facts) (Action, erro
 
 // predict refines the action of a plan.
 func (w writer) predict(ctx context.Context, action Action, f facts) (Action, error) {
-	if !f.changed && !f.drifted {
+	if !f.changed && !f.drifted || w.doc.item.Once {
 		return action, nil
 	}
 	if err := w.revise(ctx, action); err != nil {
@@ -80,6 +82,9 @@ func (w writer) create(ctx context.Context) error {
 		return err
 	}
 	doc.SetResourceVersion("1")
+	if err := w.provisionFirst(ctx, doc); err != nil {
+		return err
+	}
 	return w.child.applyDoc(ctx, doc)
 }
 
@@ -240,8 +245,7 @@ func (w writer) tryApply(ctx context.Context) (*unstructured.Unstructured, error
 	if err != nil {
 		return nil, err
 	}
-	err = w.child.applier.client.Patch(ctx, doc, client.RawPatch(types.ApplyPatchType, body), client.ForceOwnership, client.DryRunAll)
-	return doc, orImmutable(w.child.explain(ctx, err))
+	return w.child.tryPatch(ctx, types.ApplyPatchType, body, client.ForceOwnership)
 }
 
 // updateDoc is pinned to the live version. It repeats the stored value of each

@@ -3,7 +3,9 @@
 package fields
 
 import (
+	"cmp"
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
@@ -43,6 +45,18 @@ func (es Entries) Owns(manager string, path ...string) bool {
 // OwnedByAny is Owns for any manager.
 func (es Entries) OwnedByAny(path ...string) bool {
 	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return touches(e, PathOf(path)) })
+}
+
+// Writers says who owns something at path, and when each of them last wrote the object.
+func (es Entries) Writers(path ...string) string {
+	var writers []string
+	for _, e := range es {
+		if touches(e, PathOf(path)) {
+			writers = append(writers, fmt.Sprint(e.Manager, "@", cmp.Or(e.Time, &metav1.Time{}).Unix()))
+		}
+	}
+	slices.Sort(writers)
+	return strings.Join(writers, " ")
 }
 
 // PathOf returns the path through the fields of those names.

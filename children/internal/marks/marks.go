@@ -41,6 +41,10 @@ const (
 	Lists Mark = "/accepted-lists"
 	// Detached is "true" on a child that lacks its owner reference on purpose, and still goes with its owner.
 	Detached Mark = "/detached"
+	// Derived holds a JSON list of the derived keys of a Secret whose values the operator needs.
+	Derived Mark = "/derived-keys"
+	// Rotated holds a JSON map of the last request to rotate each key of a Secret.
+	Rotated Mark = "/rotated-for"
 )
 
 // Once is the fingerprint of a child whose contents are generated.
@@ -49,7 +53,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Growing, Replacement, Prune, Revision, Rewritten, Secrets, Lists, Detached}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Growing, Replacement, Prune, Revision, Rewritten, Secrets, Lists, Detached, Derived, Rotated}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.

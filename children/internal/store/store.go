@@ -31,6 +31,8 @@ type Version struct {
 	Readiness readiness.Result
 	// Data has a hash of each value of a Secret, which means nothing outside this process.
 	Data map[string]uint64
+	// Values are those of a Secret with the mark Derived, and otherwise nil.
+	Values map[string][]byte
 }
 
 // Checked says that a child was found to match what the list asked for.
