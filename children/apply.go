@@ -64,6 +64,7 @@ func (a *application) inputHash() (input uint64) {
 	add := func(name, value string) { input += maphash.Comparable(seed, [2]string{name, value}) }
 	add(string(owner.GetUID()), string(a.item.Prune))
 	add("detached", strconv.FormatBool(a.item.Detached))
+	add("holds", strconv.FormatBool(a.item.holds()))
 	for _, path := range a.item.HandOver {
 		add("handOver", path)
 	}
@@ -155,7 +156,14 @@ func (a *application) allowed(ctx context.Context, action Action, relation marks
 		}
 	}
 	switch {
+	case action == Created && a.item.blocker != nil:
+		return errHeld
 	case a.child.plan:
+	case action == Created && a.item.isJob(): // a later version of the owner may say that it has run
+		if err := own.requireCurrent(ctx); err != nil {
+			return err
+		}
+		fallthrough
 	case action == Created:
 		if a.doc.wanted.Reference == nil && a.item.Prune != PruneNever && own.owner.GetDeletionTimestamp() == nil {
 			return own.requireAlive(ctx)

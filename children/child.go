@@ -44,6 +44,9 @@ type Child struct {
 	RestartOn map[string]client.Object
 	// Stage holds the child back until all children of lower stages are ready.
 	Stage int
+	// Rollout lets a change of a workload's Pod template wait, while the workload is
+	// still scaled and repaired. By default the change is made with all others.
+	Rollout RolloutPolicy
 
 	// Recreate deletes the child and creates it again when an immutable field must
 	// change, if the server accepts the replacement in a dry run. By default that
@@ -64,6 +67,17 @@ type Child struct {
 	// it in the garbage collector's place, so the owner needs a finalizer.
 	Detached bool
 }
+
+// RolloutPolicy says what a change of a workload's Pod template waits for.
+type RolloutPolicy string
+
+const (
+	// RolloutStaged makes [Child.Stage] hold back only the creation of the workload and
+	// changes of its Pod template.
+	RolloutStaged RolloutPolicy = "staged"
+	// RolloutHeld is RolloutStaged, and holds the change back for as long as it is set.
+	RolloutHeld RolloutPolicy = "held"
+)
 
 // PrunePolicy says whether a child that is no longer wanted is deleted. By
 // default it is, unless it cannot be made again: a PersistentVolumeClaim,

@@ -89,7 +89,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	case d.item.Prune == "" && own.wrotePolicy(live):
 		d.setMark(marks.Prune, "")
 	}
-	return nil
+	return d.hold(ctx)
 }
 
 func (d *document) marksFor(owner metav1.Object) marks.Marks {
@@ -156,7 +156,8 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 	}
 	var stored map[string]string
 	var seenBefore string
-	if d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), func(r restart) bool { return r.Secret }) {
+	holds := d.child.live != nil && d.item.holds()
+	if holds || d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), func(r restart) bool { return r.Secret }) {
 		contents, err := d.child.contents(ctx)
 		if err != nil {
 			return "", err
@@ -171,12 +172,18 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 		if err := unstructured.SetNestedField(intent.PodTemplate(d.body.Object), value, "metadata", "annotations", annotation); err != nil {
 			return "", fmt.Errorf("%w: RestartOn: %w", ErrInvalid, err)
 		}
-		if r.Secret && value != r.Hash {
+		switch {
+		case r.Unsettled:
+			seen, d.memos[annotation] = append(seen, seenOf(seenBefore, annotation)), memos[annotation]
+		case !r.Secret || value == r.Hash:
+		case holds && value != stored[annotation]: // the Pods have seen no version that we could name
+			seen = append(seen, annotation+"=held")
+		default:
 			seen, d.memos[annotation] = append(seen, r.seen(annotation)), r.memo(value)
 		}
 	}
 	slices.Sort(seen)
-	return strings.Join(seen, " "), nil
+	return strings.TrimSpace(strings.Join(seen, " ")), nil
 }
 
 // lostField returns a field of ours that another writer has changed. If there is none,

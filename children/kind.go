@@ -156,6 +156,8 @@ func (t target) outcome(action Action, v *store.Version, err error) Result {
 	switch {
 	case errors.Is(err, errStaleOwner):
 		r.Action, r.Message = Waiting, errStaleOwner.Error()
+	case errors.Is(err, errHeld):
+		r.Action, r.Held = Waiting, true
 	case err != nil:
 		r.Action, r.Err, r.Readiness = Failed, err, Readiness{Stalled: isMistake(err), Message: err.Error()}
 	case v != nil && v.Readiness.Panicked:

@@ -32,13 +32,17 @@ type item struct {
 	revision string
 	// stored is the version that its apply has left.
 	stored *store.Version
-	// wouldRoll says that a plan would change this workload.
+	// wouldRoll says that a plan, or the end of a hold, would change this workload.
 	wouldRoll bool
+	// blocker is the child that this one waits for, if any.
+	blocker *item
 }
 
 func (it *item) handsOver(path ...string) bool {
 	return slices.ContainsFunc(it.handOver, func(p []string) bool { return len(p) <= len(path) && slices.Equal(p, path[:len(p)]) })
 }
+
+func (it *item) isJob() bool { return it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"} }
 
 func (it *item) waitingFor(other *item) Result {
 	r := it.result()
@@ -126,12 +130,14 @@ func (l listCheck) checkOptions(it *item) error {
 	switch {
 	case controller != nil && controller.UID != l.owner.GetUID():
 		return errors.New("it names another controller")
-	case it.Once && (it.Recreate || len(it.RestartOn) > 0):
-		return errors.New("with Once it never changes, so it cannot have Recreate or RestartOn")
+	case it.Once && (it.Recreate || len(it.RestartOn) > 0 || it.Rollout != ""):
+		return errors.New("with Once it never changes, so it cannot have Recreate, RestartOn or Rollout")
 	case (it.needsValues() || len(it.Rotate) > 0) && !it.generates():
 		return errors.New("Derive, Rotate and Provision are for a Secret with Once")
 	case it.KeepPods && !it.Recreate:
 		return errors.New("KeepPods needs Recreate")
+	case it.Rollout != "" && it.Rollout != RolloutStaged && it.Rollout != RolloutHeld:
+		return fmt.Errorf("there is no RolloutPolicy %q", it.Rollout)
 	case it.Prune.keeps() && it.Prune != PruneNever:
 		return fmt.Errorf("there is no PrunePolicy %q", it.Prune)
 	case it.Detached && !hasFinalizer(l.owner):
@@ -206,19 +212,18 @@ func hasFinalizer(owner client.Object) bool {
 
 // checkContents builds the document only where it can show a mistake.
 func checkContents(it *item) error {
-	isJob := it.key.Kind == schema.GroupKind{Group: "batch", Kind: "Job"}
-	if !isJob && len(it.HandOver) == 0 && len(it.configs) == 0 && len(it.Rotate) == 0 {
+	if !it.isJob() && len(it.HandOver) == 0 && len(it.configs) == 0 && len(it.Rotate) == 0 && it.Rollout == "" {
 		return nil
 	}
 	doc, err := it.kind.converter.Of(it.Object, it.kind.gvk)
 	if err != nil {
 		return err
 	}
-	if _, set, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "ttlSecondsAfterFinished"); set && isJob {
+	if _, set, _ := unstructured.NestedFieldNoCopy(doc.Object, "spec", "ttlSecondsAfterFinished"); set && it.isJob() {
 		return errors.New("with ttlSecondsAfterFinished the Job would be deleted and run again; take it off the list instead")
 	}
-	if len(it.configs) > 0 && intent.PodTemplate(doc.Object) == nil {
-		return errors.New("RestartOn: it has no Pod template")
+	if (len(it.configs) > 0 || it.Rollout != "") && intent.PodTemplate(doc.Object) == nil {
+		return errors.New("it has no Pod template, which RestartOn and Rollout need")
 	}
 	for _, field := range it.HandOver {
 		names := strings.Split(field, ".")

@@ -45,9 +45,17 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 	state := make(State, len(list))
 	order, stages, complete := all.inOrder(), newGate(), true
 	for _, it := range order {
-		var r Result
+		for _, c := range it.configs { // new Pods would start with the old configuration, and keep it
+			if c.listed != nil && !state[c.listed.index].settled() && (it.blocker == nil || c.listed.index < it.blocker.index) {
+				it.blocker = c.listed
+			}
+		}
 		if it.Stage > stages.open && !p.plan {
-			r = p.wait(ctx, it, stages.blocker)
+			it.blocker = stages.blocker
+		}
+		var r Result
+		if it.blocker != nil && (it.Rollout == "" || p.applier.store.Get(it.key).Version == nil) {
+			r = p.wait(ctx, it)
 		} else {
 			r = p.applyWithVolumes(ctx, it, state)
 		}
@@ -55,7 +63,7 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 		if !r.Ready {
 			stages.close(it, r.needsPod && r.settled(), order)
 		}
-		complete = complete && r.settled()
+		complete = complete && r.settled() && it.blocker == nil
 	}
 	if complete {
 		state = append(state, p.prune(ctx, unlisted, p.mayPrune(all))...)
@@ -69,10 +77,9 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 	for annotation, c := range it.configs {
 		if c.listed != nil {
 			config := earlier[c.listed.index]
-			if !config.settled() { // new Pods would start with the old configuration, and keep it
-				return p.wait(ctx, it, c.listed)
-			}
-			if c.listed.generates() && c.listed.stored != nil {
+			if !config.settled() {
+				c.restart = restart{Unsettled: true}
+			} else if c.listed.generates() && c.listed.stored != nil {
 				c.restart = p.applier.restartOnGenerated(c.listed.stored, p.plan && config.Action == Updated)
 			} else if c.Value == "" && config.Object != nil {
 				c.Value = cmp.Or(p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
@@ -90,16 +97,18 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 		r.Readiness = Readiness{Message: "it has yet to be applied"}
 		it.wouldRoll = action != Adopted && action != Repaired && readiness.Kind{GroupKind: it.key.Kind}.Of(it.Object).OldPods // as it has no status
 	}
+	r = a.withHold(r)
+	it.wouldRoll = it.wouldRoll || r.Held
 	return r
 }
 
 // wait is for a child that is not applied yet. If it is to be kept, it is so from now on.
-func (p *pass) wait(ctx context.Context, it, other *item) Result {
+func (p *pass) wait(ctx context.Context, it *item) Result {
 	r := p.request(it.target, p.applier.store.Get(it.key).Version)
 	if err := r.untilCurrent(ctx, func() error { return r.release(ctx, it) }); err != nil {
 		return it.outcome(Failed, nil, err)
 	}
-	return it.waitingFor(other)
+	return it.waitingFor(it.blocker)
 }
 
 // unlisted returns the objects that are not listed and may be the owner's children.

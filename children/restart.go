@@ -52,6 +52,8 @@ type restart struct {
 	Secret bool
 	// First is the annotation's value until a generated Secret is seen to change.
 	First string
+	// Unsettled says that the object has yet to be applied, so the value stays as stored.
+	Unsettled bool
 }
 
 // restartOnGenerated is for a Secret with Once, whose data the list does not have. Its
@@ -73,6 +75,9 @@ func (a *Applier) restartOnGenerated(v *store.Version, aboutToChange bool) resta
 // Seen is the workload's mark of the versions that it has seen, and checked is what
 // memo returned when this process last found the workload to be current.
 func (r restart) choose(annotation, stored, seen, checked string) string {
+	if r.Unsettled {
+		return stored
+	}
 	if !r.Secret {
 		return r.Value
 	}

@@ -62,6 +62,8 @@ type Result struct {
 	Object client.Object
 	// Err says why the Action is Failed.
 	Err error
+	// Held says that a roll-out waits, by [Child.Rollout]. The child is not ready meanwhile.
+	Held bool
 
 	needsPod bool
 }

@@ -292,6 +292,9 @@ func (w writer) recreate(ctx context.Context, immutable error) (Action, error) {
 
 // replaceable checks that a deletion loses nothing, and that the replacement would be accepted.
 func (w writer) replaceable(ctx context.Context, immutable error) error {
+	if w.doc.item.holds() {
+		return errHeld
+	}
 	doc, err := w.doc.with(w.doc.initial)
 	if err != nil {
 		return err

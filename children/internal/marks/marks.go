@@ -45,6 +45,10 @@ const (
 	Derived Mark = "/derived-keys"
 	// Rotated holds a JSON map of the last request to rotate each key of a Secret.
 	Rotated Mark = "/rotated-for"
+	// HeldTemplate holds, as JSON, the Pod template that a workload keeps while its roll-out is held.
+	HeldTemplate Mark = "/held-pod-template"
+	// NextTemplate holds a hash of the Pod template that the list has meanwhile.
+	NextTemplate Mark = "/next-pod-template"
 )
 
 // Once is the fingerprint of a child whose contents are generated.
@@ -53,7 +57,7 @@ const Once = "once"
 // IsMark reports whether key may be a mark, of any domain.
 func IsMark(key string) bool {
 	i := strings.IndexByte(key, '/')
-	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Growing, Replacement, Prune, Revision, Rewritten, Secrets, Lists, Detached, Derived, Rotated}, Mark(key[i:]))
+	return i >= 0 && slices.Contains([]Mark{Owner, Child, Fingerprint, Growing, Replacement, Prune, Revision, Rewritten, Secrets, Lists, Detached, Derived, Rotated, HeldTemplate, NextTemplate}, Mark(key[i:]))
 }
 
 // Scheme is how the children of one kind of owner are marked.

@@ -1,0 +1,43 @@
+package fields
+
+import (
+	"slices"
+
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
+)
+
+// Extract returns those fields of stored that manager has applied and still owns.
+func (es Entries) Extract(manager string, stored map[string]any) map[string]any {
+	return extract(fieldowner.Parse(es.Applied(manager)), stored).(map[string]any)
+}
+
+func extract(owned *fieldpath.Set, v any) any {
+	pick := func(element fieldpath.PathElement, v any) (any, bool) {
+		if inner, found := owned.Children.Get(element); found {
+			return extract(inner, v), true
+		}
+		return v, owned.Members.Has(element)
+	}
+	switch v := v.(type) {
+	case map[string]any:
+		picked := map[string]any{}
+		for name, field := range v {
+			if field, ours := pick(fieldpath.FieldNameElement(name), field); ours {
+				picked[name] = field
+			}
+		}
+		return picked
+	case []any:
+		elements, picked := slices.AppendSeq(slices.Collect(owned.Children.All()), owned.Members.All()), []any{}
+		for _, item := range v {
+			if i := slices.IndexFunc(elements, func(e fieldpath.PathElement) bool { return matches(e, item) }); i >= 0 {
+				item, _ = pick(elements[i], item)
+				picked = append(picked, item)
+			}
+		}
+		return picked
+	}
+	return v
+}
