@@ -25,6 +25,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/internal/decoding"
 	"github.com/reconcilekit/reconcilekit/internal/pagedlist"
+	"github.com/reconcilekit/reconcilekit/internal/served"
 )
 
 // FilteredOptions configures [NewFiltered]. The server applies the filters, so
@@ -107,7 +108,7 @@ func newFiltered[T client.Object](mgr manager.Manager, name string, obj T, opts 
 
 	var lw toolscache.ListerWatcher
 	if opts.Optional {
-		lw, err = newOptionalListWatch(sel, cmp.Or(opts.PollInterval, 10*time.Second))
+		lw, err = newOptionalListWatch(sel, cmp.Or(opts.PollInterval, served.PollInterval))
 	} else if lw, err = sel.listWatch(context.Background(), mgr.GetRESTMapper()); meta.IsNoMatchError(err) {
 		err = fmt.Errorf("%w: install its CRD first, or set Optional", err)
 	}

@@ -3,12 +3,10 @@ package source
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
@@ -16,6 +14,8 @@ import (
 	"k8s.io/client-go/discovery"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/reconcilekit/reconcilekit/internal/served"
 )
 
 // optionalKind shows an absent kind to an informer as an empty list. The informer
@@ -45,11 +45,11 @@ func (o *optionalKind) list(ctx context.Context, opts metav1.ListOptions) (runti
 			return nil, err
 		}
 	}
-	served := o.served.Load()
-	if served == nil {
+	lw := o.served.Load()
+	if lw == nil {
 		return &metav1.List{}, nil
 	}
-	return (*served).ListWithContext(ctx, opts)
+	return (*lw).ListWithContext(ctx, opts)
 }
 
 func (o *optionalKind) watch(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
@@ -60,14 +60,14 @@ func (o *optionalKind) watch(ctx context.Context, opts metav1.ListOptions) (watc
 			return nil, err
 		}
 	}
-	served := o.served.Load()
+	lw := o.served.Load()
 	switch {
-	case served == nil && isList:
+	case lw == nil && isList:
 		return nil, fmt.Errorf("%s is not installed", o.selection.kind)
-	case served == nil:
+	case lw == nil:
 		return nil, o.awaitInstallation(ctx)
 	}
-	w, err := (*served).WatchWithContext(ctx, opts)
+	w, err := (*lw).WatchWithContext(ctx, opts)
 	if !isList && apierrors.IsNotFound(err) {
 		return nil, relist("the kind was removed")
 	}
@@ -80,7 +80,7 @@ func (o *optionalKind) awaitInstallation(ctx context.Context) error {
 	logger := log.FromContext(ctx, "kind", o.selection.kind.String())
 	logger.Info("Waiting for an optional kind to be installed")
 	err := wait.PollUntilContextCancel(ctx, o.interval, false, func(ctx context.Context) (bool, error) {
-		mapper, err := o.discover(ctx)
+		mapper, err := served.Mapper(ctx, o.discovery, o.selection.kind)
 		return mapper != nil, err
 	})
 	if err != nil {
@@ -92,7 +92,7 @@ func (o *optionalKind) awaitInstallation(ctx context.Context) error {
 
 // resolve finds the client anew: a CRD may return with another plural or scope.
 func (o *optionalKind) resolve(ctx context.Context) error {
-	mapper, err := o.discover(ctx)
+	mapper, err := served.Mapper(ctx, o.discovery, o.selection.kind)
 	if err != nil {
 		return err
 	}
@@ -106,34 +106,6 @@ func (o *optionalKind) resolve(ctx context.Context) error {
 	}
 	o.served.Store(new(toolscache.ToListerWatcherWithContext(lw)))
 	return nil
-}
-
-// discover returns a mapper for the kind, or nil if the server says that it is
-// absent. No answer is an error, not absence: that would empty the cache. The
-// manager's mapper will not do, because it never forgets a kind.
-func (o *optionalKind) discover(ctx context.Context) (meta.RESTMapper, error) {
-	kind := o.selection.kind
-	version := kind.GroupVersion()
-	list, err := o.discovery.ServerResourcesForGroupVersionWithContext(ctx, version.String())
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err != nil {
-		return nil, fmt.Errorf("discover %s: %w", kind, err)
-	}
-	for _, resource := range list.APIResources {
-		if resource.Kind != kind.Kind || strings.Contains(resource.Name, "/") {
-			continue
-		}
-		scope := meta.RESTScopeRoot
-		if resource.Namespaced {
-			scope = meta.RESTScopeNamespace
-		}
-		mapper := meta.NewDefaultRESTMapper(nil)
-		mapper.AddSpecific(kind, version.WithResource(resource.Name), version.WithResource(resource.SingularName), scope)
-		return mapper, nil
-	}
-	return nil, nil
 }
 
 // relist is the error on which an informer lists again without complaint.
