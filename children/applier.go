@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/source"
@@ -30,18 +31,22 @@ type Applier struct {
 	seed    maphash.Seed
 	dryRun  bool // that of the manager's client
 
-	versions versions
-	store    *store.Store
-	watches  *watches
-	repeats  repeats
-	awaited  awaited
-	counters counters
+	versions  versions
+	store     *store.Store
+	watches   *watches
+	repeats   repeats
+	awaited   awaited
+	counters  counters
+	announcer announcer
+
+	// snapshot is set by NewDirect. It returns the Applier for one call.
+	snapshot func(context.Context) (*Applier, error)
 
 	mayNotBlock atomic.Bool // the operator lacks the right to set blockOwnerDeletion
 }
 
 // New returns an Applier for owners of the kind of owner, which is an empty
-// object. Mgr is usually a manager. Its server must already serve all the kinds.
+// object. Mgr is usually a manager. Its server must already serve Options.Kinds.
 // Pass [Applier.Source] to the owner's controller.
 func New(mgr cluster.Cluster, owner client.Object, opts Options) (*Applier, error) {
 	a := &Applier{
@@ -68,7 +73,7 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 	if err != nil {
 		return err
 	}
-	ownerKind, err := newKind(a.client, owner)
+	ownerKind, err := newKind(a.client, owner, false)
 	if err != nil {
 		return fmt.Errorf("the owner: %w", err)
 	}
@@ -87,6 +92,10 @@ func (a *Applier) setUp(mgr cluster.Cluster, owner client.Object, opts Options) 
 	if a.counters, err = newCounters(opts.Registerer, strings.ToLower(ownerKind.gvk.Kind)); err != nil {
 		return err
 	}
+	if opts.Recorder == nil {
+		opts.Recorder = mgr.GetEventRecorder(strings.ToLower(ownerKind.gvk.Kind))
+	}
+	a.announcer = announcer{opts.Recorder, a.kinds, cache.NewExpiring()}
 	a.store = store.New(func(owner types.NamespacedName) { a.watches.requeue(owner, 0) })
 	a.watches, err = newWatches(mgr, a.kinds, a.versions, a.store, func() {
 		a.repeats.expire(time.Now())
@@ -109,7 +118,7 @@ func (a *Applier) Source() source.SyncingSource { return a.watches }
 // rest of its stage. Children that have left the list are deleted only if none
 // failed or is waiting.
 func (a *Applier) Apply(ctx context.Context, owner client.Object, list []Child) (State, error) {
-	p, err := a.newPass(owner)
+	p, err := a.newPass(ctx, owner)
 	if err != nil {
 		return nil, err
 	}
@@ -120,7 +129,7 @@ func (a *Applier) Apply(ctx context.Context, owner client.Object, list []Child) 
 // It reads each child that seems to be missing, and tries each change in a dry
 // run to find immutable fields.
 func (a *Applier) Plan(ctx context.Context, owner client.Object, list []Child) (State, error) {
-	p, err := a.newPass(owner)
+	p, err := a.newPass(ctx, owner)
 	if err != nil {
 		return nil, err
 	}
@@ -132,11 +141,11 @@ func (a *Applier) Plan(ctx context.Context, owner client.Object, list []Child) (
 // way to learn what a Secret or ConfigMap with [Child.Once] holds. The error is
 // [ErrNameTaken] if the object is not owner's, and obj is then left as it was.
 func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
-	p, err := a.newPass(owner)
+	p, err := a.newPass(ctx, owner)
 	if err != nil {
 		return err
 	}
-	t, err := a.kinds.locate(obj, owner)
+	t, _, err := p.applier.kinds.locate(obj, owner)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
@@ -155,18 +164,25 @@ func (a *Applier) Read(ctx context.Context, owner, obj client.Object) error {
 // Only the kinds, namespaces and names in keep count. Use it when a child must go
 // although the others cannot be built or applied at present.
 func (a *Applier) Prune(ctx context.Context, owner client.Object, keep []Child) (State, error) {
-	p, err := a.newPass(owner)
+	p, err := a.newPass(ctx, owner)
 	if err != nil {
 		return nil, err
 	}
-	all, err := listCheck{a.kinds, a.marks, owner}.locateAll(keep)
+	all, err := listCheck{p.applier.kinds, a.marks, owner}.locateAll(keep)
 	if err != nil {
 		return nil, permanentError{err}
 	}
 	return p.finish(ctx, p.prune(ctx, p.unlisted(all), p.mayPrune(all)))
 }
 
-func (a *Applier) newPass(owner client.Object) (*pass, error) {
+func (a *Applier) newPass(ctx context.Context, owner client.Object) (*pass, error) {
+	if a.snapshot != nil {
+		now, err := a.snapshot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		return now.newPass(ctx, owner)
+	}
 	gvk, err := gvkOf(a.client, owner)
 	switch {
 	case err != nil:
@@ -176,7 +192,7 @@ func (a *Applier) newPass(owner client.Object) (*pass, error) {
 	case owner.GetUID() == "":
 		return nil, errors.New("the owner has no UID; pass the object that you read from the cluster")
 	case !a.watches.synced.Load():
-		return nil, errors.New("the watches of the children have not synced; pass the Applier's Source to WatchesRawSource of the controller")
+		return nil, errors.New("the watches of the children have not synced; pass the Applier's Source to WatchesRawSource of the controller, or use NewDirect in a test that has none")
 	}
 	return &pass{applier: a, own: &ownership{applier: a, owner: owner}, plan: a.dryRun}, nil
 }

@@ -22,6 +22,7 @@ type application struct {
 	input    uint64             // a hash of those two
 	checked  store.Checked      // how the child was last found
 	doc      *document          // a child that is as it was last found needs none
+	drifted  bool               // it had lost a field
 }
 
 func (a *application) run(ctx context.Context) (action Action, err error) {
@@ -93,6 +94,7 @@ func (a *application) step(ctx context.Context) (Action, error) {
 		return Failed, err
 	}
 	f, lost := a.inspect()
+	a.drifted = a.drifted || f.drifted
 	w := writer{a.child, a.doc}
 	action := decide(f)
 	switch action {

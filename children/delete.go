@@ -30,15 +30,23 @@ import (
 // was deleted with the orphan policy, it leaves the children that the garbage
 // collector would.
 func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
-	p, err := a.newPass(owner)
+	p, err := a.newPass(ctx, owner)
 	if err != nil {
 		return err
 	}
+	p.deleting = true
 	found := p.unlisted(nil)
 	maps.DeleteFunc(found, func(_ store.Key, v *store.Version) bool { // the lists say which of these are still there
 		return v.GetDeletionTimestamp() != nil && labels.SelectorFromSet(a.marks.LabelsFor(owner)).Matches(labels.Set(v.GetLabels()))
 	})
-	for _, k := range a.kinds.all {
+	for _, k := range p.applier.kinds.all {
+		switch k.optional.presenceFor(owner) {
+		case absent:
+			continue
+		case starting:
+			return waitingError{fmt.Errorf("%w: %s: %w", ErrTerminating, k.gvk.Kind, errNotWatched)}
+		case present:
+		}
 		if err := p.list(ctx, k, found); err != nil {
 			return fmt.Errorf("list the children of kind %s: %w", k.gvk.Kind, err)
 		}

@@ -20,6 +20,8 @@ var (
 	ErrTerminating = errors.New("waiting for children to go")
 )
 
+var errNotWatched = errors.New("its kind is optional, and is not watched yet; if that lasts, check the right to list and watch it")
+
 // permanentError tells app.ResultOf that no retry helps.
 type permanentError struct{ error }
 

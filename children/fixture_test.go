@@ -17,6 +17,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
@@ -94,7 +95,7 @@ func prepareOn(t *testing.T, server *testenv.Server, kinds ...client.Object) *en
 		return reply, err
 	})
 	e.owner = e.Create("shop")
-	e.opts = children.Options{Domain: e.Namespace + "." + domain, FieldManager: "shop", Kinds: kinds, Registerer: prometheus.NewRegistry()}
+	e.opts = children.Options{Domain: e.Namespace + "." + domain, FieldManager: "shop", Kinds: kinds, Registerer: prometheus.NewRegistry(), Recorder: &events.FakeRecorder{}}
 	return e
 }
 

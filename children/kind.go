@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -20,7 +21,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
-// kind is one of Options.Kinds.
+// kind is one of Options.Kinds or OptionalKinds.
 type kind struct {
 	gvk        schema.GroupVersionKind
 	namespaced bool
@@ -28,9 +29,14 @@ type kind struct {
 	goType     reflect.Type  // nil if the scheme has none
 	readiness  readiness.Kind
 	converter  intent.Converter
+	// watchStatus says that the kind is in Options.WatchStatus.
+	watchStatus bool
+	// optional is nil for one of Options.Kinds. Until that says that the kind is
+	// present, neither namespaced nor its columns are known.
+	optional *optional
 }
 
-func newKind(c client.Client, obj client.Object) (*kind, error) {
+func newKind(c client.Client, obj client.Object, isOptional bool) (*kind, error) {
 	gvk, err := gvkOf(c, obj)
 	if err != nil {
 		return nil, err
@@ -44,6 +50,10 @@ func newKind(c client.Client, obj client.Object) (*kind, error) {
 		k.empty = emptyLike(&unstructured.Unstructured{}, gvk)
 	case holdsData(gvk):
 		k.empty = emptyLike(&metav1.PartialObjectMetadata{}, gvk)
+	}
+	if isOptional {
+		k.optional = newOptional()
+		return k, nil
 	}
 	k.namespaced, err = c.IsObjectNamespaced(obj)
 	return k, err
@@ -71,15 +81,30 @@ type kinds struct {
 
 func newKinds(c client.Client, opts Options, namespaces []string) (kinds, error) {
 	ks := kinds{client: c, namespaces: namespaces}
-	for i, obj := range opts.Kinds {
-		k, err := newKind(c, obj)
-		if err != nil {
+	for i, obj := range slices.Concat(opts.Kinds, opts.OptionalKinds) {
+		k, err := newKind(c, obj, i >= len(opts.Kinds))
+		switch {
+		case err != nil && i >= len(opts.Kinds):
+			return ks, fmt.Errorf("Options.OptionalKinds[%d]: %w", i-len(opts.Kinds), err)
+		case meta.IsNoMatchError(err):
+			return ks, fmt.Errorf("Options.Kinds[%d]: %w; a kind that may be absent belongs in OptionalKinds", i, err)
+		case err != nil:
 			return ks, fmt.Errorf("Options.Kinds[%d]: %w", i, err)
 		}
 		if ks.find(k.gvk.GroupKind()) != nil {
 			return ks, fmt.Errorf("Options.Kinds has %s twice", k.gvk.GroupKind())
 		}
 		ks.all = append(ks.all, k)
+	}
+	for _, obj := range opts.WatchStatus {
+		k, err := ks.of(obj)
+		if err != nil {
+			return ks, fmt.Errorf("Options.WatchStatus: %w", err)
+		}
+		if _, partial := k.empty.(*metav1.PartialObjectMetadata); partial || k.isSecret() {
+			return ks, fmt.Errorf("Options.WatchStatus has %s, of which only the metadata is watched", k.gvk.GroupKind())
+		}
+		k.watchStatus = true
 	}
 	for obj, check := range opts.Readiness {
 		k, err := ks.of(obj)
@@ -120,25 +145,27 @@ func (ks kinds) of(obj client.Object) (*kind, error) {
 	return k, nil
 }
 
-// locate says where obj is stored as a child of owner.
-func (ks kinds) locate(obj, owner client.Object) (target, error) {
+// locate says where obj is stored as a child of owner. For a kind that is not present, that is a guess.
+func (ks kinds) locate(obj, owner client.Object) (target, presence, error) {
 	k, err := ks.of(obj)
 	if err != nil {
-		return target{}, err
+		return target{}, present, err
 	}
 	key := store.Key{Kind: k.gvk.GroupKind(), NamespacedName: client.ObjectKey{Name: obj.GetName()}}
-	if k.namespaced {
+	is := k.optional.presenceFor(owner)
+	if is != present || k.namespaced {
 		key.Namespace = cmp.Or(obj.GetNamespace(), owner.GetNamespace())
 	}
 	switch {
 	case key.Name == "" || len(content.IsPathSegmentName(key.Name)) > 0:
 		err = fmt.Errorf("a %s needs a valid name, and has %q", k.gvk.Kind, key.Name)
+	case is != present:
 	case k.namespaced && key.Namespace == "":
 		err = fmt.Errorf("%s %s needs a namespace, since its owner has none", k.gvk.Kind, key.Name)
 	case k.namespaced && len(ks.namespaces) > 0 && !slices.Contains(ks.namespaces, key.Namespace):
 		err = fmt.Errorf("the namespace of %s %s is not in Options.Namespaces, whose default is the manager's", k.gvk.Kind, key.NamespacedName)
 	}
-	return target{k, key}, err
+	return target{k, key}, is, err
 }
 
 // target is where a child is stored.

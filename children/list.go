@@ -23,6 +23,7 @@ import (
 type item struct {
 	Child
 	target
+	presence presence   // of its kind
 	index    int        // in the list
 	handOver [][]string // HandOver, split
 	configs  map[string]config
@@ -118,7 +119,7 @@ func (l listCheck) newItem(child Child) (it *item, err error) {
 		}
 	}
 	it = &item{Child: child}
-	if it.target, err = l.kinds.locate(child.Object, l.owner); err == nil && it.Prune == "" {
+	if it.target, it.presence, err = l.kinds.locate(child.Object, l.owner); err == nil && it.Prune == "" {
 		it.Prune = PrunePolicy(l.marks.Get(child.Object, marks.Prune))
 	}
 	it.Detached = it.Detached && it.Prune != PruneNever && marks.CanRefer(l.owner, it.key.Namespace) // or it has no reference anyway

@@ -27,7 +27,7 @@ func newCounters(reg prometheus.Registerer, controller string) (counters, error)
 func (c counters) count(state State) {
 	for _, r := range state {
 		switch r.Action {
-		case Unchanged, Waiting, Kept:
+		case Unchanged, Waiting, Kept, Skipped:
 		case Failed:
 			c.failures.WithLabelValues(c.controller, r.Kind.String(), reason(r.Err)).Inc()
 		default:

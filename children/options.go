@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/client-go/tools/events"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 
@@ -31,6 +32,13 @@ type Options struct {
 	// of a kind that is given as a PartialObjectMetadata. Such a child is ready
 	// once it exists.
 	Kinds []client.Object
+	// OptionalKinds are further kinds, whose CRDs may be absent, arrive or go while the
+	// operator runs. Their children are [Skipped] while a CRD is absent, and the owners
+	// are requeued when it arrives. By default there are none.
+	OptionalKinds []client.Object
+	// WatchStatus has those of the kinds whose every change of status requeues the owner,
+	// which finds it in [Result.Object]. By default only a change of readiness does.
+	WatchStatus []client.Object
 	// Readiness replaces the default check of a kind; see docs/children.md. A check
 	// gets what [Result.Object] holds, so only the metadata of a Secret or ConfigMap,
 	// and must not modify it. It is not asked about a status that describes an
@@ -55,6 +63,10 @@ type Options struct {
 	// of all owners.
 	MatchLabels map[string]string
 
+	// Recorder gets an Event about the owner when a child is re-created, pruned, repaired
+	// or stalled. The default is the manager's. An empty events.FakeRecorder discards
+	// them, which saves their requests.
+	Recorder events.EventRecorder
 	// Registerer receives the metrics. The default is controller-runtime's registry.
 	Registerer prometheus.Registerer
 }
@@ -63,7 +75,7 @@ func (o Options) validate() error {
 	switch {
 	case len(validation.IsDNS1123Subdomain(o.Domain)) > 0:
 		return fmt.Errorf("Options.Domain is %q; it must be a DNS name, such as your API group", o.Domain)
-	case len(o.Kinds) == 0:
+	case len(o.Kinds)+len(o.OptionalKinds) == 0:
 		return errors.New("Options.Kinds is empty")
 	case len(o.Namespaces) > 1 && slices.Contains(o.Namespaces, metav1.NamespaceAll):
 		return errors.New("Options.Namespaces has an empty name, which stands for all, beside others")

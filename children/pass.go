@@ -25,6 +25,8 @@ type pass struct {
 	applier *Applier
 	own     *ownership
 	plan    bool
+	// deleting says that the call is Delete.
+	deleting bool
 }
 
 func (p *pass) run(ctx context.Context, list []Child) (State, error) {
@@ -54,9 +56,12 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 			it.blocker = stages.blocker
 		}
 		var r Result
-		if it.blocker != nil && (it.Rollout == "" || p.applier.store.Get(it.key).Version == nil) {
+		switch {
+		case it.presence != present:
+			r = it.skip()
+		case it.blocker != nil && (it.Rollout == "" || p.applier.store.Get(it.key).Version == nil):
 			r = p.wait(ctx, it)
-		} else {
+		default:
 			r = p.applyWithVolumes(ctx, it, state)
 		}
 		state[it.index] = r
@@ -97,7 +102,11 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 		r.Readiness = Readiness{Message: "it has yet to be applied"}
 		it.wouldRoll = action != Adopted && action != Repaired && readiness.Kind{GroupKind: it.key.Kind}.Of(it.Object).OldPods // as it has no status
 	}
+	if r.Object == nil && it.stored != nil && p.own.relation(it.key, it.stored) == marks.Own {
+		r.Object = it.stored.Object
+	}
 	r = a.withHold(r)
+	r.drifted = a.drifted
 	it.wouldRoll = it.wouldRoll || r.Held
 	return r
 }
@@ -108,16 +117,23 @@ func (p *pass) wait(ctx context.Context, it *item) Result {
 	if err := r.untilCurrent(ctx, func() error { return r.release(ctx, it) }); err != nil {
 		return it.outcome(Failed, nil, err)
 	}
-	return it.waitingFor(it.blocker)
+	result := it.waitingFor(it.blocker)
+	if r.live != nil && p.own.relation(it.key, r.live) == marks.Own {
+		result.Object = r.live.Object
+	}
+	return result
 }
 
 // unlisted returns the objects that are not listed and may be the owner's children.
 func (p *pass) unlisted(listed items) map[store.Key]*store.Version {
 	found := p.applier.store.Owned(string(p.own.owner.GetUID()), p.applier.marks.OwnerName(p.own.owner))
-	maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return listed[key] != nil })
-	for key := range listed {
+	for key, it := range listed {
+		delete(found, key)
 		if isStatefulSet(key) {
 			delete(found, placeholderOf(key)) // it goes only with its StatefulSet
+		}
+		if it.presence != present { // its key is a guess, and the kind may just have arrived
+			maps.DeleteFunc(found, func(other store.Key, _ *store.Version) bool { return other.Kind == key.Kind })
 		}
 	}
 	return found
@@ -175,8 +191,9 @@ func (p *pass) finish(ctx context.Context, state State) (State, error) {
 	}
 	if !p.plan {
 		p.applier.counters.count(state)
+		p.applier.announcer.announce(p.own.owner, state, p.deleting)
 		for _, r := range state {
-			if r.Action != Unchanged {
+			if r.Action != Unchanged && r.Action != Skipped {
 				log.FromContext(ctx).V(1).Info("Reconciled a child", "child", r.name(), "action", r.Action)
 			}
 		}

@@ -38,6 +38,8 @@ const (
 	// Kept means that the child has left the list, and stays by its [PrunePolicy], or
 	// for as long as old Pods may need it.
 	Kept Action = "Kept"
+	// Skipped means that the child's kind is optional, and not installed. It counts as ready.
+	Skipped Action = "Skipped"
 )
 
 // Readiness says whether a child does its job yet.
@@ -66,6 +68,7 @@ type Result struct {
 	Held bool
 
 	needsPod bool
+	drifted  bool // a repair undid an edit of its contents
 }
 
 func (r Result) name() string { return r.Kind.Kind + " " + path.Join(r.Key.Namespace, r.Key.Name) }

@@ -3,6 +3,7 @@ package children
 import (
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"hash/maphash"
 	"maps"
 	"strings"
@@ -18,6 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/fields"
+	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
@@ -36,6 +38,11 @@ func (vs versions) of(k *kind, obj client.Object) *store.Version {
 		v.Object, v.Data, v.Values = secret.PartialObjectMetadata, secret.data, secret.values
 	}
 	v.Readiness = k.readiness.Of(v.Object)
+	if k.watchStatus {
+		contents, _ := intent.Contents(obj) // it came from the server
+		status, _ := json.Marshal(contents["status"])
+		v.Status = maphash.Bytes(vs.seed, status)
+	}
 	v.OwnerID, v.Owner = vs.marks.Candidate(obj, k.gvk.GroupKind())
 
 	// A sum does not depend on the order of a map.

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -36,6 +37,8 @@ type watches struct {
 	versions versions
 	store    *store.Store
 	renewed  func() // called with each new watch, so every few minutes
+	// consistent makes the first list show all earlier writes.
+	consistent bool
 
 	mgr    cluster.Cluster
 	kinds  kinds
@@ -78,23 +81,40 @@ func (w *watches) Start(ctx context.Context, q queue) error {
 		return errors.New("the source of a children.Applier can serve only one controller")
 	}
 	for _, k := range w.kinds.all {
-		informer, err := w.cache.GetInformer(ctx, k.newObject(client.ObjectKey{}))
+		if k.optional != nil {
+			w.syncs = append(w.syncs, k.optional)
+			go w.follow(ctx, k)
+			continue
+		}
+		synced, err := w.add(ctx, k)
 		if err != nil {
 			return err
 		}
-		registration, err := informer.AddEventHandler(w.events(k))
-		if err != nil {
-			return err
-		}
-		w.syncs = append(w.syncs, registration.HasSyncedChecker())
+		w.syncs = append(w.syncs, synced)
 	}
 	go w.run(ctx)
 	return nil
 }
 
+// add watches a kind. Once the cache has started, it waits for the list.
+func (w *watches) add(ctx context.Context, k *kind) (toolscache.DoneChecker, error) {
+	informer, err := w.cache.GetInformer(ctx, k.newObject(client.ObjectKey{}))
+	if err != nil {
+		return nil, err
+	}
+	registration, err := informer.AddEventHandler(w.events(k))
+	if err != nil {
+		return nil, err
+	}
+	return registration.HasSyncedChecker(), nil
+}
+
 // run learns what each kind declares before any child is judged.
 func (w *watches) run(ctx context.Context) {
 	for _, k := range w.kinds.all {
+		if k.optional != nil {
+			continue
+		}
 		backoff := wait.Backoff{Duration: 100 * time.Millisecond, Factor: 2, Cap: 10 * time.Second, Steps: math.MaxInt}
 		ended := retry.OnError(ctx, backoff, func(err error) bool {
 			log.FromContext(ctx).Error(err, "Could not list a kind of children", "kind", k.gvk.Kind)
@@ -126,11 +146,17 @@ func (w *watches) requeue(owner types.NamespacedName, after time.Duration) {
 // newInformer tells the store of each new list, which an informer does not.
 func (w *watches) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
 	inner := toolscache.ToListerWatcherWithContext(lw)
+	k, _ := w.kinds.of(obj.(client.Object)) // the cache has no other
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			if w.consistent && opts.ResourceVersion == "0" {
+				opts.ResourceVersion = ""
+			}
 			list, err := w.versions.listPage(ctx, inner, obj, opts)
 			if err == nil {
 				w.store.Listed()
+			} else if apierrors.IsNotFound(err) {
+				k.optional.doubt()
 			}
 			return list, err
 		},
@@ -139,6 +165,8 @@ func (w *watches) newInformer(lw toolscache.ListerWatcher, obj runtime.Object, r
 			events, err := inner.WatchWithContext(ctx, opts)
 			if err == nil && opts.SendInitialEvents != nil && *opts.SendInitialEvents {
 				w.store.Listed()
+			} else if apierrors.IsNotFound(err) {
+				k.optional.doubt()
 			}
 			return events, err
 		},

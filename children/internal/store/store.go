@@ -3,8 +3,11 @@
 package store
 
 import (
+	"maps"
+	"slices"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -29,6 +32,8 @@ type Version struct {
 	// Digest changes with anything that may call for a write.
 	Digest    uint64
 	Readiness readiness.Result
+	// Status is a hash of the status, if each change of that requeues the owner.
+	Status uint64
 	// Data has a hash of each value of a Secret, which means nothing outside this process.
 	Data map[string]uint64
 	// Values are those of a Secret with the mark Derived, and otherwise nil.
@@ -219,6 +224,21 @@ func (s *Store) Listed() {
 	}
 }
 
+// Forget drops the children of a kind that is no longer watched, and requeues their owners.
+func (s *Store) Forget(kind schema.GroupKind) {
+	s.mu.RLock()
+	keys := slices.Collect(maps.Keys(s.entries))
+	s.mu.RUnlock()
+	for _, key := range keys {
+		if key.Kind == kind {
+			s.edit(key, func(e *entry) {
+				s.requeueIfChanged(e.current(), nil)
+				*e = entry{requests: e.requests}
+			})
+		}
+	}
+}
+
 func (s *Store) doubt(e *entry) {
 	if e.reply != nil {
 		e.unsure = true
@@ -258,7 +278,7 @@ func (s *Store) edit(key Key, change func(*entry)) {
 }
 
 func (s *Store) requeueIfChanged(before, after *Version) {
-	if before != nil && after != nil && before.Digest == after.Digest && before.Readiness == after.Readiness {
+	if before != nil && after != nil && before.Digest == after.Digest && before.Readiness == after.Readiness && before.Status == after.Status {
 		return
 	}
 	for _, v := range []*Version{before, after} {
