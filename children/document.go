@@ -176,8 +176,8 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 		case r.Unsettled:
 			seen, d.memos[annotation] = append(seen, seenOf(seenBefore, annotation)), memos[annotation]
 		case !r.Secret || value == r.Hash:
-		case holds && value != stored[annotation]: // the Pods have seen no version that we could name
-			seen = append(seen, annotation+"=held")
+		case holds && value != stored[annotation]: // the Pods have yet to see it
+			seen = append(seen, r.seen(annotation)+".held")
 		default:
 			seen, d.memos[annotation] = append(seen, r.seen(annotation)), r.memo(value)
 		}

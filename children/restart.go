@@ -67,7 +67,7 @@ func (a *Applier) restartOnGenerated(v *store.Version, aboutToChange bool) resta
 	if revision == "" {
 		r.First = string(v.GetUID())
 	}
-	r.Value = opaque(string(v.GetUID()), revision+fields.Entries(v.GetManagedFields()).Without(a.manager).Writers("data"))
+	r.Value = string(v.GetUID()) + "." + opaque(revision, fields.Entries(v.GetManagedFields()).Without(a.manager).Writers("data"))
 	return r
 }
 
@@ -89,7 +89,7 @@ func (r restart) choose(annotation, stored, seen, checked string) string {
 	if stored != "" && sameData || stored == r.Hash { // the release 6ccb1d5 stored the hash
 		return stored
 	}
-	if stored == "" && r.First != "" {
+	if stored != r.First && !strings.Contains(seenOf(seen, annotation), r.First) { // the Secret is new to the workload
 		return r.First
 	}
 	return opaque(r.Value, stored)
