@@ -122,7 +122,7 @@ func hasEvents(counter *testenv.Counter) bool {
 // an RBAC marker, add what needs it here.
 func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 	t.Parallel()
-	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme(), Controllers: testenv.Rollouts}))
+	c := newCluster(t, testenv.NewWith(t, testenv.Options{Scheme: newScheme()}))
 	cfg, counter := testenv.Count(serviceAccount(t, c.server))
 	flags := app.Flags{LeaderElect: true, LeaderElectionNamespace: systemNamespace}
 
@@ -133,6 +133,10 @@ func TestShippedRBACIsEnoughAndNoWider(t *testing.T) {
 		c.do(c.patch(child, `{"metadata":{"labels":null}}`))
 		c.await(c.get(child), holds("the label is back", func() bool { return len(child.GetLabels()) > 0 }))
 	}
+	c.do(c.create(class("disk", true)), c.create(withStorage("b", "disk")))
+	c.await(c.isReady("b"))
+	c.do(c.patch(native("b"), resize("2Gi")))
+	c.await(c.isReady("b"))
 	c.await(holds("the election and the bus have their Events", func() bool { return hasEvents(counter) }))
 	stop()
 

@@ -58,5 +58,5 @@ func TestKubectlShowsWhatAUserExpects(t *testing.T) {
 
 	c.do(c.delete(native("a")))
 	c.await(c.has("a", status.Ready, "False/InUse"))
-	assert.Regexp(t, `False +InUse +\d\w+ +deletion waits for Subscribers: audit\n`, kubectl("get", "eventbuses", "-o", "wide"))
+	assert.Regexp(t, `False +InUse +\d\w+ +deletion waits for Subscriber audit\n`, kubectl("get", "eventbuses", "-o", "wide"))
 }

@@ -26,15 +26,15 @@ const (
 
 	// secretAnnotation restarts the servers when their Secret is replaced.
 	secretAnnotation = v1alpha1.Group + "/secret-uid"
-	// configAnnotation holds natsConfig, which a Pod mounts as a file. So it needs no ConfigMap.
+	// configAnnotation holds the configuration, which a Pod mounts as a file. So it needs no ConfigMap.
 	configAnnotation = v1alpha1.Group + "/config"
 )
 
-// natsConfig takes all that holds the token from the environment. Any user of a
+// The configuration takes all that holds the token from the environment. Any user of a
 // node can read the arguments of its processes.
-const natsConfig = `http_port: 8222
-authorization { token: $QUOTED_TOKEN }
-cluster {
+const serverConfig = "http_port: 8222\nauthorization { token: $QUOTED_TOKEN }\n"
+
+const clusterConfig = `cluster {
   name: $CLUSTER_NAME
   port: 6222
   authorization { user: route, password: $QUOTED_TOKEN }
@@ -69,17 +69,40 @@ func service(bus *v1alpha1.EventBus) *corev1.Service {
 }
 
 func servers(bus *v1alpha1.EventBus) *appsv1.StatefulSet {
-	return &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: childName(bus)}, Spec: appsv1.StatefulSetSpec{
+	set := &appsv1.StatefulSet{ObjectMeta: metav1.ObjectMeta{Name: childName(bus)}, Spec: appsv1.StatefulSetSpec{
 		Replicas:            new(bus.Spec.Native.Replicas),
 		ServiceName:         childName(bus),
 		PodManagementPolicy: appsv1.ParallelPodManagement,
 		UpdateStrategy:      appsv1.StatefulSetUpdateStrategy{Type: appsv1.RollingUpdateStatefulSetStrategyType},
 		Selector:            &metav1.LabelSelector{MatchLabels: podLabels(bus)},
 		Template: corev1.PodTemplateSpec{
-			ObjectMeta: metav1.ObjectMeta{Labels: podLabels(bus), Annotations: map[string]string{configAnnotation: natsConfig}},
+			ObjectMeta: metav1.ObjectMeta{Labels: podLabels(bus), Annotations: map[string]string{configAnnotation: serverConfig + clusterConfig}},
 			Spec:       natsPod(bus),
 		},
 	}}
+	if storage := bus.Spec.Native.Storage; storage != nil {
+		addStorage(&set.Spec, storage)
+	}
+	return set
+}
+
+// addStorage keeps the size out of the Pod template, so that a new one restarts no server.
+func addStorage(set *appsv1.StatefulSetSpec, storage *v1alpha1.Storage) {
+	set.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{{ObjectMeta: metav1.ObjectMeta{Name: "data"}, Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes:      []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		StorageClassName: storage.StorageClassName,
+		Resources:        corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: storage.Size}},
+	}}}
+	// By default the limit would be the free space at the server's start, and not grow with the volume.
+	const jetStream = "server_name: $HOSTNAME\njetstream { store_dir: /data/%s, max_file_store: 1024TB }\n"
+	set.Template.Annotations[configAnnotation] += fmt.Sprintf(jetStream, "cluster")
+	if *set.Replicas == 1 { // a JetStream cluster takes two servers, and deletes the streams that it finds of a single one
+		set.Template.Annotations[configAnnotation] = serverConfig + fmt.Sprintf(jetStream, "single")
+	}
+	user, nats := set.Template.Spec.SecurityContext, &set.Template.Spec.Containers[0]
+	user.FSGroup = user.RunAsUser
+	nats.VolumeMounts = append(nats.VolumeMounts, corev1.VolumeMount{Name: "data", MountPath: "/data"})
+	nats.ReadinessProbe.HTTPGet.Path += "?js-enabled-only=true" // the others find a server only once it is ready
 }
 
 // natsPod passes the restricted Pod Security level.
@@ -87,6 +110,9 @@ func natsPod(bus *v1alpha1.EventBus) corev1.PodSpec {
 	child := childName(bus)
 	// Each server has a route to all that there can be, so scaling changes no Pod.
 	routes := make([]string, maxServers)
+	if bus.Spec.Native.Storage != nil {
+		routes = routes[:3] // JetStream waits for a majority of them. The other servers learn of each other from these.
+	}
 	for i := range routes {
 		routes[i] = fmt.Sprintf(`"nats://route:$(TOKEN)@%s-%d.%s:6222"`, child, i, child)
 	}
@@ -115,10 +141,9 @@ func natsPod(bus *v1alpha1.EventBus) corev1.PodSpec {
 				{Name: "CLUSTER_NAME", Value: `"` + child + `"`},
 				{Name: "ROUTES", Value: "[" + strings.Join(routes, ",") + "]"},
 			},
-			ReadinessProbe: &corev1.Probe{
-				ProbeHandler:  corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8222)}},
-				PeriodSeconds: 5,
-			},
+			ReadinessProbe: &corev1.Probe{PeriodSeconds: 5, ProbeHandler: corev1.ProbeHandler{
+				HTTPGet: &corev1.HTTPGetAction{Path: "/healthz", Port: intstr.FromInt32(8222)},
+			}},
 			Resources: corev1.ResourceRequirements{
 				Requests: corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m"), corev1.ResourceMemory: resource.MustParse("32Mi")},
 				Limits:   corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("256Mi")},

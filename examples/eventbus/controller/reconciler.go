@@ -14,11 +14,12 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	ctrlhandler "sigs.k8s.io/controller-runtime/pkg/handler"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/examples/eventbus/api/v1alpha1"
+	"github.com/reconcilekit/reconcilekit/handler"
 	"github.com/reconcilekit/reconcilekit/status"
 )
 
@@ -27,14 +28,15 @@ import (
 // +kubebuilder:rbac:groups=eventbus.example.com,resources=subscribers,verbs=list;watch
 // +kubebuilder:rbac:groups="",resources=secrets;services,verbs=get;list;watch;create;patch;delete
 // +kubebuilder:rbac:groups=apps,resources=statefulsets,verbs=get;list;watch;create;patch;delete
+// +kubebuilder:rbac:groups="",resources=persistentvolumeclaims;pods,verbs=list;patch
 // +kubebuilder:rbac:groups=events.k8s.io,resources=events,verbs=create;patch
 
 // managedByLabel puts a child in the cache. It does not make it ours.
 const managedByLabel = "app.kubernetes.io/managed-by"
 
 type reconciler struct {
-	live     client.Reader
-	children *children.Applier
+	cache, live client.Reader
+	children    *children.Applier
 }
 
 func setUp(mgr ctrl.Manager) error {
@@ -47,10 +49,11 @@ func setUp(mgr ctrl.Manager) error {
 	if err != nil {
 		return err
 	}
-	r := reconciler{live: mgr.GetAPIReader(), children: applier}
+	r := reconciler{cache: mgr.GetClient(), live: mgr.GetAPIReader(), children: applier}
 	buses, err := app.New(mgr, app.Hooks[*v1alpha1.EventBus]{
 		Validate:   validate,
 		Apply:      r.apply,
+		InUse:      r.inUse,
 		Cleanup:    r.cleanup,
 		Report:     report,
 		Paused:     func(bus *v1alpha1.EventBus) bool { return bus.Spec.Paused },
@@ -60,29 +63,25 @@ func setUp(mgr ctrl.Manager) error {
 	if err != nil {
 		return err
 	}
-	b := buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, handler.EnqueueRequestsFromMapFunc(busOf))
-	return b.Complete(buses)
+	return buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, busOf).Complete(buses)
 }
 
-func busOf(_ context.Context, obj client.Object) []ctrl.Request {
+var busOf = ctrlhandler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
 	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.(*v1alpha1.Subscriber).Spec.EventBus}}}
-}
+})
 
 // validate checks what the schema does not. Its errors never repeat the URL,
 // which may hold a password.
 func validate(bus *v1alpha1.EventBus) error {
-	if bus.Spec.Native != nil {
-		if len(bus.Name) > maxBusName || strings.Contains(bus.Name, ".") {
-			return fmt.Errorf("the name of a native bus must have at most %d characters and no dot", maxBusName)
-		}
+	switch {
+	case bus.Spec.Native != nil && (len(bus.Name) > maxBusName || strings.Contains(bus.Name, ".")):
+		return fmt.Errorf("the name of a native bus must have at most %d characters and no dot", maxBusName)
+	case bus.Spec.Native != nil:
 		return nil
-	}
-	// A NATS URL may list several servers, and url.Parse sees only the user of the first.
-	if strings.Contains(bus.Spec.External.URL, "@") {
+	case strings.Contains(bus.Spec.External.URL, "@"): // it may list several servers, and url.Parse sees only the user of the first
 		return errors.New("spec.external.url must hold no credentials; give them to clients in a Secret")
 	}
-	u, err := url.Parse(bus.Spec.External.URL)
-	if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+	if u, err := url.Parse(bus.Spec.External.URL); err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
 		return errors.New("spec.external.url must be a nats, tls, ws or wss URL with a host")
 	}
 	return nil
@@ -96,12 +95,18 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 		state, err := r.children.Apply(ctx, bus, nil)
 		return setCondition(bus, v1alpha1.Deployed, "External", state, err)
 	}
-	secret := tokenSecret(bus)
+	users, err := subscribers(ctx, r.cache, bus)
+	if err != nil {
+		return app.Result{}, err
+	}
+	// A foreground deletion must not take the servers or their token from Subscribers. The Service
+	// keeps its owner reference, whose loss shows that a deletion orphans the children.
+	secret, used := tokenSecret(bus), len(users) > 0
 	state, err := r.children.Apply(ctx, bus, []children.Child{
 		// Clients hold the token, so it is never replaced. It is of no use once the servers have gone.
-		{Object: secret, Once: true, Prune: children.PruneAlways},
+		{Object: secret, Once: true, Prune: children.PruneAlways, Detached: used},
 		{Object: service(bus), Recreate: true},
-		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true},
+		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true, Detached: used},
 	})
 	if err != nil && (state == nil || !state[:2].Ready()) { // the Secret or the Service
 		return setCondition(bus, v1alpha1.Configured, "Native", state, err)
@@ -130,21 +135,26 @@ func setCondition(bus *v1alpha1.EventBus, condition, success string, state child
 	return result, hookErr
 }
 
-// cleanup asks the server: a Subscriber that the cache has yet to see would lose its bus.
-func (r reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
-	var subscribers v1alpha1.SubscriberList
-	if err := r.live.List(ctx, &subscribers, client.InNamespace(bus.Namespace)); err != nil {
-		return app.Result{}, fmt.Errorf("list Subscribers: %w", err)
+// inUse asks the server last: a Subscriber that the cache has yet to see would lose its bus.
+func (r reconciler) inUse(ctx context.Context, bus *v1alpha1.EventBus) ([]handler.Ref, error) {
+	if users, err := subscribers(ctx, r.cache, bus); err != nil || len(users) > 0 {
+		return users, err
 	}
-	var users []string
-	for _, subscriber := range subscribers.Items {
-		if subscriber.Spec.EventBus == bus.Name {
-			users = append(users, subscriber.Name)
+	return subscribers(ctx, r.live, bus)
+}
+
+func subscribers(ctx context.Context, from client.Reader, bus *v1alpha1.EventBus) (users []handler.Ref, err error) {
+	var all v1alpha1.SubscriberList
+	err = from.List(ctx, &all, client.InNamespace(bus.Namespace))
+	for _, s := range all.Items {
+		if s.Spec.EventBus == bus.Name {
+			users = append(users, handler.Ref{Kind: v1alpha1.SubscriberKind, Namespace: s.Namespace, Name: s.Name})
 		}
 	}
-	if len(users) > 0 {
-		return app.Result{Waiting: true, Reason: "InUse", Message: "deletion waits for Subscribers: " + strings.Join(users, ", ")}, nil
-	}
+	return users, err
+}
+
+func (r reconciler) cleanup(ctx context.Context, bus *v1alpha1.EventBus) (app.Result, error) {
 	return app.Result{}, r.children.Delete(ctx, bus)
 }
 

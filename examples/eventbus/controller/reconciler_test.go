@@ -236,15 +236,17 @@ func TestDeletionWaitsAndSaysForWhom(t *testing.T) {
 	neighbour := newCluster(t, shared)
 	waitsFor := func(names string) action {
 		return all(c.has("a", status.Ready, "False/InUse"), c.get(bus), holds("the bus waits for "+names, func() bool {
-			return meta.FindStatusCondition(bus.Status.Conditions, status.Ready).Message == "deletion waits for Subscribers: "+names
+			return meta.FindStatusCondition(bus.Status.Conditions, status.Ready).Message == "deletion waits for "+names
 		}))
 	}
 	c.do(neighbour.create(elsewhere), c.create(subscriber("other", "b")),
 		c.create(subscriber("audit", "a")), c.create(subscriber("billing", "a")), c.delete(bus))
-	c.await(waitsFor("audit, billing"))
+	c.await(waitsFor("Subscriber audit, Subscriber billing"))
 	c.do(c.delete(subscriber("audit", "a")))
-	c.await(waitsFor("billing"))
-	c.do(c.childrenBelongTo("a"), c.patch(subscriber("billing", "a"), `{"spec":{"eventBus":"b"}}`))
+	c.await(waitsFor("Subscriber billing"))
+	c.do(c.delete(serviceOf("a")))
+	c.await(c.get(serviceOf("a"))) // it is still repaired
+	c.do(c.get(serversOf("a")), c.patch(subscriber("billing", "a"), `{"spec":{"eventBus":"b"}}`))
 	c.await(c.isGone(bus))
 	c.do(c.childrenBelongTo())
 }

@@ -22,7 +22,7 @@ import (
 const name = "eventbus"
 
 // release must rise when a CRD changes, so that older replicas leave it alone.
-const release = "v0.1.0"
+const release = "v0.2.0"
 
 // Leader election. The rule names no Lease, since each shard has its own.
 // +kubebuilder:rbac:namespace=eventbus-system,groups=coordination.k8s.io,resources=leases,verbs=get;create;update

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
 
 const (
 	// Finalizer holds an EventBus while a Subscriber uses it.
@@ -51,6 +54,24 @@ type Native struct {
 	// +kubebuilder:validation:Maximum=9
 	// +optional
 	Replicas int32 `json:"replicas,omitempty"`
+
+	// Storage turns JetStream on, and gives each server a volume for its streams.
+	// +optional
+	Storage *Storage `json:"storage,omitempty"`
+}
+
+// Storage is the volume of each server.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.storageClassName) == has(oldSelf.storageClassName) && (!has(self.storageClassName) || self.storageClassName == oldSelf.storageClassName)",message="storageClassName cannot change, since the volumes would keep their class"
+type Storage struct {
+	// Size can be raised, if the class allows volume expansion. That restarts no server.
+	// +kubebuilder:validation:XValidation:rule="quantity(string(self)).isGreaterThan(quantity('0'))",message="must be a positive quantity, such as 10Gi"
+	Size resource.Quantity `json:"size"`
+
+	// StorageClassName is the cluster's default class unless it is set.
+	// +kubebuilder:validation:MaxLength=253
+	// +optional
+	StorageClassName *string `json:"storageClassName,omitempty"`
 }
 
 // External is a NATS server that the operator does not run.

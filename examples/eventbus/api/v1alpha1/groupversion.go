@@ -16,6 +16,9 @@ const (
 	Version = "v1alpha1"
 )
 
+// SubscriberKind names the kind in a reference.
+var SubscriberKind = schema.GroupKind{Group: Group, Kind: "Subscriber"}
+
 // AddToScheme adds this API's kinds to s.
 func AddToScheme(s *runtime.Scheme) error {
 	gv := schema.GroupVersion{Group: Group, Version: Version}

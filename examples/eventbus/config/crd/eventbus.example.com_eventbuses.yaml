@@ -80,6 +80,35 @@ spec:
                     maximum: 9
                     minimum: 1
                     type: integer
+                  storage:
+                    description: Storage turns JetStream on, and gives each server
+                      a volume for its streams.
+                    properties:
+                      size:
+                        anyOf:
+                        - type: integer
+                        - type: string
+                        description: Size can be raised, if the class allows volume
+                          expansion. That restarts no server.
+                        pattern: ^(\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))(([KMGTPE]i)|[numkMGTPE]|([eE](\+|-)?(([0-9]+(\.[0-9]*)?)|(\.[0-9]+))))?$
+                        x-kubernetes-int-or-string: true
+                        x-kubernetes-validations:
+                        - message: must be a positive quantity, such as 10Gi
+                          rule: quantity(string(self)).isGreaterThan(quantity('0'))
+                      storageClassName:
+                        description: StorageClassName is the cluster's default class
+                          unless it is set.
+                        maxLength: 253
+                        type: string
+                    required:
+                    - size
+                    type: object
+                    x-kubernetes-validations:
+                    - message: storageClassName cannot change, since the volumes would
+                        keep their class
+                      rule: has(self.storageClassName) == has(oldSelf.storageClassName)
+                        && (!has(self.storageClassName) || self.storageClassName ==
+                        oldSelf.storageClassName)
                 type: object
               paused:
                 description: Paused stops the operator from changing the bus. It does
