@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
-	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -60,7 +59,7 @@ type restart struct {
 // resourceVersion would not do as a version, since that changes with each of our marks.
 func (a *Applier) restartOnGenerated(v *store.Version, aboutToChange bool) restart {
 	revision := a.marks.Get(v, marks.Revision)
-	r := restart{Secret: true, Hash: strconv.FormatUint(secretData(v.Data).sum(), 16)}
+	r := restart{Secret: true, Hash: fmt.Sprintf("%s.%x", v.GetUID(), secretData(v.Data).sum())}
 	if aboutToChange {
 		revision, r.Hash = "planned", "planned"
 	}
