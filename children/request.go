@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -113,6 +114,9 @@ func (r *request) contents(ctx context.Context) (map[string]any, error) {
 	stored := &unstructured.Unstructured{}
 	stored.SetGroupVersionKind(r.kind.gvk)
 	err := r.applier.client.Get(ctx, r.key.NamespacedName, stored)
+	if apierror.Gone(err) {
+		return nil, cmp.Or(r.refresh(ctx), error(staleError{apierror.Refused(err)}))
+	}
 	return stored.Object, apierror.Refused(err)
 }
 
