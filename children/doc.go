@@ -9,7 +9,8 @@
 // Children are written with server-side apply. An annotation holds a
 // fingerprint of what was applied, which shows whether you changed the child.
 // Its managedFields show whether somebody else did. Both are metadata, so
-// defaults and mutating webhooks cause no write. No Secret's data is cached.
+// defaults and mutating webhooks cause no write. A Secret's data is cached only
+// if [Child.Derive] or [Child.Provision] needs it.
 //
 // An object that is not the owner's child is never changed or deleted, even if it
 // has a child's name or is a copy of one, and however stale the cache is.

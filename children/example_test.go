@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -82,12 +81,8 @@ func ExampleApplier_Read() {
 		if err := kids.Read(ctx, shop, secret); client.IgnoreNotFound(err) != nil {
 			return err
 		}
-		url := &corev1.Secret{
-			ObjectMeta: metav1.ObjectMeta{Name: shop.Name + "-url"},
-			StringData: map[string]string{"url": "postgres://shop:" + string(secret.Data["password"]) + "@db"},
-		}
-		_, err := kids.Apply(ctx, shop, []children.Child{{Object: secret, Once: true}, {Object: url, Stage: 1}})
-		return err
+		fmt.Println("it has", len(secret.Data), "keys")
+		return nil
 	}
 }
 
