@@ -113,6 +113,9 @@ func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 
 // wait is for a child that is not applied yet. If it is to be kept, it is so from now on.
 func (p *pass) wait(ctx context.Context, it *item) Result {
+	if err := p.resumeGrowth(ctx, it); err != nil {
+		return it.outcome(Failed, nil, err)
+	}
 	r := p.request(it.target, p.applier.store.Get(it.key).Version)
 	if err := r.untilCurrent(ctx, func() error { return r.release(ctx, it) }); err != nil {
 		return it.outcome(Failed, nil, err)

@@ -29,13 +29,30 @@ func isStatefulSet(key store.Key) bool {
 	return key.Kind == schema.GroupKind{Group: "apps", Kind: "StatefulSet"}
 }
 
+func (p *pass) growth(it *item, earlier State) growth {
+	key := placeholderOf(it.key)
+	return growth{p, it, earlier, p.request(it.target, nil), p.request(target{it.kind, key}, p.applier.store.Get(key).Version)}
+}
+
+// resumeGrowth is for a child that is not applied. Its Pods must not stay orphans for that.
+func (p *pass) resumeGrowth(ctx context.Context, it *item) error {
+	if !isStatefulSet(it.key) {
+		return nil
+	}
+	g := p.growth(it, nil)
+	if _, err := g.resume(ctx); !errors.Is(err, errReplacing) {
+		return err
+	}
+	g.poll()
+	return nil
+}
+
 // applyWithVolumes is apply, with what a StatefulSet's claims need before and after it.
 func (p *pass) applyWithVolumes(ctx context.Context, it *item, earlier State) Result {
 	if !isStatefulSet(it.key) {
 		return p.apply(ctx, it, earlier)
 	}
-	key := placeholderOf(it.key)
-	g := growth{p, it, earlier, p.request(it.target, nil), p.request(target{it.kind, key}, p.applier.store.Get(key).Version)}
+	g := p.growth(it, earlier)
 	replaced, err := g.resume(ctx)
 	if errors.Is(err, errReplacing) {
 		return g.wait(errReplacing.Error())
@@ -77,7 +94,7 @@ func (g growth) apply(ctx context.Context) Result {
 func (g growth) change(ctx context.Context, refused Result) (Result, error) {
 	listed, wanted, err := g.listed()
 	if err != nil || len(wanted) == 0 {
-		return refused, nil //nolint:nilerr // the server has given its reason
+		return refused, err
 	}
 	stored, set, err := g.read(ctx)
 	if err != nil {

@@ -32,6 +32,8 @@ type disks struct {
 	server *testenv.Server
 	// refuseDeletion stops a growth just before it deletes the set.
 	refuseDeletion atomic.Bool
+	// usedRights says that claims or Pods were asked for.
+	usedRights atomic.Bool
 }
 
 func expandable(ctx context.Context, c client.Client) error {
@@ -131,6 +133,9 @@ func startDisks(t *testing.T, controllers testenv.Controllers) *testenv.Server {
 func newDisks(t *testing.T, s *testenv.Server) *disks {
 	e := &disks{env: prepareOn(t, s, &appsv1.StatefulSet{}, &corev1.ConfigMap{}), server: s}
 	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if strings.Contains(r.URL.Path, "/persistentvolumeclaims") || strings.Contains(r.URL.Path, "/pods") {
+			e.usedRights.Store(true)
+		}
 		if r.Method == http.MethodDelete && e.refuseDeletion.Load() {
 			return nil, errors.New("no deletion")
 		}
@@ -175,7 +180,7 @@ func TestVolumesGrow(t *testing.T) {
 		assert.NotContains(t, e.sets()[0].Annotations, e.opts.Domain+"/growing")
 		e.requireRest(large)
 	})
-	run("only if a size changes, or no claim or Pod is asked for", func(t *testing.T, e *disks) {
+	run("only for a larger size, and nothing else takes their rights", func(t *testing.T, e *disks) {
 		e.ready(small)
 		uid := e.sets()[0].UID
 		e.apply(listOf(database("1073741824", 2)))
@@ -185,7 +190,8 @@ func TestVolumesGrow(t *testing.T) {
 		e.requireStalled(listOf(database("1Mi", 2)), "cannot shrink")
 		e.apply(list{{Object: database("2Gi", 2), HandOver: []string{"spec.volumeClaimTemplates"}}})
 		assert.Equal(t, uid, e.sets()[0].UID)
-		e.requireCapacity("1Gi", "data-db-0")
+		e.ready(list{{Object: other, Recreate: true, KeepPods: true}})
+		assert.False(t, e.usedRights.Load())
 	})
 	run("and keep what others wrote, across a restart", func(t *testing.T, e *disks) {
 		version := func(size string) list {
@@ -338,6 +344,25 @@ func TestVolumesGrow(t *testing.T) {
 		require.NoError(t, err)
 		e.settle()
 		assert.Len(t, e.podUIDs(), 2)
+	})
+	run("and the set comes back while its stage waits", func(t *testing.T, e *disks) {
+		e.ready(small)
+		e.interrupt(large)
+		never := statefulSet("first", "shop:1")
+		e.rollout(never, testenv.RolloutHeld)
+		e.apply(list{{Object: never}, {Object: database("2Gi", 2), Stage: 1}}, created, waiting)
+		assert.True(t, e.exists(large[0].Object))
+	})
+	run("in a detached set, which Delete still takes with its Pods", func(t *testing.T, e *disks) {
+		e.addFinalizer()
+		detached := func(size string) list { return list{{Object: database(size, 2), Detached: true}} }
+		e.ready(detached("1Gi"))
+		e.ready(detached("2Gi"))
+		assert.Empty(t, e.sets()[0].OwnerReferences)
+		e.interrupt(detached("3Gi"))
+		require.NoError(t, e.kids.Delete(t.Context(), e.owner))
+		e.settle()
+		assert.Empty(t, e.podUIDs())
 	})
 	run("or leave nothing behind if the size is taken back", func(t *testing.T, e *disks) {
 		e.ready(small)
