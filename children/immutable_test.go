@@ -69,19 +69,20 @@ func TestAStatefulSetIsRecreatedAndKeepsItsPods(t *testing.T) {
 
 func TestAChangedClaimTemplateNeedBlockNoOtherChange(t *testing.T) {
 	e := newEnv(t, &appsv1.StatefulSet{})
-	version := func(image, size string) *appsv1.StatefulSet {
+	version := func(image, class string) *appsv1.StatefulSet {
 		set := statefulSet("a", image)
-		set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claim("data", size)}
+		set.Spec.VolumeClaimTemplates = []corev1.PersistentVolumeClaim{*claim("data", "1Gi")}
+		set.Spec.VolumeClaimTemplates[0].Spec.StorageClassName = &class
 		return set
 	}
-	e.apply(listOf(version("shop:1", "1Gi")))
-	e.requireRest(listOf(version("shop:1", "1Gi")))
-	next := version("shop:2", "2Gi")
+	e.apply(listOf(version("shop:1", "slow")))
+	e.requireRest(listOf(version("shop:1", "slow")))
+	next := version("shop:2", "fast")
 	e.apply(list{{Object: next, HandOver: []string{"spec.volumeClaimTemplates"}}}, updated)
 	assert.Equal(t, "shop:2", stored(e, next).Spec.Template.Spec.Containers[0].Image)
 
 	e.until(list{{Object: next, Recreate: true, KeepPods: true}}, children.State.Ready)
-	assert.Equal(t, "2Gi", stored(e, next).Spec.VolumeClaimTemplates[0].Spec.Resources.Requests.Storage().String())
+	assert.Equal(t, "fast", *stored(e, next).Spec.VolumeClaimTemplates[0].Spec.StorageClassName)
 }
 
 func TestARefusedReplacementDeletesNothing(t *testing.T) {
