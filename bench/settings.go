@@ -27,6 +27,7 @@ func allRows() []row {
 		{"contended", func(ctx context.Context, s settings) ([]line, error) { return measureLife(ctx, s, true) }, true},
 		{"scale", measureScale, true},
 		{"shards", measureShards, true},
+		{"hold", measureHold, true},
 		{"idle", measureIdle, true},
 		{"children", measureChildren, true},
 		{"children-heap", measureChildrenHeap, true},
@@ -65,7 +66,7 @@ func parseSettings(args []string, usage io.Writer) (settings, error) {
 	flags.SetOutput(usage)
 	rows := flags.String("rows", strings.Join(names, ","), "the rows to measure")
 	sets := flags.String("crd-sets", "prometheus-operator/v0.93.0,fsm/v1.5.1", "the folders of $CRD_CORPUS to install")
-	flags.IntVar(&s.repeats, "repeats", 3, "runs of each side in quiet, contended, crds, start and workloads")
+	flags.IntVar(&s.repeats, "repeats", 3, "runs of each side in quiet, contended, hold, crds, start and workloads")
 	flags.IntVar(&s.scaleRepeats, "scale-repeats", 2, "runs of each size in scale")
 	flags.IntVar(&s.batches, "batches", 15, "batches of each side in idle, dispatch and referrers")
 	flags.IntVar(&s.operations, "operations", 100_000, "reconciles, events or look-ups in a batch")

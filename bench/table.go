@@ -27,6 +27,11 @@ func atMostTimes(limit float64) target {
 	return target{fmt.Sprintf("≤ %g ×", limit), func(ours, theirs sample) bool { return ours.median() <= limit*theirs.median() }}
 }
 
+// atMost is for a count, which must be within the limit in every run.
+func atMost(n float64) target {
+	return target{"≤ " + number(n), func(ours, _ sample) bool { return slices.Max(ours) <= n }}
+}
+
 // exactly is for a count, which must be right in every run.
 func exactly(n float64) target {
 	return target{number(n), func(ours, _ sample) bool { return slices.Min(ours) == n && slices.Max(ours) == n }}
