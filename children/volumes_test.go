@@ -364,6 +364,22 @@ func TestVolumesGrow(t *testing.T) {
 		e.settle()
 		assert.Empty(t, e.podUIDs())
 	})
+	run("while a roll-out is held", func(t *testing.T, e *disks) {
+		version := func(size, image string) list {
+			set := database(size, 2)
+			set.Spec.Template.Spec.Containers[0].Image = image
+			return list{{Object: set, Rollout: children.RolloutHeld}}
+		}
+		e.ready(version("1Gi", "shop:1"))
+		pods := e.podUIDs()
+		for _, size := range []string{"2Gi", "3Gi"} { // the hold begins with the first growth, and outlasts the second
+			e.message(version(size, "shop:2"), "its roll-out is held")
+			e.settle()
+			e.requireCapacity(size, "data-db-0", "data-db-1")
+		}
+		assert.Equal(t, pods, e.podUIDs())
+		e.requireRest(version("3Gi", "shop:2"))
+	})
 	run("or leave nothing behind if the size is taken back", func(t *testing.T, e *disks) {
 		e.ready(small)
 		pods := e.podUIDs()
