@@ -137,7 +137,7 @@ func TestAStopEndsOrPreventsOnlyTheHookThatItNames(t *testing.T) {
 	var b Inbox
 	deleted := errors.New("deleted")
 	ctx, cancel := context.WithCancelCause(t.Context())
-	apply, cleanup := Hook{"a", false, cancel}, Hook{"a", true, cancel}
+	apply, cleanup := Hook{UID: "a", IsCleanup: false, Cancel: cancel}, Hook{UID: "a", IsCleanup: true, Cancel: cancel}
 	require.True(t, b.BeginHook(cleanup))
 	b.SetStop(Stop{UID: "b", Apply: deleted, Cleanup: deleted, LeftCache: true})
 	b.SetStop(Stop{UID: "a", Apply: errors.New("canceled")})
