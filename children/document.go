@@ -1,6 +1,7 @@
 package children
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
@@ -126,7 +127,9 @@ func (d *document) markSecret(checked store.Checked) {
 		d.newRevision()
 		return
 	}
-	if d.item.restarts || d.item.Once {
+	if d.item.Once { // unlike the UID, the mark survives a restore
+		d.setMark(marks.Revision, cmp.Or(scheme.Get(live, marks.Revision), string(live.GetUID())))
+	} else if d.item.restarts {
 		d.setMark(marks.Revision, scheme.Get(live, marks.Revision))
 	}
 	sameData := scheme.Get(live, marks.Rewritten) == d.generation()
@@ -143,8 +146,10 @@ func (d *document) generation() string {
 }
 
 func (d *document) newRevision() {
-	if d.item.restarts {
-		d.item.revision = rand.Text()
+	if d.item.restarts || d.item.Once {
+		if d.item.revision = rand.Text(); d.item.Once && d.child.live == nil {
+			d.item.revision = firstRevision + d.item.revision
+		}
 		d.setMark(marks.Revision, d.item.revision)
 	}
 }
@@ -157,7 +162,7 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 	var stored map[string]string
 	var seenBefore string
 	holds := d.child.live != nil && d.item.holds()
-	if holds || d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), func(r restart) bool { return r.Secret }) {
+	if holds || d.child.live != nil && slices.ContainsFunc(slices.Collect(maps.Values(restarts)), restart.readsStored) {
 		contents, err := d.child.contents(ctx)
 		if err != nil {
 			return "", err
@@ -175,7 +180,7 @@ func (d *document) annotatePods(ctx context.Context, restarts map[string]restart
 		switch {
 		case r.Unsettled:
 			seen, d.memos[annotation] = append(seen, seenOf(seenBefore, annotation)), memos[annotation]
-		case !r.Secret || value == r.Hash:
+		case !r.Secret:
 		case holds && value != stored[annotation]: // the Pods have yet to see it
 			seen = append(seen, r.seen(annotation)+".held")
 		default:

@@ -2,7 +2,6 @@ package children
 
 import (
 	"context"
-	"crypto/rand"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
@@ -124,7 +123,7 @@ func (w writer) storeValues(ctx context.Context, action Action) (Action, error) 
 		return action, err
 	}
 	if len(changes) > 0 {
-		w.doc.setMark(marks.Revision, rand.Text())
+		w.doc.newRevision()
 	} else if w.doc.wanted.On(w.child.live) {
 		return Unchanged, nil
 	}

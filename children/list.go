@@ -181,7 +181,7 @@ func (l listCheck) findConfig(workload *item, obj client.Object, all items, hash
 		if c.listed.Stage > workload.Stage {
 			return c, errors.New("it is in a later stage than the workload")
 		}
-		if c.listed.Once {
+		if c.Secret = gvk.Kind == "Secret"; c.listed.Once {
 			return c, nil
 		}
 		obj = c.listed.Object
@@ -190,16 +190,18 @@ func (l listCheck) findConfig(workload *item, obj client.Object, all items, hash
 	if err != nil {
 		return c, err
 	}
-	c.Hash = data.hash
 	switch {
-	case gvk.Kind == "Secret" && c.listed != nil:
-		c.listed.restarts, c.Secret = true, true
+	case c.Secret:
+		c.listed.restarts, c.Released = true, data.hash
+	case c.listed != nil && len(c.listed.HandOver) > 0:
+		c.Released = data.hash
+		c.Value, err = c.listed.ownHash()
 	case gvk.Kind != "Secret" || data.empty:
-		c.Value = c.Hash
+		c.Value = data.hash
 	case obj.GetResourceVersion() == "":
 		err = errors.New("that Secret is not in the list and has no resourceVersion; pass it as you read it from the cluster")
 	default:
-		c.Value, c.Secret = opaque(string(obj.GetUID()), obj.GetResourceVersion()), true
+		c.restart = restart{Secret: true, Value: opaque(string(obj.GetUID()), obj.GetResourceVersion()), Hash: data.hash, Released: data.hash}
 	}
 	return c, err
 }

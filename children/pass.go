@@ -80,18 +80,14 @@ func (p *pass) run(ctx context.Context, list []Child) (State, error) {
 func (p *pass) apply(ctx context.Context, it *item, earlier State) Result {
 	a := &application{child: p.request(it.target, nil), item: it, restarts: map[string]restart{}}
 	for annotation, c := range it.configs {
-		if c.listed != nil {
-			config := earlier[c.listed.index]
-			if !config.settled() {
-				c.restart = restart{Unsettled: true}
-			} else if c.listed.generates() && c.listed.stored != nil {
-				c.restart = p.applier.restartOnGenerated(c.listed.stored, p.plan && config.Action == Updated)
-			} else if c.Value == "" && config.Object != nil {
-				c.Value = cmp.Or(p.applier.marks.Get(config.Object, marks.Revision), string(config.Object.GetUID()))
-			}
-			if p.plan && c.listed.revision != "" {
-				c.Value = c.listed.revision
-			}
+		switch {
+		case c.listed == nil:
+		case !earlier[c.listed.index].settled():
+			c.restart = restart{Unsettled: true}
+		case c.Secret:
+			c.restart = c.onStored(p.applier, c.listed, p.plan)
+		case c.listed.Once && c.listed.stored != nil:
+			c.Value = string(c.listed.stored.GetUID())
 		}
 		a.restarts[annotation] = c.restart
 	}

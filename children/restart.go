@@ -1,8 +1,10 @@
 package children
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -40,55 +42,76 @@ func (hs dataHashes) of(obj client.Object, kind schema.GroupVersionKind, convert
 	return hs[key], err
 }
 
+// ownHash leaves out the keys that are handed over, whose values in the list may be new each time.
+func (it *item) ownHash() (string, error) {
+	doc, err := it.kind.converter.Of(it.Object, it.kind.gvk)
+	if err != nil {
+		return "", err
+	}
+	for _, field := range it.HandOver {
+		intent.Remove(doc.Object, strings.SplitN(field, ".", 2))
+	}
+	return intent.DataHash(doc.Unstructured)
+}
+
 // restart is what one annotation of RestartOn stands for.
 type restart struct {
-	// Hash is that of the data. Only a ConfigMap's is ever stored anew, since a
-	// reader of a hash can test guesses.
-	Hash string
 	// Value is the annotation's or, for a Secret, a version that changes at least
 	// whenever the data does.
 	Value  string
 	Secret bool
-	// First is the annotation's value until a generated Secret is seen to change.
+	// Hash is that of a Secret's data. It stays in memory, since its reader can test guesses.
+	Hash string
+	// Released is what the release 6ccb1d5 would store, which restarts nothing.
+	Released string
+	// First is the annotation's value for a generated Secret that is as it was created.
 	First string
 	// Unsettled says that the object has yet to be applied, so the value stays as stored.
 	Unsettled bool
 }
 
-// restartOnGenerated is for a Secret with Once, whose data the list does not have. Its
-// resourceVersion would not do as a version, since that changes with each of our marks.
-func (a *Applier) restartOnGenerated(v *store.Version, aboutToChange bool) restart {
-	revision := a.marks.Get(v, marks.Revision)
-	r := restart{Secret: true, Hash: fmt.Sprintf("%s.%x", v.GetUID(), secretData(v.Data).sum())}
-	if aboutToChange {
-		revision, r.Hash = "planned", "planned"
+// firstRevision starts the revision that a generated Secret is created with.
+const firstRevision = "first-"
+
+// onStored completes r for a listed Secret, from what is stored. Its resourceVersion would not
+// do as a version, since that changes with each of our marks, and in a restore.
+func (r restart) onStored(a *Applier, secret *item, plan bool) restart {
+	v := secret.stored
+	if v == nil || plan && secret.revision != "" {
+		return restart{Secret: true, Value: "planned", Hash: "planned"}
 	}
-	if revision == "" {
-		r.First = string(v.GetUID())
+	uid, editors := string(v.GetUID()), fields.Entries(v.GetManagedFields()).Without(a.manager).WritersSince(v.GetCreationTimestamp(), "data")
+	revision := cmp.Or(a.marks.Get(v, marks.Revision), uid)
+	r.Value, r.Hash = opaque(revision, fmt.Sprint(editors, slices.Sorted(maps.Keys(v.Data)))), fmt.Sprint(secretData(v.Data).sum())
+	if !secret.Once {
+		return r
 	}
-	r.Value = string(v.GetUID()) + "." + opaque(revision, fields.Entries(v.GetManagedFields()).Without(a.manager).Writers("data"))
+	r.Hash += uid
+	if revision == uid || strings.HasPrefix(revision, firstRevision) {
+		if r.Released = uid; len(editors) == 0 {
+			r.First = uid
+		}
+	}
 	return r
 }
+
+// readsStored reports whether choose needs the stored value.
+func (r restart) readsStored() bool { return r.Secret || r.Released != "" }
 
 // choose returns the annotation's value, which stays as stored while the data does.
 // Seen is the workload's mark of the versions that it has seen, and checked is what
 // memo returned when this process last found the workload to be current.
 func (r restart) choose(annotation, stored, seen, checked string) string {
-	if r.Unsettled {
-		return stored
-	}
-	if !r.Secret {
-		return r.Value
-	}
-	// The release 6ccb1d5 stored the UID of a generated Secret, and no version.
-	sameData := slices.Contains(strings.Fields(seen), r.seen(annotation)) || stored == r.First && seenOf(seen, annotation) == ""
-	if hash, value, _ := strings.Cut(checked, " "); value == stored {
+	sameData := seenOf(seen, annotation) == r.seen(annotation) || seenOf(seen, annotation) == "" && stored == r.Released
+	if hash, value, _ := strings.Cut(checked, " "); value == stored && r.Secret {
 		sameData = hash == r.Hash
 	}
-	if stored != "" && sameData || stored == r.Hash { // the release 6ccb1d5 stored the hash
+	switch {
+	case r.Unsettled, stored != "" && sameData:
 		return stored
-	}
-	if stored != r.First && !strings.Contains(seenOf(seen, annotation), r.First) { // the Secret is new to the workload
+	case !r.Secret:
+		return r.Value
+	case r.First != "" && r.First != stored:
 		return r.First
 	}
 	return opaque(r.Value, stored)

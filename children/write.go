@@ -57,7 +57,11 @@ func (w writer) write(ctx context.Context, action Action, f facts) (Action, erro
 
 // predict refines the action of a plan.
 func (w writer) predict(ctx context.Context, action Action, f facts) (Action, error) {
-	if !f.changed && !f.drifted || w.doc.item.Once {
+	if !f.changed && !f.drifted {
+		return action, nil
+	}
+	if w.doc.item.Once {
+		w.doc.newRevision()
 		return action, nil
 	}
 	if err := w.revise(ctx, action); err != nil {

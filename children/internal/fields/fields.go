@@ -3,7 +3,6 @@
 package fields
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -47,16 +46,15 @@ func (es Entries) OwnedByAny(path ...string) bool {
 	return slices.ContainsFunc(es, func(e metav1.ManagedFieldsEntry) bool { return touches(e, PathOf(path)) })
 }
 
-// Writers says who owns something at path, and when each of them last wrote the object.
-func (es Entries) Writers(path ...string) string {
-	var writers []string
+// WritersSince names those who own something at path and have written after a time, and says when.
+func (es Entries) WritersSince(since metav1.Time, path ...string) (writers []string) {
 	for _, e := range es {
-		if touches(e, PathOf(path)) {
-			writers = append(writers, fmt.Sprint(e.Manager, "@", cmp.Or(e.Time, &metav1.Time{}).Unix()))
+		if since.Before(e.Time) && touches(e, PathOf(path)) {
+			writers = append(writers, fmt.Sprint(e.Manager, "@", e.Time.Unix()))
 		}
 	}
 	slices.Sort(writers)
-	return strings.Join(writers, " ")
+	return writers
 }
 
 // PathOf returns the path through the fields of those names.
