@@ -132,7 +132,8 @@ func (a *application) inspect() (f facts, lost fieldpath.Path) {
 		adopt: a.item.Adopt, orphaned: wanted.Reference != nil && metav1.GetControllerOfNoCopy(live) == nil, unmarked: !wanted.On(live),
 	}
 	if a.item.Once {
-		f.changed = len(a.doc.values.changes) > 0
+		f.drifted = a.checked.Input == a.input && a.doc.editedValue()
+		f.changed = len(a.doc.values.changes) > 0 && !f.drifted
 		return f, nil
 	}
 	fingerprint := scheme.Get(live, marks.Fingerprint)
@@ -161,13 +162,15 @@ func (a *application) allowed(ctx context.Context, action Action, relation marks
 	case action == Created && a.item.blocker != nil:
 		return errHeld
 	case a.child.plan:
-	case action == Created && a.item.isJob(): // a later version of the owner may say that it has run
-		if err := own.requireCurrent(ctx); err != nil {
-			return err
-		}
-		fallthrough
 	case action == Created:
-		if a.doc.wanted.Reference == nil && a.item.Prune != PruneNever && own.owner.GetDeletionTimestamp() == nil {
+		// A later version of the owner may say that a Job has run. Nothing would undo the others once the owner has gone.
+		loose, deleted := a.doc.wanted.Reference == nil && a.item.Prune != PruneNever, own.owner.GetDeletionTimestamp() != nil
+		if a.item.isJob() || a.item.Provision != nil || loose && deleted {
+			if err := own.requireCurrent(ctx); err != nil {
+				return err
+			}
+		}
+		if loose && !deleted {
 			return own.requireAlive(ctx)
 		}
 	case own.policy(live).keeps() && !own.keptByHand(live) && a.item.Prune != PruneNever, own.generated(live) && !a.item.Once, a.doc.values.rotates:

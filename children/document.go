@@ -71,7 +71,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 		d.markSecret(checked)
 	}
 	if d.item.generates() {
-		if err := d.generate(ctx); err != nil {
+		if err := d.generate(ctx, checked); err != nil {
 			return err
 		}
 	}

@@ -67,7 +67,7 @@ func TestDerivedKeysFollowTheListAndTheStoredValues(t *testing.T) {
 	e.untilAction(list{withURL("new")}, updated)
 	assert.Equal(t, "by-hand@new", url())
 	e.edit(password("a"), `{"stringData":{"url":"edited"}}`)
-	e.untilAction(list{withURL("new")}, updated)
+	e.untilAction(list{withURL("new")}, repaired)
 	assert.Equal(t, "by-hand@new", url())
 
 	e.apply(list{login()}, updated)
