@@ -49,8 +49,12 @@ type Applier struct {
 // object. Mgr is usually a manager. Its server must already serve Options.Kinds.
 // Pass [Applier.Source] to the owner's controller.
 func New(mgr cluster.Cluster, owner client.Object, opts Options) (*Applier, error) {
+	return newApplier(mgr, owner, opts, maphash.MakeSeed())
+}
+
+func newApplier(mgr cluster.Cluster, owner client.Object, opts Options, seed maphash.Seed) (*Applier, error) {
 	a := &Applier{
-		manager: opts.fieldManager(), seed: maphash.MakeSeed(),
+		manager: opts.fieldManager(), seed: seed,
 		repeats: repeats{writes: map[repeatKey]repeat{}}, awaited: awaited{versions: map[types.UID]string{}},
 	}
 	if err := a.setUp(mgr, owner, opts); err != nil {

@@ -48,10 +48,14 @@ func (a *application) run(ctx context.Context) (action Action, err error) {
 		return err
 	})
 	if err == nil && action != Waiting && (!a.child.plan || action == Unchanged) {
-		a.child.applier.store.Check(a.child.key, store.Checked{
+		checked := store.Checked{
 			UID: a.child.live.GetUID(), Input: a.input, Digest: a.child.live.Digest, Data: a.doc.data.sum(), Restarts: a.doc.memos,
 			Holds: a.doc.lists.holdSince(a.child.live),
-		})
+		}
+		if a.item.Rollout != "" {
+			checked.Fingerprint, checked.HeldTemplate = a.doc.mark(marks.Fingerprint), a.doc.mark(marks.HeldTemplate)
+		}
+		a.child.applier.store.Check(a.child.key, checked)
 	}
 	if recreated {
 		action = Recreated
@@ -64,7 +68,7 @@ func (a *application) inputHash() (input uint64) {
 	seed, owner := a.child.applier.seed, a.child.own.owner
 	add := func(name, value string) { input += maphash.Comparable(seed, [2]string{name, value}) }
 	add(string(owner.GetUID()), string(a.item.Prune))
-	add("detached", strconv.FormatBool(a.item.Detached))
+	add("detached", strconv.FormatBool(a.item.Detached && !a.child.own.orphaning()))
 	add("holds", strconv.FormatBool(a.item.holds()))
 	for _, path := range a.item.HandOver {
 		add("handOver", path)

@@ -53,10 +53,7 @@ func (a *Applier) Delete(ctx context.Context, owner client.Object) error {
 	}
 	// The finalizer goes once the garbage collector has removed the references.
 	orphaning := slices.Contains(owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
-	someOrphaned := orphaning
-	for key, v := range found {
-		someOrphaned = someOrphaned || p.own.orphaned(key, v)
-	}
+	someOrphaned := p.own.anyOrphaned(found)
 	state, err := p.finish(ctx, p.prune(ctx, found, func(key store.Key, v *store.Version) bool {
 		if p.own.detached(v) { // only the other children show how the owner was deleted
 			return !someOrphaned && !p.own.policy(v).keeps()

@@ -90,4 +90,17 @@ func TestAnOwnerThatOrphansItsChildrenStillRepairsThemAndLeavesTheDetachedOnesTo
 	e.deleteChildren()
 	assert.True(t, e.exists(configMap("a")))
 	assert.True(t, e.exists(configMap("b")))
+
+	e.remove(configMap("a")) // which showed how the owner was deleted
+	e.untilAction(l, created)
+	e.deleteChildren()
+	assert.True(t, e.exists(configMap("b")))
+}
+
+func TestADetachedChildIsNotCreatedForAnOwnerThatHasGone(t *testing.T) {
+	e := newEnv(t, &corev1.ConfigMap{})
+	e.addFinalizer()
+	e.deleteOwnerWith(metav1.DeletePropagationBackground)
+	e.Patch("shop", `{"metadata":{"finalizers":null}}`)
+	e.apply(list{{Object: configMap("a"), Detached: true}}, waiting)
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,12 +15,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/cluster"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 )
 
 // NewDirect returns an Applier for a test that calls Reconcile itself, and has no manager.
 // Each call lists the children on the server, so it sees all that the test has
-// written, and acts as the first call after a restart would. It leaves nothing running, and
-// by default records no Events.
+// written. It leaves nothing running, and by default records no Events.
 func NewDirect(cfg *rest.Config, scheme *runtime.Scheme, owner client.Object, opts Options) (*Applier, error) {
 	if cfg == nil {
 		return nil, errors.New("children.NewDirect got no config; call it once the test's server has started")
@@ -35,8 +37,10 @@ func NewDirect(cfg *rest.Config, scheme *runtime.Scheme, owner client.Object, op
 	if err != nil {
 		return nil, err
 	}
+	var last atomic.Pointer[store.Store]
+	last.Store(a.store)
 	a.snapshot = func(ctx context.Context) (*Applier, error) {
-		now, err := New(c, owner, opts)
+		now, err := newApplier(c, owner, opts, a.seed)
 		if err != nil {
 			return nil, err
 		}
@@ -48,7 +52,11 @@ func NewDirect(cfg *rest.Config, scheme *runtime.Scheme, owner client.Object, op
 		if err := now.watches.Start(ctx, nobody); err != nil {
 			return nil, err
 		}
-		return now, cmp.Or(now.watches.WaitForSync(ctx), ctx.Err())
+		if err := cmp.Or(now.watches.WaitForSync(ctx), ctx.Err()); err != nil {
+			return nil, err
+		}
+		now.store.Recall(last.Swap(now.store))
+		return now, nil
 	}
 	return a, nil
 }

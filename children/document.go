@@ -90,7 +90,7 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 	case d.item.Prune == "" && own.wrotePolicy(live):
 		d.setMark(marks.Prune, "")
 	}
-	return d.hold(ctx)
+	return d.hold(ctx, checked)
 }
 
 func (d *document) marksFor(owner metav1.Object) marks.Marks {

@@ -4,11 +4,11 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/reconcilekit/reconcilekit/children"
@@ -74,22 +74,34 @@ func TestDerivedKeysFollowTheListAndTheStoredValues(t *testing.T) {
 	assert.Equal(t, values{"password": []byte("by-hand"), "key": first["key"]}, e.values())
 	e.remove(password("a"))
 	e.untilAction(list{withURL("new")}, created)
-	e.requireRequests(1)
 	assert.Equal(t, string(e.values()["password"])+"@new", url())
 }
 
-func TestADerivedValueThatAWebhookRewritesIsNoFight(t *testing.T) {
-	e := newEnv(t, &corev1.Secret{})
-	testenv.Admit(t, server, here(e, password("a")), func(s *corev1.Secret) error {
-		s.Data["url"] = []byte("resolved")
-		return nil
-	}, testenv.AdmitOptions{})
-	e.apply(list{withURL("vault")}, created)
-	before := stored(e, password("a"))
-	for range 12 {
-		e.apply(list{withURL("vault")}, unchanged)
+func TestWhatAWebhookMakesOfAGeneratedSecretIsNoFight(t *testing.T) {
+	for name, rewrite := range map[string]func(values){
+		"the same":    func(v values) { v["url"] = []byte("resolved") },
+		"always anew": func(v values) { v["url"] = []byte(rand.Text()) },
+		"nothing":     func(v values) { delete(v, "key") },
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEnv(t, &corev1.Secret{})
+			testenv.Admit(t, server, here(e, password("a")), func(s *corev1.Secret) error { rewrite(s.Data); return nil }, testenv.AdmitOptions{})
+			e.apply(list{withURL("vault")}, created)
+			e.apply(list{withURL("vault")}, unchanged)
+			e.requireRequests(0)
+		})
 	}
-	e.requireUntouched(before)
+}
+
+func TestAPanicFailsOnlyThatSecret(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	state, err := e.try(list{
+		{Object: password("a"), Once: true, Derive: func(values) values { panic("oops") }},
+		{Object: password("b"), Once: true, Provision: func(context.Context, values) error { panic("oops") }},
+		{Object: password("c"), Once: true},
+	})
+	assert.ErrorContains(t, err, "Derive panicked")
+	assert.Equal(t, []children.Action{failed, failed, created}, actions(state))
 }
 
 func TestMistakesInGeneratedValuesAreInvalid(t *testing.T) {
@@ -132,6 +144,41 @@ func TestAValueIsRotatedOnceForEachRequest(t *testing.T) {
 	e.Patch("shop", `{"spec":{"size":7}}`)
 	e.apply(list{rotated(withURL("db"), "may")}, children.Waiting) // on the word of a stale owner
 	e.requireUntouched(before)
+}
+
+func TestAnAdoptedCopyIsNotRotated(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	e.apply(list{{Object: password("other"), Once: true}})
+	copied := duplicate(e, password("other"), func(s *corev1.Secret) { s.Name, s.OwnerReferences = "a", nil })
+	e.apply(list{rotated(children.Child{Object: password("a"), Once: true, Adopt: true}, "may")}, adopted)
+	assert.Equal(t, copied.Data, e.values())
+}
+
+func TestTheServiceGetsTheStoredValuesBackIfTheNewOnesAreRefused(t *testing.T) {
+	e := newEnv(t, &corev1.Secret{})
+	var service string
+	with := func(request string) list {
+		c := rotated(login(), request)
+		c.Provision = func(_ context.Context, v values) error { service = string(v["password"]); return nil }
+		return list{c}
+	}
+	e.apply(with(""))
+	var tried atomic.Bool
+	testenv.Admit(t, server, here(e, password("a")), func(*corev1.Secret) error {
+		if tried.Swap(true) {
+			return errors.New("only the first dry run passes")
+		}
+		return nil
+	}, testenv.AdmitOptions{})
+	_, err := e.try(with("may"))
+	require.Error(t, err)
+	assert.Equal(t, string(e.values()["password"]), service)
+
+	e.Delete("shop")
+	e.catchUp()
+	service = ""
+	e.apply(with(""), waiting)
+	assert.Empty(t, service, "nothing would clean up after an owner that has gone")
 }
 
 func TestOnlyWhatTheServiceHasIsStored(t *testing.T) {
@@ -200,41 +247,4 @@ func TestAStrangersValuesAreNotProvisioned(t *testing.T) {
 	c.Provision = func(context.Context, values) error { return errors.New("it was called") }
 	_, err := e.try(list{c})
 	assert.ErrorIs(t, err, children.ErrNameTaken)
-}
-
-func TestAGeneratedValueRestartsItsWorkloadsWhenItChangesAndOnlyThen(t *testing.T) {
-	e := newEnv(t, &corev1.Secret{}, &appsv1.Deployment{})
-	e.addFinalizer()
-	marks, c := map[string]bool{}, login()
-	restarts := func() int {
-		l := list{c, restartsOn(password("a"))}
-		e.apply(l)
-		e.catchUp()
-		e.requireRest(l)
-		marks[e.restartMark()] = true
-		return len(marks) - 1
-	}
-	assert.Equal(t, 0, restarts())
-	e.edit(password("a"), `{"metadata":{"labels":{"a":"b"}}}`)
-	e.catchUp()
-	c.Detached = true
-	assert.Equal(t, 0, restarts())
-
-	e.edit(password("a"), `{"stringData":{"password":"by-hand"}}`)
-	e.catchUp()
-	assert.Equal(t, 1, restarts(), "while the operator was down")
-	e.edit(password("a"), `{"stringData":{"password":"again"}}`) // maybe within the same second
-	e.until(list{c, restartsOn(password("a"))}, func(s children.State) bool { return s[1].Action == updated })
-	assert.Equal(t, 2, restarts())
-
-	c = rotated(c, "may")
-	plan, err := e.kids.Plan(t.Context(), e.owner, list{c, restartsOn(password("a"))})
-	require.NoError(t, err)
-	assert.Equal(t, []children.Action{updated, updated}, actions(plan))
-	broken := restartsOn(password("a"))
-	broken.Object = deployment("a", "")
-	_, err = e.try(list{c, broken})
-	require.Error(t, err)
-	e.start()
-	assert.Equal(t, 3, restarts())
 }

@@ -60,7 +60,9 @@ func TestChildrenOfAnOptionalKindFollowItsCRD(t *testing.T) {
 			e.edit(crd, `[{"op":"replace","path":"/spec/versions/0/served","value":false}]`)
 			e.untilAction(l, children.Skipped)
 			e.requireRequests(0)
+			e.start() // which has skipped nothing, and must find the child that is there
 			e.edit(crd, `[{"op":"replace","path":"/spec/versions/0/served","value":true}]`)
+			e.awaitRequeue()
 			e.untilAction(l, unchanged)
 
 			e.remove(crd)

@@ -40,6 +40,8 @@ type ownership struct {
 	alive   bool
 	asked   bool  // whether the owner is current
 	verdict error // the answer
+
+	sawOrphan *bool // the answer of orphaning, once it is known
 }
 
 func (o *ownership) relation(key store.Key, obj client.Object) marks.Relation {

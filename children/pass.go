@@ -151,7 +151,8 @@ func (p *pass) mayPrune(listed items) func(store.Key, *store.Version) bool {
 		if rolling == nil {
 			rolling = map[string]bool{}
 			for key, it := range listed {
-				if workload := p.applier.store.Get(key).Version; it.wouldRoll || workload != nil && workload.Readiness.OldPods {
+				if workload := p.applier.store.Get(key).Version; it.wouldRoll ||
+					workload != nil && (workload.Readiness.OldPods || rolls(p.applier.marks.Get(workload, marks.NextTemplate))) {
 					rolling[key.Namespace] = true
 				}
 			}

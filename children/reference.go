@@ -2,6 +2,7 @@ package children
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -64,7 +65,7 @@ func (d *document) detach() {
 	own, live := d.child.own, d.child.live
 	d.setMark(marks.Detached, "")
 	switch {
-	case live != nil && own.orphaned(d.child.key, live):
+	case live != nil && own.orphaned(d.child.key, live), d.item.Detached && own.orphaning(): // which its missing mark records
 		d.wanted.Reference = nil
 	case d.item.Detached, live != nil && own.detached(live) && own.owner.GetDeletionTimestamp() != nil:
 		d.wanted.Reference = nil
@@ -74,6 +75,27 @@ func (d *document) detach() {
 
 func (o *ownership) detached(v *store.Version) bool {
 	return o.applier.marks.Get(v, marks.Detached) != ""
+}
+
+// orphaning reports whether the owner was deleted with the orphan policy. Its finalizer for
+// that goes once the garbage collector has removed the references.
+func (o *ownership) orphaning() bool {
+	if o.owner.GetDeletionTimestamp() == nil {
+		return false
+	}
+	if o.sawOrphan == nil {
+		o.sawOrphan = new(o.anyOrphaned(o.applier.store.Owned(string(o.owner.GetUID()), o.applier.marks.OwnerName(o.owner))))
+	}
+	return *o.sawOrphan
+}
+
+func (o *ownership) anyOrphaned(children map[store.Key]*store.Version) bool {
+	for key, v := range children {
+		if o.orphaned(key, v) {
+			return true
+		}
+	}
+	return slices.Contains(o.owner.GetFinalizers(), metav1.FinalizerOrphanDependents)
 }
 
 // orphaned reports whether the owner is being deleted, and its child v has lost the reference to it.

@@ -111,7 +111,7 @@ func (r restart) choose(annotation, stored, seen, checked string) string {
 		return stored
 	case !r.Secret:
 		return r.Value
-	case r.First != "" && r.First != stored:
+	case r.First != "" && r.First != stored && seenOf(seen, annotation) != r.seen(annotation):
 		return r.First
 	}
 	return opaque(r.Value, stored)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/store"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
@@ -23,23 +24,34 @@ var errHeld = errors.New("its roll-out is held")
 // noRollout ends the mark NextTemplate if the server makes the stored Pod template of that one.
 const noRollout = " changes nothing"
 
+// rolls reports whether that value of the mark NextTemplate stands for new Pods.
+func rolls(next string) bool { return next != "" && !strings.HasSuffix(next, noRollout) }
+
 // holds says that the Pod template must stay as it is.
 func (it *item) holds() bool { return it.Rollout == RolloutHeld || it.blocker != nil }
 
 // hold puts the Pod template that was last applied in place of the list's, if
 // the list has changed since. A mark keeps it, so that edits to it can be undone.
-func (d *document) hold(ctx context.Context) error {
+func (d *document) hold(ctx context.Context, checked store.Checked) error {
 	scheme, live, template := d.child.applier.marks, d.child.live, intent.PodTemplate(d.body.Object)
 	d.setMark(marks.HeldTemplate, "")
 	d.setMark(marks.NextTemplate, "")
-	if !d.item.holds() || live == nil || template == nil || scheme.Get(live, marks.Fingerprint) == d.mark(marks.Fingerprint) || d.onlyOwnerReplaced() {
+	if !d.item.holds() || live == nil || template == nil {
+		return nil
+	}
+	lastFingerprint, lastHeld := scheme.Get(live, marks.Fingerprint), scheme.Get(live, marks.HeldTemplate)
+	if entries, manager := d.child.entries(), d.child.applier.manager; entries.Applied(manager) != nil &&
+		!entries.Owns(manager, "metadata", "annotations", scheme.Key(marks.Fingerprint)) && checked.UID == live.GetUID() {
+		lastFingerprint, lastHeld = checked.Fingerprint, checked.HeldTemplate // kubectl rollout undo brings back old annotations
+	}
+	if lastFingerprint == d.mark(marks.Fingerprint) || d.onlyOwnerReplaced() {
 		return nil
 	}
 	stored, err := d.child.contents(ctx)
 	if err != nil {
 		return err
 	}
-	held := d.lastTemplate(stored)
+	held := d.lastTemplate(lastHeld, stored)
 	next, _ := intent.Hash(template) // build has hashed the same
 	if last, _ := intent.Hash(held); held == nil || last == next {
 		return nil
@@ -68,18 +80,17 @@ func (d *document) hold(ctx context.Context) error {
 	return nil
 }
 
-// lastTemplate returns our fields of the stored Pod template, or all if we have yet to apply any.
-func (d *document) lastTemplate(stored map[string]any) (template map[string]any) {
-	if json.Unmarshal([]byte(d.child.applier.marks.Get(d.child.live, marks.HeldTemplate)), &template) == nil && template != nil {
+// lastTemplate returns the held Pod template, or else our fields of the stored one. After a restore we have none.
+func (d *document) lastTemplate(held string, stored map[string]any) (template map[string]any) {
+	if json.Unmarshal([]byte(held), &template) == nil && template != nil {
 		return template
 	}
-	if template = intent.PodTemplate(d.child.entries().Extract(d.child.applier.manager, stored)); template == nil {
-		template = intent.PodTemplate(stored)
+	if template = intent.PodTemplate(d.child.entries().Extract(d.child.applier.marks.Managers, stored)); template != nil {
+		return runtime.DeepCopyJSON(template)
 	}
-	if template == nil {
-		return nil
-	}
-	return runtime.DeepCopyJSON(template)
+	template = runtime.DeepCopyJSON(intent.PodTemplate(stored))
+	intent.Remove(template, []string{"metadata", "annotations", "kubectl.kubernetes.io/restartedAt"})
+	return template
 }
 
 // keepsTemplate asks in a dry run, since defaults and webhooks may turn the list's Pod template into the stored one.
@@ -110,7 +121,7 @@ func (a *application) withHold(r Result) Result {
 	} else if a.child.live != nil {
 		next = a.child.applier.marks.Get(a.child.live, marks.NextTemplate)
 	}
-	r.Held = r.Held || r.settled() && next != "" && !strings.HasSuffix(next, noRollout)
+	r.Held = r.Held || r.settled() && rolls(next)
 	if r.Held && !r.Stalled {
 		r.Ready, r.Message = false, errHeld.Error()
 		if a.item.blocker != nil {

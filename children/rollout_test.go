@@ -1,6 +1,7 @@
 package children_test
 
 import (
+	"encoding/json"
 	"strings"
 	"testing"
 
@@ -47,6 +48,9 @@ func TestAHeldWorkloadIsScaledAndRepairedAndRollsWhenItIsLetGo(t *testing.T) {
 			state := e.apply(l, unchanged, children.Kept)
 			assert.True(t, state[0].Held)
 			assert.Contains(t, state.Message(), "its roll-out is held")
+			_, err = e.kids.Prune(t.Context(), e.owner, l)
+			require.NoError(t, err)
+			assert.True(t, e.exists(configMap("old")))
 			assert.Equal(t, before, e.podTemplate())
 			assert.EqualValues(t, 3, *stored(e, deployment("a", "")).Spec.Replicas)
 			if name == "typed" {
@@ -144,6 +148,40 @@ func TestARestartThatWasHeldIsNotLost(t *testing.T) {
 	assert.Equal(t, before, e.restartMark())
 	e.apply(with(""))
 	assert.NotEqual(t, before, e.restartMark())
+}
+
+func TestARestartByHandPassesAHoldThatBeganWithARestore(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	const restartedAt = "kubectl.kubernetes.io/restartedAt"
+	restart := func(at string) {
+		e.edit(deployment("a", ""), `{"spec":{"template":{"metadata":{"annotations":{"`+restartedAt+`":"`+at+`"}}}}}`)
+	}
+	e.apply(list{web("shop:1", 1, children.RolloutHeld)})
+	restart("1")
+	e.restoreAll(deployment("a", ""))
+	l := list{web("shop:2", 1, children.RolloutHeld)}
+	e.apply(l)
+	restart("2")
+	e.catchUp()
+	assert.True(t, e.apply(l, unchanged)[0].Held)
+	assert.Equal(t, "2", e.podTemplate().Annotations[restartedAt])
+}
+
+// kubectl rollout undo also brings back the annotations that a ReplicaSet has copied.
+func TestAnUndoDuringAHoldIsUndone(t *testing.T) {
+	e := newEnv(t, &appsv1.Deployment{})
+	e.apply(list{web("shop:1", 1, "")})
+	first := stored(e, deployment("a", ""))
+	e.apply(list{web("shop:2", 1, "")})
+	l := list{web("shop:3", 1, children.RolloutHeld)}
+	e.apply(l)
+	undo, err := json.Marshal([]map[string]any{
+		{"op": "replace", "path": "/spec/template", "value": first.Spec.Template}, {"op": "replace", "path": "/metadata/annotations", "value": first.Annotations},
+	})
+	require.NoError(t, err)
+	e.edit(first, string(undo))
+	e.untilAction(l, updated)
+	assert.Equal(t, "shop:2", e.podTemplate().Spec.Containers[0].Image)
 }
 
 func TestAHeldWorkloadIsNotRecreated(t *testing.T) {

@@ -184,7 +184,7 @@ func (w *watches) events(k *kind) toolscache.ResourceEventHandler {
 		}
 	}
 	return toolscache.ResourceEventHandlerDetailedFuncs{
-		AddFunc:    func(item any, initial bool) { observe(item, store.Event{Initial: initial}) },
+		AddFunc:    func(item any, initial bool) { observe(item, store.Event{Initial: initial && !w.synced.Load()}) },
 		UpdateFunc: func(_, item any) { observe(item, store.Event{}) },
 		DeleteFunc: func(item any) { observe(item, store.Event{Deleted: true}) },
 	}

@@ -8,9 +8,15 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/fieldowner"
 )
 
-// Extract returns those fields of stored that manager has applied and still owns.
-func (es Entries) Extract(manager string, stored map[string]any) map[string]any {
-	return extract(fieldowner.Parse(es.Applied(manager)), stored).(map[string]any)
+// Extract returns those fields of stored that one of the managers owns.
+func (es Entries) Extract(managers []string, stored map[string]any) map[string]any {
+	owned := fieldpath.NewSet()
+	for _, e := range es {
+		if slices.Contains(managers, e.Manager) {
+			owned = owned.Union(fieldowner.Parse(e.FieldsV1))
+		}
+	}
+	return extract(owned, stored).(map[string]any)
 }
 
 func extract(owned *fieldpath.Set, v any) any {

@@ -49,6 +49,8 @@ type Checked struct {
 	Data uint64
 	// Restarts ties each value of RestartOn to the data that it stands for.
 	Restarts map[string]string
+	// Fingerprint and HeldTemplate are those marks of a workload whose roll-out can be held.
+	Fingerprint, HeldTemplate string
 	// Holds, if it is set, tests later versions for what their Digest does not show.
 	// Once it fails, the owner is requeued and this Digest is zero.
 	Holds func(*Version) bool
@@ -130,6 +132,16 @@ func (s *Store) Owned(ids ...string) map[Key]*Version {
 // Check remembers c for as long as the child is known.
 func (s *Store) Check(key Key, c Checked) {
 	s.edit(key, func(e *entry) { e.checked = c })
+}
+
+// Recall takes over what an earlier store has checked, as knowledge of earlier versions.
+func (s *Store) Recall(earlier *Store) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key, e := range s.entries {
+		e.checked = earlier.Get(key).Checked
+		e.checked.Digest, e.checked.Holds = 0, nil
+	}
 }
 
 // Event is what a watch says about a child.
