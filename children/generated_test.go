@@ -150,7 +150,7 @@ func TestAnAdoptedCopyIsNotRotated(t *testing.T) {
 	e := newEnv(t, &corev1.Secret{})
 	e.apply(list{{Object: password("other"), Once: true}})
 	copied := duplicate(e, password("other"), func(s *corev1.Secret) { s.Name, s.OwnerReferences = "a", nil })
-	e.apply(list{rotated(children.Child{Object: password("a"), Once: true, Adopt: true}, "may")}, adopted)
+	e.apply(list{rotated(children.Child{Object: password("a"), Once: true, Adopt: true}, "may")}, adopted, kept)
 	assert.Equal(t, copied.Data, e.values())
 }
 
