@@ -9,22 +9,27 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	crdclient "k8s.io/apiextensions-apiserver/pkg/client/clientset/clientset"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
 // kind is a kind that can be listed, watched and deleted.
@@ -130,7 +135,9 @@ func (c *cluster) served(crds []apiextensionsv1.CustomResourceDefinition) []kind
 				version = v.Name
 			}
 		}
-		if version != "" && apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
+		if version == "" { // its objects are there, and cannot be seen
+			delete(c.known, schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind})
+		} else if apihelpers.IsCRDConditionTrue(&crd, apiextensionsv1.Established) {
 			kinds = append(kinds, kind{
 				GroupKind:  schema.GroupKind{Group: crd.Spec.Group, Kind: crd.Spec.Names.Kind},
 				resource:   schema.GroupVersionResource{Group: crd.Spec.Group, Version: version, Resource: crd.Spec.Names.Plural},
@@ -144,6 +151,21 @@ func (c *cluster) served(crds []apiextensionsv1.CustomResourceDefinition) []kind
 		c.known[k.GroupKind] = k
 	}
 	return kinds
+}
+
+// isGone takes the 404 of a version that is not served, as a CRD's newest is for a moment, for no answer.
+func (c *cluster) isGone(ctx context.Context, o object) (gone bool, err error) {
+	err = wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, 2*time.Second, true, func(context.Context) (bool, error) {
+		live, err := c.metadata.Resource(o.kind.resource).Namespace(o.Namespace).Get(ctx, o.Name, metav1.GetOptions{})
+		if apierrors.IsNotFound(err) && !apierror.Gone(err) {
+			if _, err = c.crds.ApiextensionsV1().CustomResourceDefinitions().Get(ctx, o.kind.resource.GroupResource().String(), metav1.GetOptions{}); err == nil {
+				return false, nil
+			}
+		}
+		gone = apierrors.IsNotFound(err) || err == nil && live.UID != o.UID
+		return true, client.IgnoreNotFound(err)
+	})
+	return gone, err
 }
 
 // snapshotOf sorts objects, so that the same cluster gets the same writes in the same order.

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 // graph is a snapshot's owners and dependents.
@@ -89,8 +88,7 @@ func (g graph) asDependent(o object) (action, bool) {
 	return action{object: o, do: func(ctx context.Context, c *cluster) error {
 		// The snapshot may have missed an owner that was created meanwhile.
 		for _, owner := range absent {
-			live, err := c.metadata.Resource(owner.kind.resource).Namespace(owner.Namespace).Get(ctx, owner.Name, metav1.GetOptions{})
-			if client.IgnoreNotFound(err) != nil || err == nil && live.UID == owner.UID {
+			if gone, err := c.isGone(ctx, owner); !gone {
 				return err
 			}
 		}
