@@ -243,9 +243,10 @@ func TestAReferrerThatIsNewerThanTheListStopsTheRelease(t *testing.T) {
 			})
 			start := func(f *fixture, name string) {
 				h := holding()
-				if where == "class" {
+				switch where {
+				case "class":
 					h.Manages = func(w *Widget) bool { return w.Labels["shard"] == name }
-				} else if where == "shard" {
+				case "shard":
 					f.shard(name)
 				}
 				f.start(h, f.holdOptions())

@@ -79,7 +79,8 @@ func (h *Holder) release(ctx context.Context, batch sets.Set[handler.Ref]) (agai
 	if len(doubtful) > 0 {
 		started := time.Now()
 		referred, listErr = h.Referrers.Live(ctx, doubtful)
-		defer pause(ctx, time.Since(started)) // so that lists take at most half of the time
+		took := time.Since(started)
+		defer pause(ctx, took) // so that lists take at most half of the time
 	}
 	for ref, seen := range pinned {
 		err := listErr
