@@ -82,7 +82,7 @@ func (a *App[T]) holdRefs(ctx context.Context, r *record[T], named []handler.Ref
 	obj := r.writer.Object()
 	past := history(obj, a.empty)
 	referrer := hold.Referrer{
-		Key: r.key.NamespacedName, UID: obj.GetUID(), Counted: c.finalizer || !a.sharesFinalizer(),
+		Key: r.key.NamespacedName, UID: obj.GetUID(), Generation: obj.GetGeneration(), Counted: c.finalizer || !a.sharesFinalizer(),
 		Settled: a.writes.HasFinalizer(obj) && !past.NewGeneration && !past.Unfinished,
 	}
 	var waits []string
@@ -163,10 +163,10 @@ type holdReferrers[T client.Object] struct{ app *App[T] }
 
 func (h holdReferrers[T]) Any(ref handler.Ref) bool { return len(h.app.referrers.Of(ref)) > 0 }
 
-func (h holdReferrers[T]) Refers(ctx context.Context, r hold.Referrer, ref handler.Ref) bool {
+func (h holdReferrers[T]) Refers(ctx context.Context, r hold.Referrer, ref handler.Ref) (int64, bool) {
 	obj := h.app.newObject()
 	err := h.app.cache.Get(ctx, r.Key, obj, client.UnsafeDisableDeepCopy)
-	return err == nil && obj.GetUID() == r.UID && slices.Contains(h.app.countedRefs(obj), ref)
+	return obj.GetGeneration(), err == nil && obj.GetUID() == r.UID && slices.Contains(h.app.countedRefs(obj), ref)
 }
 
 func (h holdReferrers[T]) Live(ctx context.Context, targets sets.Set[handler.Ref]) (sets.Set[handler.Ref], error) {

@@ -88,7 +88,9 @@ func (h *Holder) join(ctx context.Context, r Referrer, ref handler.Ref) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	e := h.entries[ref]
-	if was, ok := e.admitted[r.Key]; ok && was.UID == r.UID && (was.Counted || !r.Counted) {
+	if was, ok := e.admitted[r.Key]; ok && was.UID == r.UID && was.unbrokenAt(r.Generation) && (was.Counted || !r.Counted) {
+		was.Generation = r.Generation
+		e.admitted[r.Key] = was
 		return true
 	}
 	current := slices.Contains(e.seen.Finalizers, h.Finalizer) && !slices.ContainsFunc(e.seen.Finalizers, h.isFormer)
@@ -99,12 +101,13 @@ func (h *Holder) join(ctx context.Context, r Referrer, ref handler.Ref) bool {
 	return true
 }
 
-// hasWitness reports whether an admitted referrer is still there. It drops those that are not.
+// hasWitness reports whether an admitted referrer has been one ever since. It drops those that are none now.
 func (h *Holder) hasWitness(ctx context.Context, ref handler.Ref, e *entry, counted bool) bool {
 	for key, other := range e.admitted {
-		if !h.Referrers.Refers(ctx, other, ref) {
+		generation, refers := h.Referrers.Refers(ctx, other, ref)
+		if !refers {
 			delete(e.admitted, key)
-		} else if other.Counted || !counted {
+		} else if other.unbrokenAt(generation) && (other.Counted || !counted) {
 			return true
 		}
 	}

@@ -1,6 +1,8 @@
 package hold
 
 import (
+	"context"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -61,7 +63,10 @@ func (h *Holder) Dropped(referrer types.NamespacedName, ref handler.Ref) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if e := h.entries[ref]; e != nil {
-		delete(e.admitted, referrer)
+		// The news may be older than a later Hold.
+		if _, refers := h.Referrers.Refers(context.Background(), Referrer{Key: referrer, UID: e.admitted[referrer].UID}, ref); !refers {
+			delete(e.admitted, referrer)
+		}
 	}
 	h.queue(ref)
 }

@@ -5,7 +5,7 @@
 // can miss only a referrer that is newer than its list, and that one must stop it. In this
 // process it does so through the entry that both lock. For other processes it changes the
 // version, by adding the finalizer or by writing an annotation, the fence. It needs neither
-// if a referrer that has done so still exists, since any later list shows one of the two.
+// if a referrer that has done so has been one ever since, since any later list shows one of the two.
 package hold
 
 import (
@@ -60,19 +60,24 @@ type Kind struct {
 type Referrers interface {
 	// Any reports whether the cache has a referrer of ref. If so, Holder.Dropped follows for it.
 	Any(ref handler.Ref) bool
-	// Refers reports whether the cache shows r as a referrer of ref at this moment.
-	Refers(ctx context.Context, r Referrer, ref handler.Ref) bool
+	// Refers reports whether the cache shows r as a referrer of ref at this moment, and at which generation.
+	Refers(ctx context.Context, r Referrer, ref handler.Ref) (generation int64, ok bool)
 	// Live returns those of refs that have a referrer on the server.
 	Live(ctx context.Context, refs sets.Set[handler.Ref]) (sets.Set[handler.Ref], error)
 }
 
 // Referrer is an object that needs another.
 type Referrer struct {
-	Key     types.NamespacedName
-	UID     types.UID
-	Counted bool // the list of every other controller counts it
-	Settled bool // it was applied as it is, so it has stopped any release before
+	Key        types.NamespacedName
+	UID        types.UID
+	Generation int64
+	Counted    bool // the list of every other controller counts it
+	Settled    bool // it was applied as it is, so it has stopped any release before
 }
+
+// unbrokenAt reports whether r, which refers to an object both at its own generation and at a later
+// one, has done so all along. With one in between it may have named another, and a list missed it.
+func (r Referrer) unbrokenAt(generation int64) bool { return generation <= r.Generation+1 }
 
 // Holder is safe for concurrent use.
 type Holder struct {
