@@ -220,6 +220,29 @@ func TestADeletionEndsWhenAReferrerThatNobodyWatchesHasGone(t *testing.T) {
 	testenv.WaitGone(t, f.Other, secret)
 }
 
+func TestANewReferrerFinishesAReleaseThatAnotherShardHasDecided(t *testing.T) {
+	f := newFixture(t)
+	secret := f.createSecret("s", f.hold())
+	require.NoError(t, f.Other.Delete(t.Context(), secret))
+	var patches atomic.Int32
+	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
+		if r.Method == http.MethodPatch && strings.Contains(r.URL.Path, "/secrets/") && patches.Add(1) == 2 {
+			<-r.Context().Done() // until the crash
+			return nil, r.Context().Err()
+		}
+		return next.RoundTrip(r)
+	})
+	f.shard("a").start(holding(), f.holdOptions())
+	f.eventually(func(t *assert.CollectT) { require.EqualValues(t, 2, patches.Load()) })
+	f.stop()
+
+	f.refer("w", "s", "shard", "b")
+	f.shard("b").start(holding(), f.holdOptions())
+	testenv.WaitGone(t, f.Other, secret)
+	require.Empty(t, f.await(hasReason(app.ReasonReferenceMissing)).Finalizers)
+	require.Zero(t, f.applies.Load())
+}
+
 func TestAReferrerThatIsNewerThanTheListStopsTheRelease(t *testing.T) {
 	for _, where := range []string{"replica", "shard", "class"} {
 		t.Run("in a "+where, func(t *testing.T) {

@@ -55,7 +55,7 @@ func measureHold(ctx context.Context, s settings) (lines []line, err error) {
 	return lines, nil
 }
 
-// holdOneSecret creates the referrers, deletes the Secret and then them, and waits until the Secret has gone.
+// holdOneSecret creates the referrers, deletes them, and waits until the Secret is released.
 func holdOneSecret(ctx context.Context, c *cluster, s settings, replicas int) (cost holdCost, err error) {
 	namespace, err := c.newNamespace(ctx)
 	if err != nil {
@@ -95,18 +95,15 @@ func holdOneSecret(ctx context.Context, c *cluster, s settings, replicas int) (c
 	if err != nil {
 		return cost, err
 	}
-	if err := c.user.Delete(ctx, secret); err != nil {
-		return cost, err
-	}
-	if err := c.user.Get(ctx, client.ObjectKeyFromObject(secret), secret); err != nil {
-		return cost, fmt.Errorf("the Secret was not held: %w", err)
+	if err := c.user.Get(ctx, client.ObjectKeyFromObject(secret), secret); err != nil || len(secret.Finalizers) == 0 {
+		return cost, errors.Join(errors.New("the Secret was not held"), err)
 	}
 	if _, err := c.deleteAll(ctx, namespace, s.objects); err != nil {
 		return cost, err
 	}
 	return cost, wait.PollUntilContextTimeout(ctx, 250*time.Millisecond, patience, false, func(ctx context.Context) (bool, error) {
 		err := c.user.Get(ctx, client.ObjectKeyFromObject(secret), secret)
-		return err != nil, client.IgnoreNotFound(err)
+		return len(secret.Finalizers) == 0, err
 	})
 }
 

@@ -9,6 +9,7 @@
 package hold
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -128,6 +129,8 @@ func (h *Holder) hold(ctx context.Context, ref handler.Ref, seen *version, fence
 			}
 		case !h.isHeld(seen):
 			return ErrTerminating
+		case seen.Annotations[h.Finalizer] == releasedMark(seen): // and who marked it may have crashed
+			return cmp.Or(h.remove(ctx, ref, seen), ErrTerminating)
 		}
 		var value *string
 		if slices.Equal(want, seen.Finalizers) {

@@ -137,10 +137,32 @@ func (h *Holder) settle(ctx context.Context, ref handler.Ref, pinned *version, r
 	if admitted || referred {
 		return nil
 	}
-	_, err = h.write(ctx, "ReleaseReference", ref, pinned, h.withoutOurs(pinned.Finalizers), nil)
+	// The server checks the version, but deletes an object that loses its last finalizer in a
+	// second step, whatever was written in between. So a write that keeps the object must decide.
+	if h.Shared && pinned.DeletionTimestamp != nil && len(h.withoutOurs(pinned.Finalizers)) == 0 {
+		mark := releasedMark(pinned)
+		_, err = h.write(ctx, "ReleaseReference", ref, pinned, pinned.Finalizers, &mark)
+		if err != nil {
+			return err
+		}
+		pinned, err = h.read(ctx, ref)
+		if err != nil || pinned.Annotations[h.Finalizer] != mark {
+			return err
+		}
+	}
+	return h.remove(ctx, ref, pinned)
+}
+
+// releasedMark is the fence's value on a deleted object that takes no more referrers. It means nothing on a copy.
+func releasedMark(v *version) string { return "released " + string(v.UID) }
+
+// remove takes the finalizer from one version of a locked object.
+func (h *Holder) remove(ctx context.Context, ref handler.Ref, seen *version) error {
+	_, err := h.write(ctx, "ReleaseReference", ref, seen, h.withoutOurs(seen.Finalizers), nil)
 	if err != nil {
 		return fmt.Errorf("remove finalizer %s: %w", h.Finalizer, err)
 	}
+	h.record(ref, &version{})
 	return nil
 }
 

@@ -48,7 +48,9 @@ func (h *Holder) read(ctx context.Context, ref handler.Ref) (*version, error) {
 		return nil, err
 	}
 	h.record(ref, obj)
-	return versionOf(obj), nil
+	seen := versionOf(obj)
+	seen.Annotations = map[string]string{h.Finalizer: obj.Annotations[h.Finalizer]} // which a watch does not keep
+	return seen, nil
 }
 
 // write sets the finalizers and the fence of a locked object, if it is still at the version
