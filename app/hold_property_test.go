@@ -54,7 +54,11 @@ func playHolds(f *fixture, random *rand.Rand) {
 		case n < 10:
 			err = f.Other.Create(ctx, secret)
 		case n < 12:
-			err = f.Other.Delete(ctx, secret)
+			// With no precondition the server lets a deletion pass a finalizer that is added meanwhile.
+			err = f.Other.Get(ctx, client.ObjectKeyFromObject(secret), secret)
+			if err == nil {
+				err = f.Other.Delete(ctx, secret, client.Preconditions{ResourceVersion: &secret.ResourceVersion})
+			}
 		case n < 14:
 			err = patch(`{"spec":{"secret":%q}}`, secret.Name)
 		case n < 16:
@@ -67,7 +71,7 @@ func playHolds(f *fixture, random *rand.Rand) {
 		default:
 			f.awaitExactHolds()
 		}
-		if !apierrors.IsAlreadyExists(err) {
+		if !apierrors.IsAlreadyExists(err) && !apierrors.IsConflict(err) {
 			require.NoError(t, client.IgnoreNotFound(err))
 		}
 	}
