@@ -94,6 +94,7 @@ func TestAnOwnerThatOrphansItsChildrenStillRepairsThemAndLeavesTheDetachedOnesTo
 	e.remove(configMap("a")) // which showed how the owner was deleted
 	e.untilAction(l, created)
 	e.deleteChildren()
+	assert.True(t, e.exists(configMap("a")))
 	assert.True(t, e.exists(configMap("b")))
 }
 

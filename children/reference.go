@@ -65,7 +65,7 @@ func (d *document) detach() {
 	own, live := d.child.own, d.child.live
 	d.setMark(marks.Detached, "")
 	switch {
-	case live != nil && own.orphaned(d.child.key, live), d.item.Detached && own.orphaning(): // which its missing mark records
+	case live != nil && own.orphaned(d.child.key, live), (live == nil || d.item.Detached) && own.orphaning(): // which its missing mark records
 		d.wanted.Reference = nil
 	case d.item.Detached, live != nil && own.detached(live) && own.owner.GetDeletionTimestamp() != nil:
 		d.wanted.Reference = nil
