@@ -134,7 +134,7 @@ func (l listCheck) checkOptions(it *item) error {
 	case it.Once && (it.Recreate || len(it.RestartOn) > 0 || it.Rollout != ""):
 		return errors.New("with Once it never changes, so it cannot have Recreate, RestartOn or Rollout")
 	case (it.needsValues() || len(it.Rotate) > 0) && !it.generates():
-		return errors.New("Derive, Rotate and Provision are for a Secret with Once")
+		return errors.New("only a Secret with Once can have Derive, Rotate or Provision")
 	case it.KeepPods && !it.Recreate:
 		return errors.New("KeepPods needs Recreate")
 	case it.Rollout != "" && it.Rollout != RolloutStaged && it.Rollout != RolloutHeld:
@@ -245,7 +245,7 @@ func checkContents(it *item) error {
 	}
 	for key := range it.Rotate {
 		if _, set := valuesOf(doc.Unstructured)[key]; !set || it.handsOver("data", key) {
-			return fmt.Errorf("Rotate has %q, for which the Secret has no value of its own", key)
+			return fmt.Errorf("its Rotate has %q, for which the Secret has no value of its own", key)
 		}
 	}
 	return nil

@@ -99,10 +99,7 @@ func (d *document) keepsTemplate(ctx context.Context, stored map[string]any) (bo
 	if isStale(err) || apierror.Transient(err) {
 		return false, err
 	}
-	if err != nil {
-		return false, nil // the apply that ends the hold reports it
-	}
-	return sameTemplate(tried.Object, stored), nil
+	return err == nil && sameTemplate(tried.Object, stored), nil // the apply that ends the hold reports a refusal
 }
 
 // sameTemplate ignores the empty creationTimestamp that servers before Kubernetes 1.34 send.

@@ -59,7 +59,7 @@ func (r Recipe) Next(stored Secret) (next Secret, rotates bool, err error) {
 	slices.Sort(next.Derived)
 	if r.Derive != nil && len(Changes(stored.Values, next.Values)) > 0 {
 		if unsteady := Changes(derived, r.Derive(Clone(next.Values))); len(unsteady) > 0 {
-			return next, false, fmt.Errorf("Derive gives another %q each time; return the stored value while that is right", slices.Min(slices.Collect(maps.Keys(unsteady))))
+			return next, false, fmt.Errorf("its Derive gives another %q each time; return the stored value while that is right", slices.Min(slices.Collect(maps.Keys(unsteady))))
 		}
 	}
 	return next, rotates, nil
