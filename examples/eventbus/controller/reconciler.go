@@ -63,12 +63,12 @@ func setUp(mgr ctrl.Manager) error {
 	if err != nil {
 		return err
 	}
-	return buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, busOf).Complete(buses)
+	return buses.Builder().WatchesRawSource(applier.Source()).Watches(&v1alpha1.Subscriber{}, ctrlhandler.EnqueueRequestsFromMapFunc(busOf)).Complete(buses)
 }
 
-var busOf = ctrlhandler.EnqueueRequestsFromMapFunc(func(_ context.Context, obj client.Object) []ctrl.Request {
+func busOf(_ context.Context, obj client.Object) []ctrl.Request {
 	return []ctrl.Request{{NamespacedName: client.ObjectKey{Namespace: obj.GetNamespace(), Name: obj.(*v1alpha1.Subscriber).Spec.EventBus}}}
-})
+}
 
 // validate checks what the schema does not. Its errors never repeat the URL,
 // which may hold a password.
@@ -148,7 +148,7 @@ func subscribers(ctx context.Context, from client.Reader, bus *v1alpha1.EventBus
 	err = from.List(ctx, &all, client.InNamespace(bus.Namespace))
 	for _, s := range all.Items {
 		if s.Spec.EventBus == bus.Name {
-			users = append(users, handler.Ref{Kind: v1alpha1.SubscriberKind, Namespace: s.Namespace, Name: s.Name})
+			users = append(users, handler.Ref{Kind: v1alpha1.SubscriberKind(), Namespace: s.Namespace, Name: s.Name})
 		}
 	}
 	return users, err

@@ -17,7 +17,7 @@ const (
 )
 
 // SubscriberKind names the kind in a reference.
-var SubscriberKind = schema.GroupKind{Group: Group, Kind: "Subscriber"}
+func SubscriberKind() schema.GroupKind { return schema.GroupKind{Group: Group, Kind: "Subscriber"} }
 
 // AddToScheme adds this API's kinds to s.
 func AddToScheme(s *runtime.Scheme) error {
