@@ -54,6 +54,15 @@ func podTests() map[string]func(*scene) {
 			require.NotEqual(s, old.UID, live(s, s.pod("db-1")).UID)
 			require.EqualValues(s, 3, live(s, set).Status.ReadyReplicas)
 		},
+		"a StatefulSet is stuck on an adopted Pod that lacks a volume": func(s *scene) {
+			old, set := s.statefulSet(), s.statefulSet()
+			old.Spec.VolumeClaimTemplates = nil
+			s.create(old)
+			s.delete(old, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+			s.create(set)
+			s.image(set, "new")
+			require.Zero(s, live(s, set).Status.UpdatedReplicas)
+		},
 		"a Pod's own setting comes before its workload's": func(s *scene) {
 			set := s.statefulSet()
 			s.create(set)

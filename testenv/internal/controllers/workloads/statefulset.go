@@ -69,6 +69,12 @@ func (s statefulSet) surplus(pod *corev1.Pod) bool {
 	return s.ordinal(pod) < s.start || s.ordinal(pod) >= s.end
 }
 
+func (s statefulSet) lacksVolume(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(s.Spec.VolumeClaimTemplates, func(t corev1.PersistentVolumeClaim) bool {
+		return !slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool { return v.Name == t.Name && v.PersistentVolumeClaim != nil })
+	})
+}
+
 func (s statefulSet) rolls() bool {
 	return s.Spec.UpdateStrategy.Type != appsv1.OnDeleteStatefulSetStrategyType
 }
@@ -90,6 +96,9 @@ func (s statefulSet) manage(p *planner) {
 		case deleting(pod):
 		case finished(pod):
 			p.write(Delete, pod)
+		case s.lacksVolume(pod): // a cluster's controller tries for ever to add it
+			s.createClaims(p, pod.Name)
+			return
 		case pod.Status.Phase == corev1.PodPending:
 			s.createClaims(p, pod.Name)
 		}
