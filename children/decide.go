@@ -9,10 +9,12 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/children/internal/intent"
 	"github.com/reconcilekit/reconcilekit/children/internal/marks"
+	"github.com/reconcilekit/reconcilekit/children/internal/volumes"
 )
 
 // facts are what is known about a listed child and the object that has its name.
@@ -86,6 +88,8 @@ func recreatable(child Child, doc *unstructured.Unstructured, stored map[string]
 		return errors.New("its claims would be deleted with it; set KeepPods")
 	case !child.KeepPods:
 		return nil
+	case !claimTemplates(stored).IsSuperset(claimTemplates(doc.Object)):
+		return errors.New("the Pods that it keeps cannot gain a volume; drop KeepPods")
 	}
 	was, is := selectorOf(stored), selectorOf(doc.Object)
 	podLabels, _, _ := unstructured.NestedStringMap(intent.PodTemplate(stored), "metadata", "labels")
@@ -93,6 +97,12 @@ func recreatable(child Child, doc *unstructured.Unstructured, stored map[string]
 		return errors.New("the new selector would not find all the Pods that it keeps; first roll out the new labels in the Pod template alone")
 	}
 	return nil
+}
+
+// claimTemplates returns the names of a StatefulSet's claim templates.
+func claimTemplates(workload map[string]any) sets.Set[string] {
+	set, _ := volumes.Typed(&unstructured.Unstructured{Object: workload}) // another kind has none
+	return sets.KeySet(volumes.SizesOf(set))
 }
 
 // resizes reports whether a claim asks for what can change in place, if only once it is bound.

@@ -392,6 +392,11 @@ func TestVolumesGrow(t *testing.T) {
 		assert.Len(t, e.sets(), 1)
 		assert.Equal(t, pods, e.podUIDs())
 	})
+	run("but Pods that are kept cannot gain one", func(_ *testing.T, e *disks) {
+		e.ready(listOf(statefulSet("db", "shop:1")))
+		e.requireStalled(list{{Object: database("1Gi", 2), Recreate: true, KeepPods: true}}, "drop KeepPods")
+		e.ready(list{{Object: database("1Gi", 2), Recreate: true}})
+	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))
 		e.settle()

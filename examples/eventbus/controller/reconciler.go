@@ -106,7 +106,8 @@ func (r reconciler) apply(ctx context.Context, bus *v1alpha1.EventBus) (app.Resu
 		// Clients hold the token, so it is never replaced. It is of no use once the servers have gone.
 		{Object: secret, Once: true, Prune: children.PruneAlways, Detached: used},
 		{Object: service(bus), Recreate: true},
-		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: true, Detached: used},
+		// A running Pod cannot gain a volume.
+		{Object: servers(bus), Stage: 1, RestartOn: map[string]client.Object{secretAnnotation: secret}, Recreate: true, KeepPods: bus.Spec.Native.Storage == nil, Detached: used},
 	})
 	if err != nil && (state == nil || !state[:2].Ready()) { // the Secret or the Service
 		return setCondition(bus, v1alpha1.Configured, "Native", state, err)

@@ -94,6 +94,20 @@ func TestVolumesGrowWithNoServerRestartedAndOutliveTheBus(t *testing.T) {
 	assert.Len(t, c.capacities(), 3)
 }
 
+func TestStorageCanBeAddedToABusAndRemoved(t *testing.T) {
+	t.Parallel()
+	c, bus := wholeCluster(t), native("a")
+	c.do(c.create(class("disk", true)), c.create(bus))
+	c.await(c.isReady("a"))
+	for _, storage := range []string{`{"size":"1Gi","storageClassName":"disk"}`, "null"} {
+		before := c.pods()
+		c.do(c.patch(bus, `{"spec":{"native":{"storage":`+storage+`}}}`))
+		c.await(c.isReady("a"))
+		assert.NotContains(t, c.pods(), before[0])
+		assert.Equal(t, []string{"1Gi"}, c.capacities())
+	}
+}
+
 func TestAClassThatCannotExpandStallsTheBus(t *testing.T) {
 	t.Parallel()
 	c, bus, servers := wholeCluster(t), withStorage("a", "fixed"), serversOf("a")
