@@ -42,7 +42,8 @@ type Applier struct {
 	// snapshot is set by NewDirect. It returns the Applier for one call.
 	snapshot func(context.Context) (*Applier, error)
 
-	mayNotBlock atomic.Bool // the operator lacks the right to set blockOwnerDeletion
+	mayNotBlock      atomic.Bool // the operator lacks the right to set blockOwnerDeletion
+	mayNotListClaims atomic.Bool
 }
 
 // New returns an Applier for owners of the kind of owner, which is an empty

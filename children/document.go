@@ -76,6 +76,9 @@ func (d *document) build(ctx context.Context, restarts map[string]restart, check
 		}
 	}
 	if live := d.child.live; live != nil {
+		if mark := d.child.applier.marks.Get(live, marks.Growing); mark != "" { // or an apply would remove it
+			d.setMark(marks.Growing, mark)
+		}
 		d.lists.accepted = strings.Fields(d.child.applier.marks.Get(live, marks.Lists))
 		if d.accept(); d.inherited() {
 			d.accept(d.lists.filled(live))

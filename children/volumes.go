@@ -146,7 +146,7 @@ func (g growth) recreate(ctx context.Context, refused Result) (Result, error) {
 		r.Readiness = verdict
 		return r, err
 	}
-	return g.pass.apply(ctx, g.item, g.earlier), nil
+	return g.withCapacity(ctx, g.pass.apply(ctx, g.item, g.earlier)), nil
 }
 
 // withCapacity holds back the readiness of a set whose claims have yet to grow.

@@ -17,9 +17,30 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-func (g growth) claims(ctx context.Context, set *appsv1.StatefulSet) ([]volumes.Claim, error) {
+// prepareSet comes before a child is created. It marks a StatefulSet whose claims exist, and are too small.
+func (w writer) prepareSet(ctx context.Context) error {
+	if !isStatefulSet(w.child.key) {
+		return nil
+	}
+	a := w.child.applier
+	set, _ := volumes.Typed(w.doc.body) // the creation reports a mistake
+	if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Selector == nil || a.mayNotListClaims.Load() || w.child.own.owner.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	claims, err := a.claims(ctx, set)
+	if apierrors.IsForbidden(err) {
+		a.mayNotListClaims.Store(true)
+		return nil
+	}
+	if volumes.TooSmall(claims, volumes.SizesOf(set)) {
+		w.doc.setMark(marks.Growing, "true")
+	}
+	return err
+}
+
+func (a *Applier) claims(ctx context.Context, set *appsv1.StatefulSet) ([]volumes.Claim, error) {
 	var all corev1.PersistentVolumeClaimList
-	if err := g.pass.applier.client.List(ctx, &all, client.InNamespace(set.Namespace)); err != nil {
+	if err := a.client.List(ctx, &all, client.InNamespace(set.Namespace)); err != nil {
 		return nil, fmt.Errorf("list its claims: %w", apierror.Refused(err))
 	}
 	return volumes.ClaimsOf(set, all.Items), nil
@@ -32,7 +53,7 @@ func (g growth) checkResizes(ctx context.Context, set *appsv1.StatefulSet, wante
 	if _, err := volumes.Resizes(nil, old, wanted, unfinished); err != nil {
 		return nil, nil, fmt.Errorf("%w: %w", ErrInvalid, err)
 	}
-	claims, err := g.claims(ctx, set)
+	claims, err := g.pass.applier.claims(ctx, set)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -166,7 +166,7 @@ func (g growth) restore(ctx context.Context, r volumes.Replacement, set *appsv1.
 	if len(r.Claims) == 0 {
 		return nil
 	}
-	claims, err := g.claims(ctx, set)
+	claims, err := g.pass.applier.claims(ctx, set)
 	for _, c := range claims { // the set's controller looks only at those that have a Pod
 		if err == nil && c.Idle && slices.Contains(r.Claims, c.UID) && metav1.GetControllerOfNoCopy(c) == nil {
 			err = g.refer(ctx, c.PersistentVolumeClaim, set, true)

@@ -32,8 +32,9 @@ type disks struct {
 	server *testenv.Server
 	// refuseDeletion stops a growth just before it deletes the set.
 	refuseDeletion atomic.Bool
-	// usedRights says that claims or Pods were asked for.
-	usedRights atomic.Bool
+	// noRights forbids the requests for claims and Pods, and forbidden counts them.
+	noRights  atomic.Bool
+	forbidden atomic.Int32
 }
 
 func expandable(ctx context.Context, c client.Client) error {
@@ -133,8 +134,9 @@ func startDisks(t *testing.T, controllers testenv.Controllers) *testenv.Server {
 func newDisks(t *testing.T, s *testenv.Server) *disks {
 	e := &disks{env: prepareOn(t, s, &appsv1.StatefulSet{}, &corev1.ConfigMap{}), server: s}
 	testfixture.Intercept(e.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
-		if strings.Contains(r.URL.Path, "/persistentvolumeclaims") || strings.Contains(r.URL.Path, "/pods") {
-			e.usedRights.Store(true)
+		if e.noRights.Load() && (strings.Contains(r.URL.Path, "/persistentvolumeclaims") || strings.Contains(r.URL.Path, "/pods")) {
+			e.forbidden.Add(1)
+			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 		}
 		if r.Method == http.MethodDelete && e.refuseDeletion.Load() {
 			return nil, errors.New("no deletion")
@@ -181,6 +183,7 @@ func TestVolumesGrow(t *testing.T) {
 		e.requireRest(large)
 	})
 	run("only for a larger size, and nothing else takes their rights", func(t *testing.T, e *disks) {
+		e.noRights.Store(true)
 		e.ready(small)
 		uid := e.sets()[0].UID
 		e.apply(listOf(database("1073741824", 2)))
@@ -191,7 +194,7 @@ func TestVolumesGrow(t *testing.T) {
 		e.apply(list{{Object: database("2Gi", 2), HandOver: []string{"spec.volumeClaimTemplates"}}})
 		assert.Equal(t, uid, e.sets()[0].UID)
 		e.ready(list{{Object: other, Recreate: true, KeepPods: true}})
-		assert.False(t, e.usedRights.Load())
+		assert.EqualValues(t, 1, e.forbidden.Load(), "only the first creation asks")
 	})
 	run("and keep what others wrote, across a restart", func(t *testing.T, e *disks) {
 		version := func(size string) list {
@@ -396,6 +399,26 @@ func TestVolumesGrow(t *testing.T) {
 		e.ready(listOf(statefulSet("db", "shop:1")))
 		e.requireStalled(list{{Object: database("1Gi", 2), Recreate: true, KeepPods: true}}, "drop KeepPods")
 		e.ready(list{{Object: database("1Gi", 2), Recreate: true}})
+	})
+	run("under a new set that finds smaller ones", func(_ *testing.T, e *disks) {
+		e.ready(small)
+		e.apply(nil)
+		e.settle()
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutHeld)
+		e.message(large, "claim data-db-1: it has 1Gi of 2Gi")
+		e.remove(large[0].Object) // now the claim has the size, but not the capacity
+		e.settle()
+		e.start()
+		e.apply(large, created)
+		scaled := listOf(database("2Gi", 3))
+		e.apply(scaled, updated)
+		e.settle()
+		e.start()
+		e.message(scaled, "claim data-db-1: it has 1Gi of 2Gi")
+		e.rollout(claim("data-db-1", "1"), testenv.RolloutComplete)
+		e.ready(scaled)
+		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
+		e.requireRest(scaled)
 	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))

@@ -81,6 +81,9 @@ func (w writer) predict(ctx context.Context, action Action, f facts) (Action, er
 // create is an apply that cannot touch an existing object. The server ignores the
 // resourceVersion when it creates, and no stored object has this one.
 func (w writer) create(ctx context.Context) error {
+	if err := w.prepareSet(ctx); err != nil {
+		return err
+	}
 	doc, err := w.doc.with(w.doc.initial)
 	if err != nil {
 		return err

@@ -4,6 +4,7 @@ package volumes
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -67,6 +68,17 @@ func ClaimsOf(set *appsv1.StatefulSet, all []corev1.PersistentVolumeClaim) (clai
 		}
 	}
 	return claims
+}
+
+// TooSmall reports whether a claim lacks its size: in its capacity, or in its request until it is bound.
+func TooSmall(claims []Claim, sizes Sizes) bool {
+	return slices.ContainsFunc(claims, func(c Claim) bool {
+		has := c.Spec.Resources.Requests
+		if c.Status.Phase == corev1.ClaimBound {
+			has = c.Status.Capacity
+		}
+		return has.Storage().Cmp(sizes[c.Template]) < 0
+	})
 }
 
 // Resize is a new request for a claim.
