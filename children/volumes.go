@@ -60,6 +60,9 @@ func (p *pass) applyWithVolumes(ctx context.Context, it *item, earlier State) Re
 		return it.outcome(Failed, nil, err)
 	}
 	r := g.apply(ctx)
+	if errors.Is(r.Err, errReplacing) { // the store now has the placeholder
+		return g.wait(errReplacing.Error())
+	}
 	if replaced && r.settled() {
 		r.Action = Recreated
 	}

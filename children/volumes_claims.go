@@ -17,14 +17,25 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-// prepareSet comes before a child is created. It marks a StatefulSet whose claims exist, and are too small.
+// prepareSet comes before a child is created. It leaves a StatefulSet to the growth that is
+// replacing it, and marks one whose claims exist, and are too small.
 func (w writer) prepareSet(ctx context.Context) error {
 	if !isStatefulSet(w.child.key) {
 		return nil
 	}
 	a := w.child.applier
 	set, _ := volumes.Typed(w.doc.body) // the creation reports a mistake
-	if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Selector == nil || a.mayNotListClaims.Load() || w.child.own.owner.GetDeletionTimestamp() != nil {
+	if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Selector == nil {
+		return nil
+	}
+	// Another replica may have begun a growth that the cache has yet to show.
+	placeholder := &request{target: target{w.child.kind, placeholderOf(w.child.key)}, applier: a, own: w.child.own}
+	switch err := placeholder.refresh(ctx); {
+	case err != nil:
+		return err
+	case resumable(placeholder) && placeholder.live.Watched:
+		return errReplacing
+	case a.mayNotListClaims.Load() || w.child.own.owner.GetDeletionTimestamp() != nil:
 		return nil
 	}
 	claims, err := a.claims(ctx, set)

@@ -93,11 +93,10 @@ func (g growth) resume(ctx context.Context) (replaced bool, err error) {
 		if err := errors.Join(g.placeholder.refresh(ctx), g.set.refresh(ctx)); err != nil {
 			return err
 		}
-		live := g.placeholder.live
-		if live == nil || live.GetDeletionTimestamp() != nil || g.pass.own.relation(g.placeholder.key, live) != marks.Own {
+		if !resumable(g.placeholder) {
 			return nil
 		}
-		r, err := volumes.StoredIn(g.pass.applier.marks, live)
+		r, err := volumes.StoredIn(g.pass.applier.marks, g.placeholder.live)
 		if err != nil {
 			return err
 		}
@@ -119,6 +118,11 @@ func (g growth) resume(ctx context.Context) (replaced bool, err error) {
 		return g.finish(ctx, r, replaced)
 	})
 	return replaced, err
+}
+
+func resumable(placeholder *request) bool {
+	live := placeholder.live
+	return live != nil && live.GetDeletionTimestamp() == nil && placeholder.own.relation(placeholder.key, live) == marks.Own
 }
 
 func (g growth) stillWanted(r volumes.Replacement) bool {

@@ -420,6 +420,23 @@ func TestVolumesGrow(t *testing.T) {
 		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
 		e.requireRest(scaled)
 	})
+	run("though a second replica has not seen the placeholder", func(t *testing.T, e *disks) {
+		e.ready(small)
+		e.edit(small[0].Object, `{"spec":{"template":{"metadata":{"annotations":{"restartedAt":"noon"}}}}}`)
+		e.settle()
+		e.start()
+		pods, second := e.podUIDs(), e.kids
+		e.stop = nil // it runs on
+		e.start()
+		release := e.holdEvents()
+		e.apply(large, waiting)
+		e.settle()
+		_, err := second.Apply(t.Context(), e.owner, large)
+		require.NoError(t, err)
+		release()
+		e.ready(large)
+		assert.Equal(t, pods, e.podUIDs())
+	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))
 		e.settle()
