@@ -122,7 +122,7 @@ func (g growth) resume(ctx context.Context) (replaced bool, err error) {
 
 func resumable(placeholder *request) bool {
 	live := placeholder.live
-	return live != nil && live.GetDeletionTimestamp() == nil && placeholder.own.relation(placeholder.key, live) == marks.Own
+	return live != nil && live.GetDeletionTimestamp() == nil && placeholder.own.relation(placeholder.key, live) >= marks.Likely
 }
 
 func (g growth) stillWanted(r volumes.Replacement) bool {

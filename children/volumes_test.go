@@ -437,6 +437,23 @@ func TestVolumesGrow(t *testing.T) {
 		e.ready(large)
 		assert.Equal(t, pods, e.podUIDs())
 	})
+	run("after a restore into another namespace", func(t *testing.T, e *disks) {
+		e.ready(small)
+		e.interrupt(large)
+		backup := e.sets()[0]
+		e.remove(&backup)
+		e.settle()
+		backup.ObjectMeta = metav1.ObjectMeta{Name: backup.Name, Labels: backup.Labels, Annotations: backup.Annotations}
+		for key, value := range backup.Annotations {
+			backup.Annotations[key] = strings.NewReplacer(e.Namespace+"/", "elsewhere/", e.Namespace+`"`, `elsewhere"`).Replace(value)
+		}
+		create(e.env, &backup)
+		e.start()
+		e.ready(large)
+		require.Len(t, e.sets(), 1)
+		assert.True(t, metav1.IsControlledBy(&e.sets()[0], e.owner))
+		e.ready(listOf(database("3Gi", 2)))
+	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))
 		e.settle()

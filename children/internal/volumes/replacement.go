@@ -99,13 +99,13 @@ func (r Replacement) Placeholder(scheme marks.Scheme, stored *unstructured.Unstr
 		unstructured.SetNestedField(p.Object, "true", "spec", "template", "metadata", "labels", label))
 }
 
-// StoredIn reads a placeholder. The copy gets its owners, which may have changed since.
+// StoredIn reads a placeholder. The copy gets its namespace and owners, which may have changed since.
 func StoredIn(scheme marks.Scheme, placeholder metav1.Object) (r Replacement, _ error) {
 	err := json.Unmarshal([]byte(scheme.Get(placeholder, marks.Replacement)), &r)
-	if err != nil || r.Set == nil || r.Set.GetKind() != "StatefulSet" ||
-		r.Set.GetNamespace() != placeholder.GetNamespace() || PlaceholderName(r.Set.GetName()) != placeholder.GetName() {
+	if err != nil || r.Set == nil || r.Set.GetKind() != "StatefulSet" || PlaceholderName(r.Set.GetName()) != placeholder.GetName() {
 		return r, fmt.Errorf("its placeholder %s has been damaged; delete that with --cascade=orphan", placeholder.GetName())
 	}
+	r.Set.SetNamespace(placeholder.GetNamespace())
 	r.Set.SetOwnerReferences(placeholder.GetOwnerReferences())
 	return r, nil
 }
