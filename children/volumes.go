@@ -119,18 +119,23 @@ func (g growth) change(ctx context.Context, refused Result) (Result, error) {
 		return r, err
 	}
 	replacement := volumes.Replace(g.pass.applier.marks, stored, set, wanted, claims)
+	wait := func(message string) (Result, error) { // the rest of the change may be what ends the wait
+		if r = g.pass.apply(ctx, &rest, g.earlier); r.settled() {
+			r = g.wait(message)
+		}
+		return r, nil
+	}
 	switch {
 	case g.pass.own.owner.GetDeletionTimestamp() != nil: // it is only kept in repair
 		return g.pass.apply(ctx, &rest, g.earlier), nil
+	case volumes.Partitioned(set):
+		return wait("its claims cannot grow while a partition holds Pods at an earlier revision")
 	case g.pass.plan:
 		g.item.wouldRoll = rest.wouldRoll
 		r.Action, r.Readiness = Recreated, Readiness{Message: "its claims have yet to grow"}
 		return r, g.create(ctx, replacement, client.DryRunAll)
 	case r.Action == Adopted || g.pass.own.relation(g.item.key, stored) != marks.Own:
-		if r = g.pass.apply(ctx, &rest, g.earlier); r.settled() {
-			r = g.wait("it is adopted before its claims grow")
-		}
-		return r, nil
+		return wait("it is adopted before its claims grow")
 	}
 	if err := g.replace(ctx, stored, set, replacement, resizes); err != nil {
 		return r, err

@@ -78,7 +78,7 @@ func TestAGrowthAgreesWithACluster(t *testing.T) {
 		e.apply(nil)
 		eventually(t, "the claims go", func() bool { return !e.exists(claim("data-db-0", "1")) && !e.exists(claim("data-db-2", "1")) })
 	})
-	t.Run("a partition holds", func(t *testing.T) { newDisks(t, s).growsBehindAPartition() })
+	t.Run("a partition holds", func(t *testing.T) { newDisks(t, s).waitsForAPartition() })
 	t.Run("the Pods go with an owner that is deleted meanwhile", func(t *testing.T) {
 		e := newDisks(t, s)
 		e.ready(listOf(database("1Gi", 2)))

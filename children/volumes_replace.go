@@ -142,7 +142,7 @@ func (g growth) finish(ctx context.Context, r volumes.Replacement, replaced bool
 	if err != nil {
 		return err
 	}
-	if replaced && r.Revision != "" && set.Status.ObservedGeneration == 0 || slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+	if slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		return marks.Refers(&pod, g.placeholder.live.GetUID()) && !metav1.IsControlledBy(&pod, set) && pod.DeletionTimestamp == nil
 	}) {
 		return errReplacing
@@ -160,12 +160,6 @@ func (g growth) restore(ctx context.Context, r volumes.Replacement, set *appsv1.
 	// The server gives all fields to the creator, so none that the list drops would be removed.
 	if err := g.set.setEntries(ctx, r.Set.GetManagedFields()); err != nil {
 		return err
-	}
-	if r.Revision != "" { // or a Pod below the partition would come back with the new template
-		patch := fmt.Appendf(nil, `{"status":{"currentRevision":%q}}`, r.Revision)
-		if err := g.pass.applier.client.Status().Patch(ctx, set, client.RawPatch(types.MergePatchType, patch)); err != nil {
-			return fmt.Errorf("restore its current revision: %w", apierror.Refused(err))
-		}
 	}
 	if len(r.Claims) == 0 {
 		return nil

@@ -9,7 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -325,7 +324,7 @@ func TestVolumesGrow(t *testing.T) {
 		assert.False(t, e.exists(claim("data-db-0", "1")))
 		assert.False(t, e.exists(claim("data-db-1", "1")))
 	})
-	run("and keep a partition's Pods at their revision", func(_ *testing.T, e *disks) { e.growsBehindAPartition() })
+	run("once no partition holds Pods back", func(_ *testing.T, e *disks) { e.waitsForAPartition() })
 	for name, end := range map[string]func(*disks){
 		"owner is deleted":    func(e *disks) { e.Delete("shop") },
 		"set leaves the list": func(e *disks) { e.apply(nil) },
@@ -474,24 +473,21 @@ func TestVolumesGrow(t *testing.T) {
 	}
 }
 
-func (e *disks) growsBehindAPartition() {
-	version := func(size, image string) list {
+func (e *disks) waitsForAPartition() {
+	version := func(size, image string, partition int32) list {
 		set := database(size, 2)
 		set.Spec.Template.Spec.Containers[0].Image = image
-		set.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "RollingUpdate", RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: new(int32(1))}}
+		set.Spec.UpdateStrategy = appsv1.StatefulSetUpdateStrategy{Type: "RollingUpdate", RollingUpdate: &appsv1.RollingUpdateStatefulSetStrategy{Partition: &partition}}
 		return listOf(set)
 	}
-	e.ready(version("1Gi", "shop:1"))
-	e.ready(version("1Gi", "shop:2"))
-	pods := e.podUIDs()
-	e.ready(version("2Gi", "shop:2"))
-	require.Equal(e.t, pods, e.podUIDs())
-	e.remove(pod("db-0"))
-	again := here(e.env, pod("db-0"))
-	require.Eventually(e.t, func() bool {
-		return e.Other.Get(e.t.Context(), client.ObjectKeyFromObject(again), again) == nil && again.UID != pods[0]
-	}, patience, 10*time.Millisecond)
-	require.Equal(e.t, "shop:1", again.Spec.Containers[0].Image)
+	e.ready(version("1Gi", "shop:1", 1))
+	e.ready(version("1Gi", "shop:2", 1))
+	require.Contains(e.t, e.apply(version("2Gi", "shop:2", 1), waiting).Message(), "a partition holds Pods")
+	for _, r := range e.requests().Writes() {
+		require.GreaterOrEqual(e.t, r.Code, http.StatusBadRequest, r)
+	}
+	e.ready(version("2Gi", "shop:2", 0))
+	e.requireCapacity("2Gi", "data-db-0", "data-db-1")
 }
 
 // The test plays the storage driver.

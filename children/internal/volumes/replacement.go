@@ -27,8 +27,6 @@ type Replacement struct {
 	Set *unstructured.Unstructured `json:"set"`
 	// Claims are those that were to be deleted with it.
 	Claims []types.UID `json:"claims,omitempty"`
-	// Revision is that of the Pods which a partition holds back, if there are any.
-	Revision string `json:"revision,omitempty"`
 }
 
 // Typed returns a StatefulSet in its Go type.
@@ -65,10 +63,14 @@ func Replace(scheme marks.Scheme, stored *unstructured.Unstructured, set *appsv1
 			r.Claims = append(r.Claims, c.UID)
 		}
 	}
-	if u := set.Spec.UpdateStrategy.RollingUpdate; u != nil && ptr.Deref(u.Partition, 0) > 0 && set.Status.CurrentRevision != set.Status.UpdateRevision {
-		r.Revision = set.Status.CurrentRevision
-	}
 	return r
+}
+
+// Partitioned reports whether a partition may hold Pods at an earlier revision. Only the
+// status of set names that, so its copy would replace a lost Pod with a new one.
+func Partitioned(set *appsv1.StatefulSet) bool {
+	u, s := set.Spec.UpdateStrategy.RollingUpdate, set.Status
+	return u != nil && ptr.Deref(u.Partition, 0) > 0 && (s.CurrentRevision != s.UpdateRevision || s.ObservedGeneration < set.Generation)
 }
 
 // PlaceholderName returns a name that a set is unlikely to have by chance.
