@@ -107,6 +107,14 @@ func (g growth) change(ctx context.Context, refused Result) (Result, error) {
 	if wanted = wanted.Changed(old); len(wanted) == 0 {
 		return g.recreate(ctx, refused)
 	}
+	admitted, err := g.admitted(ctx, stored, wanted)
+	if err != nil {
+		return refused, err
+	}
+	sizes := volumes.SizesOf(admitted).Changed(old)
+	if len(sizes) == 0 {
+		return g.recreate(ctx, refused)
+	}
 	// The rest of the change must be possible too, since an apply that fails changes nothing.
 	rest, plan := *g.item, *g.pass
 	rest.Object, plan.plan = volumes.WithSizes(listed, old), true
@@ -114,7 +122,7 @@ func (g growth) change(ctx context.Context, refused Result) (Result, error) {
 	if !r.settled() {
 		return r, nil
 	}
-	claims, resizes, err := g.checkResizes(ctx, set, wanted)
+	claims, resizes, err := g.checkResizes(ctx, set, sizes)
 	if err != nil {
 		return r, err
 	}

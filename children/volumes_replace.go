@@ -30,6 +30,24 @@ func placeholderOf(set store.Key) store.Key {
 	return set
 }
 
+// admitted returns what the server would store for a placeholder with those sizes, which a
+// webhook may cap or round. A dry run under a name that is taken would return nothing.
+func (g growth) admitted(ctx context.Context, stored *unstructured.Unstructured, sizes volumes.Sizes) (*appsv1.StatefulSet, error) {
+	doc, err := volumes.Replacement{}.Placeholder(g.pass.applier.marks, volumes.WithSizes(stored, sizes))
+	if err != nil {
+		return nil, err
+	}
+	doc.SetName(doc.GetName() + "-try")
+	if err := g.pass.applier.client.Create(ctx, doc, client.DryRunAll); err != nil {
+		failure := fmt.Errorf("try its placeholder: %w", refusal.Redacted(apierror.Refused(err)))
+		if refusal.Invalid(err) != nil {
+			failure = fmt.Errorf("%w: %w", ErrInvalid, failure)
+		}
+		return nil, failure
+	}
+	return volumes.Typed(doc)
+}
+
 // replace makes the writes of a growth up to the deletion of the set. Resume makes the others.
 func (g growth) replace(ctx context.Context, stored *unstructured.Unstructured, set *appsv1.StatefulSet, r volumes.Replacement, resizes []volumes.Resize) error {
 	if err := g.pass.own.requireCurrent(ctx); err != nil {

@@ -15,6 +15,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -61,6 +62,14 @@ func (e *disks) settle() { e.t.Helper(); require.NoError(e.t, e.server.Settle(e.
 func (e *disks) rollout(obj client.Object, setting testenv.Rollout) {
 	e.t.Helper()
 	require.NoError(e.t, e.server.SetRollout(e.t.Context(), here(e.env, obj), setting))
+}
+
+// admit has a webhook change each StatefulSet.
+func (e *disks) admit(change func(*appsv1.StatefulSetSpec)) {
+	testenv.Admit(e.t, e.server, here(e.env, &appsv1.StatefulSet{}), func(set *appsv1.StatefulSet) error {
+		change(&set.Spec)
+		return nil
+	}, testenv.AdmitOptions{})
 }
 
 // message applies l until the state says text.
@@ -452,6 +461,29 @@ func TestVolumesGrow(t *testing.T) {
 		require.Len(t, e.sets(), 1)
 		assert.True(t, metav1.IsControlledBy(&e.sets()[0], e.owner))
 		e.ready(listOf(database("3Gi", 2)))
+	})
+	for _, size := range []string{"1Gi", "5Gi"} {
+		run("not if a webhook turns "+size+" into the size that they have", func(_ *testing.T, e *disks) {
+			e.admit(func(set *appsv1.StatefulSetSpec) {
+				set.VolumeClaimTemplates[0].Spec.Resources.Requests["storage"] = resource.MustParse("2Gi")
+			})
+			next := database(size, 2)
+			e.ready(listOf(next))
+			next.Spec.PodManagementPolicy = appsv1.ParallelPodManagement
+			e.apply(list{{Object: next, Recreate: true}}, recreated)
+			e.ready(listOf(next))
+			e.requireCapacity("2Gi", "data-db-0")
+		})
+	}
+	run("only as far as a webhook lets them", func(_ *testing.T, e *disks) {
+		e.ready(small)
+		e.admit(func(set *appsv1.StatefulSetSpec) {
+			if requests := set.VolumeClaimTemplates[0].Spec.Resources.Requests; requests.Storage().Value() > 2<<30 {
+				requests["storage"] = resource.MustParse("2Gi")
+			}
+		})
+		e.ready(listOf(database("5Gi", 2)))
+		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
 	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))
