@@ -115,6 +115,9 @@ func (g growth) change(ctx context.Context, refused Result) (Result, error) {
 	if len(sizes) == 0 {
 		return g.recreate(ctx, refused)
 	}
+	if err := volumes.Disturbed(g.pass.applier.marks, set, admitted); err != nil {
+		return refused, fmt.Errorf("%w: its claims cannot grow, since %w", ErrInvalid, err)
+	}
 	// The rest of the change must be possible too, since an apply that fails changes nothing.
 	rest, plan := *g.item, *g.pass
 	rest.Object, plan.plan = volumes.WithSizes(listed, old), true

@@ -485,6 +485,16 @@ func TestVolumesGrow(t *testing.T) {
 		e.ready(listOf(database("5Gi", 2)))
 		e.requireCapacity("2Gi", "data-db-0", "data-db-1")
 	})
+	run("not if a webhook would give the placeholder a Pod", func(_ *testing.T, e *disks) {
+		e.admit(func(set *appsv1.StatefulSetSpec) { set.Replicas = new(max(*set.Replicas, 1)) })
+		e.ready(small)
+		e.requireStalled(large, "gives replicas to its placeholder")
+	})
+	run("not if a webhook would restart the Pods", func(_ *testing.T, e *disks) {
+		e.ready(small)
+		e.admit(func(set *appsv1.StatefulSetSpec) { set.Template.Annotations = map[string]string{"created": "now"} })
+		e.requireStalled(large, "would restart its Pods")
+	})
 	run("after an adoption", func(_ *testing.T, e *disks) {
 		create(e.env, database("1Gi", 2))
 		e.settle()

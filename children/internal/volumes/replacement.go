@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -99,6 +100,19 @@ func (r Replacement) Placeholder(scheme marks.Scheme, stored *unstructured.Unstr
 		unstructured.SetNestedField(p.Object, int64(0), "spec", "replicas"),
 		unstructured.SetNestedField(p.Object, "true", "spec", "selector", "matchLabels", label),
 		unstructured.SetNestedField(p.Object, "true", "spec", "template", "metadata", "labels", label))
+}
+
+// Disturbed says what harm webhooks would do, given what they made of the placeholder of set.
+func Disturbed(scheme marks.Scheme, set, placeholder *appsv1.StatefulSet) error {
+	template := placeholder.Spec.Template.DeepCopy()
+	delete(template.Labels, scheme.Key(marks.Replacement))
+	switch {
+	case ptr.Deref(placeholder.Spec.Replicas, 1) != 0:
+		return errors.New("a webhook gives replicas to its placeholder, which must have none")
+	case !equality.Semantic.DeepEqual(*template, set.Spec.Template):
+		return errors.New("a webhook changes the Pod template of a new StatefulSet, which would restart its Pods")
+	}
+	return nil
 }
 
 // StoredIn reads a placeholder. The copy gets its namespace and owners, which may have changed since.
