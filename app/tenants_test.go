@@ -11,8 +11,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -69,6 +71,36 @@ func TestATenantAndASecretOutlastTheirUsers(t *testing.T) {
 	require.Empty(t, db.mistakes.all())
 }
 
+func TestReferrersGoWithTheirCRDButNotWithOneOfItsVersions(t *testing.T) {
+	t.Parallel()
+	server := testenv.NewWith(t, databaseServer(testenv.NoControllers))
+	c, ctx, namespace := server.Client(), t.Context(), server.Namespace(t)
+	testenv.Run(t, func(ctx context.Context) error { return (&fakeDatabase{c: c}).operator()(ctx, server.Config()) })
+	tenant := &Tenant{ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: "t"}}
+	require.NoError(t, c.Create(ctx, tenant))
+	testenv.WaitFor(t, c, tenant, func(t *Tenant) bool { return status.IsTrue(t, status.Ready) })
+
+	crd := &unstructured.Unstructured{Object: map[string]any{"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}}
+	crd.SetName("users.db.example.com")
+	require.NoError(t, c.Patch(ctx, crd, client.RawPatch(types.JSONPatchType, []byte(`[
+		{"op":"add","path":"/spec/versions/-","value":{"name":"v2","served":true,"storage":false,"schema":{"openAPIV3Schema":{"type":"object"}}}},
+		{"op":"replace","path":"/spec/versions/0/served","value":false}]`))))
+	require.Eventually(t, func() bool {
+		_, err := c.RESTMapper().RESTMapping(schema.GroupKind{Group: "db.example.com", Kind: "User"}, "v2")
+		return err == nil && c.List(ctx, &resourceList[userSpec]{}) != nil
+	}, patience, tick)
+	require.NoError(t, c.Delete(ctx, tenant))
+	testenv.WaitFor(t, c, tenant, func(t *Tenant) bool {
+		return strings.HasPrefix(meta.FindStatusCondition(t.Status.Conditions, status.Ready).Message, "find the referrers")
+	})
+
+	require.NoError(t, c.Delete(ctx, crd))
+	testenv.WaitGone(t, c, tenant)
+	secret := secretIn(namespace, "s", "db.example.com/cleanup-of-user")
+	require.NoError(t, c.Create(ctx, secret))
+	testenv.WaitFor(t, c, secret, isFree)
+}
+
 func TestHoldingAndReleasingSurviveEveryFault(t *testing.T) {
 	t.Parallel()
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "ns"}}
@@ -106,7 +138,7 @@ func (db *fakeDatabase) DropTenant(ctx context.Context, t *Tenant) (app.Result, 
 	if len(users.Items) > 0 {
 		db.mistakes.add("a tenant was dropped before its users")
 	}
-	return app.Result{}, err
+	return app.Result{}, client.IgnoreNotFound(err)
 }
 
 func (*fakeDatabase) ApplyUser(_ context.Context, u *User) (app.Result, error) {
