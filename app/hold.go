@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/hold"
 	"github.com/reconcilekit/reconcilekit/handler"
@@ -110,14 +109,12 @@ func (a *App[T]) holdRefs(ctx context.Context, r *record[T], named []handler.Ref
 }
 
 // keepHolding is for an object that is not applied, but will need its clean-up. Nothing waits for it.
-func (a *App[T]) keepHolding(ctx context.Context, r *record[T], named []handler.Ref, c controls) {
+func (a *App[T]) keepHolding(ctx context.Context, r *record[T], named []handler.Ref, c controls) error {
 	if !c.finalizer {
-		return
+		return nil
 	}
 	o, _ := a.holdRefs(ctx, r, named, c)
-	if o.Err != nil {
-		log.FromContext(ctx).Error(a.redact.error(o.Err), "Could not hold references")
-	}
+	return o.Err
 }
 
 // dropRefs is for an object that has lost our finalizer where no event may tell of it.

@@ -154,6 +154,23 @@ func TestAStrippedFinalizerReturnsEvenWhilePausedAndWhateverWakeOnSays(t *testin
 	testenv.WaitFor(t, f.Other, secret, f.isHeld)
 }
 
+func TestAFailedHoldIsRetriedForAnObjectThatIsNotApplied(t *testing.T) {
+	for _, why := range []string{"paused", "invalid"} {
+		t.Run(why, func(t *testing.T) {
+			f, h := newFixture(t), holding()
+			h.Paused = func(*Widget) bool { return why == "paused" }
+			h.Validate = func(*Widget) error { return errors.New("invalid") }
+			secret, allow := f.createSecret("s"), f.refusePatches("/secrets/s")
+			f.Create("w", f.finalizer())
+			f.Patch("w", `{"spec":{"secret":"s"}}`)
+			f.start(h, f.holdOptions())
+			f.await(func(w *Widget) bool { return len(w.Status.Conditions) > 0 })
+			allow()
+			testenv.WaitFor(t, f.Other, secret, f.isHeld)
+		})
+	}
+}
+
 func TestANewReleaseRenamesTheFinalizerOrTurnsItOff(t *testing.T) {
 	f := newFixture(t)
 	former := f.finalizer() + "-v0"

@@ -101,7 +101,7 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 	a.countObject(r, obj, c, done.end)
 
 	// Schedule.
-	next, err := a.schedule(r, obj, c, done, why, err)
+	next, err := a.schedule(r, obj, c, done, why, errors.Join(err, done.holdErr))
 	if found == outsideCache && next.IsZero() {
 		return a.finish(ctx, r, nil)
 	}
@@ -208,7 +208,7 @@ func (a *App[T]) save(ctx context.Context, r *record[T], obj T, c controls) erro
 	return fmt.Errorf("%s: %w", reasonStatusNotSaved, err)
 }
 
-// schedule says when to run next. err is the failure of reporting and saving, and is
+// schedule says when to run next. err is the failure of holding, reporting and saving, and is
 // returned together with that of the step.
 func (a *App[T]) schedule(r *record[T], obj T, c controls, done stepResult, why inbox.Reason, err error) (reconcile.Result, error) {
 	run := schedule.Run{Object: c.timing, End: done.end, RequeueAfter: done.requeueAfter, InUse: r.users != "" && c.step() == stepCleanupUnlessInUse}

@@ -20,13 +20,15 @@ type stepResult struct {
 	release      bool    // our finalizer is to go
 	end          schedule.End
 	requeueAfter time.Duration
+	holdErr      error // it needs a retry, but is not the outcome
 }
 
 // run takes the step that the controls call for.
-func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refs references) stepResult {
+func (a *App[T]) run(ctx context.Context, r *record[T], obj T, c controls, refs references) (done stepResult) {
 	step := c.step()
 	if step == stepCleanup || step == stepCleanupUnlessInUse || step == stepCanceled || step == stepPaused {
-		a.keepHolding(ctx, r, refs.named, c)
+		err := a.keepHolding(ctx, r, refs.named, c)
+		defer func() { done.holdErr = err }()
 	}
 	switch step {
 	case stepFail:
@@ -59,8 +61,7 @@ func (a *App[T]) apply(ctx context.Context, r *record[T], obj T, c controls, ref
 	// Validate comes first, since an invalid spec explains why another function tripped.
 	validated := a.validate(ctx, obj)
 	if validated.State != Succeeded {
-		a.keepHolding(ctx, r, refs.named, c)
-		return stepResult{outcome: validated}
+		return stepResult{outcome: validated, holdErr: a.keepHolding(ctx, r, refs.named, c)}
 	}
 	if err := cmp.Or(c.panicked, refs.err); err != nil {
 		return stepResult{outcome: a.redact.classify(Result{}, err)}
