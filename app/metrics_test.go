@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/internal/testfixture"
 )
 
 func (f *fixture) awaitObjects(want map[string]float64) {
@@ -50,4 +52,14 @@ func TestTheGaugeCountsEachObjectOnceAlsoAfterARestart(t *testing.T) {
 	f.awaitObjects(map[string]float64{})
 	f.start(h, app.Options{})
 	f.awaitObjects(map[string]float64{"succeeded": 1, "waiting": 1})
+}
+
+func TestTheGaugeCountsAnObjectAsFailedUntilItsStatusIsSaved(t *testing.T) {
+	f := newFixture(t)
+	f.denial.Store(new(testfixture.Deny(http.StatusForbidden, "no")))
+	f.start(hooks{Apply: succeed}, app.Options{})
+	f.Create("w")
+	f.awaitObjects(map[string]float64{"failed": 1})
+	f.denial.Store(nil)
+	f.awaitObjects(map[string]float64{"succeeded": 1})
 }

@@ -98,7 +98,7 @@ func (a *App[T]) reconcile(ctx context.Context, r *record[T], why inbox.Reason) 
 	if done.release && found == outsideCache {
 		a.dropRefs(r, named)
 	}
-	a.countObject(r, obj, c, done.end)
+	a.countObject(r, obj, c, done.end, err)
 
 	// Schedule.
 	next, err := a.schedule(r, obj, c, done, why, errors.Join(err, done.holdErr))

@@ -34,11 +34,13 @@ func (a *App[T]) announce(r *record[T], obj T, c controls, o Outcome) {
 }
 
 // countObject puts an object in the gauge, under the state that was announced last.
-func (a *App[T]) countObject(r *record[T], obj T, c controls, end schedule.End) {
+func (a *App[T]) countObject(r *record[T], obj T, c controls, end schedule.End, saveErr error) {
 	state := r.announced.state
 	switch {
 	case c.unmanaged || c.step() == stepNothing || r.writer.Finished():
 		state = ""
+	case saveErr != nil:
+		state = Failed
 	case state == "" && end == schedule.Postponed: // an earlier process has finished with it
 		state = Succeeded
 		if conditions, _ := conditionsOf(obj); meta.IsStatusConditionTrue(conditions, status.Stalled) {
