@@ -26,6 +26,9 @@ func (a *App[T]) setUpRefs() error {
 	}
 	a.setUpReferrers()
 	a.refs = refs.New(a.mgr, a.referenceChanged)
+	if named := a.hooks.Refs; named != nil {
+		a.hooks.Refs = func(obj T) []handler.Ref { return a.refs.Scoped(named(obj)) }
+	}
 	for i, kind := range a.opts.RefKinds {
 		if isNil(kind.Object) {
 			return fmt.Errorf("Options.RefKinds[%d] has no Object", i)

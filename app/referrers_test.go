@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/handler"
@@ -58,4 +59,14 @@ func TestTheReferrersOfADeletedObjectIncludeThoseOfOtherShards(t *testing.T) {
 	referrers, err = f.app.Referrers(t.Context(), secret)
 	require.NoError(t, err)
 	require.Equal(t, []handler.Ref{{Kind: testfixture.GroupVersion().WithKind("Widget").GroupKind(), Namespace: f.Namespace, Name: "w"}}, referrers)
+}
+
+func TestTheNamespaceInAReferenceToAClusterScopedKindIsIgnored(t *testing.T) {
+	f := newFixture(t)
+	f.start(hooks{Refs: refTo(schema.GroupKind{Kind: "Namespace"}), Apply: succeed}, app.Options{RefKinds: []app.RefKind{{Object: &corev1.Namespace{}}}})
+	f.refer("w", f.Namespace)
+	f.await(isReady)
+	referrers, err := f.app.Referrers(t.Context(), &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: f.Namespace}})
+	require.NoError(t, err)
+	require.Len(t, referrers, 1)
 }

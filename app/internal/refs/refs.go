@@ -5,8 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/dynamic"
@@ -53,6 +56,7 @@ type watchedKind struct {
 	Kind
 	gvk    schema.GroupVersionKind
 	source ctrlsource.Source
+	scope  *atomic.Value // its meta.RESTScopeName, once that is known
 	// covers reports whether source is sure to see a change to the object.
 	covers func(context.Context, client.ObjectKey) bool
 }
@@ -84,7 +88,7 @@ func (w *Watcher) Declare(kind Kind, controller string, registerer prometheus.Re
 		return err
 	}
 
-	watched, events := watchedKind{Kind: kind, gvk: gvk}, w.events(gvk.GroupKind())
+	watched, events := watchedKind{Kind: kind, gvk: gvk, scope: &atomic.Value{}}, w.events(gvk.GroupKind())
 	name, opts := controller+"/"+gvk.GroupKind().String(), source.Options[client.Object]{Registerer: registerer}
 	switch {
 	case kind.Optional:
@@ -117,6 +121,27 @@ func (w *Watcher) Declare(kind Kind, controller string, registerer prometheus.Re
 func (w *Watcher) Declared(kind schema.GroupKind) bool {
 	_, ok := w.kinds[kind]
 	return ok
+}
+
+// Scoped drops the namespace from references to a cluster-scoped kind, as a client does.
+// It leaves an optional kind alone, since each question about a missing one costs a request.
+func (w *Watcher) Scoped(refs []handler.Ref) []handler.Ref {
+	for i, ref := range refs {
+		kind, ok := w.kinds[ref.Kind]
+		if !ok || kind.Optional || ref.Namespace == "" {
+			continue
+		}
+		if kind.scope.Load() == nil {
+			if mapping, err := w.mgr.GetRESTMapper().RESTMapping(ref.Kind, kind.gvk.Version); err == nil {
+				kind.scope.Store(mapping.Scope.Name())
+			}
+		}
+		if kind.scope.Load() == meta.RESTScopeNameRoot {
+			refs = slices.Clone(refs)
+			refs[i].Namespace = ""
+		}
+	}
+	return refs
 }
 
 // Sources returns what the controller must watch.
