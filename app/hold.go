@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -13,11 +14,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/hold"
 	"github.com/reconcilekit/reconcilekit/handler"
+	"github.com/reconcilekit/reconcilekit/internal/cachescope"
 )
 
 // holdFinalizer names the finalizer on held objects after that of the referrers.
@@ -129,30 +132,58 @@ func (a *App[T]) dropRefs(r *record[T], named []handler.Ref) {
 
 // releaseHeld runs beside the controller, and so only on the leader.
 func (a *App[T]) releaseHeld(ctx context.Context) error {
-	for gk, kind := range a.holder.Kinds {
+	for _, kind := range a.opts.RefKinds {
 		if kind.Hold {
 			a.keepTrying(ctx, "Could not watch for referrers that go", a.referrers.Sync)
 		}
 		if kind.Hold && !kind.Optional { // the watch of an optional kind covers all of it
-			go a.keepTrying(ctx, "Could not look for held objects", func(ctx context.Context) error { return a.findHeld(ctx, gk.WithVersion(kind.Version)) })
+			go a.keepTrying(ctx, "Could not look for held objects", func(ctx context.Context) error { return a.findHeld(ctx, kind) })
 		}
 	}
 	a.holder.Run(ctx)
 	return nil
 }
 
-// findHeld finds the objects that lost their referrers while the operator was down,
-// and that no watch may cover.
-func (a *App[T]) findHeld(ctx context.Context, kind schema.GroupVersionKind) error {
-	err := a.eachReachable(ctx, kind, &metav1.PartialObjectMetadataList{}, func(obj client.Object) error {
-		a.holder.Found(refOf(kind.GroupKind(), client.ObjectKeyFromObject(obj)), obj)
-		return nil
-	})
-	if apierrors.IsForbidden(err) { // a retry would not help, and the watches may do
-		a.holder.Logger.Info("Held objects cannot be looked for everywhere", "cause", err.Error())
+// findHeld starts a watch wherever RBAC lets us see more of a kind than the controller
+// does. A crash can leave the finalizer there, and a copy or a restore can bring it.
+func (a *App[T]) findHeld(ctx context.Context, kind RefKind) error {
+	c, err := client.NewWithWatch(a.mgr.GetConfig(), client.Options{HTTPClient: a.mgr.GetHTTPClient(), Scheme: a.mgr.GetScheme(), Mapper: a.mgr.GetRESTMapper()})
+	if err != nil {
+		return err
+	}
+	gvk, err1 := c.GroupVersionKindFor(kind.Object)
+	namespaced, err2 := c.IsObjectNamespaced(kind.Object)
+	if err := errors.Join(err1, err2); err != nil {
+		return err
+	}
+	cached := cachescope.Of(a.cache, gvk, namespaced)
+	_, everywhere := cached[metav1.NamespaceAll]
+	var unseen []string
+	for namespace, s := range cached {
+		if kind.MetadataOnly || s.Label != nil && !s.Label.Empty() || s.Field != nil && !s.Field.Empty() {
+			everywhere, unseen = false, append(unseen, namespace)
+		}
+	}
+	if everywhere {
 		return nil
 	}
-	return err
+
+	probe := &metav1.PartialObjectMetadataList{}
+	probe.SetGroupVersionKind(listKind(gvk))
+	switch err := c.List(ctx, probe, client.Limit(1)); {
+	case apierrors.IsForbidden(err):
+		a.holder.Logger.Info("Held objects cannot be looked for everywhere", "cause", err.Error())
+		unseen = slices.DeleteFunc(unseen, func(namespace string) bool { return namespace == metav1.NamespaceAll })
+	case err != nil || kind.MetadataOnly:
+		return err
+	default:
+		unseen = []string{metav1.NamespaceAll}
+	}
+	for _, namespace := range unseen {
+		scan := &hold.Scan{Holder: a.holder, Client: c, Kind: gvk, Namespace: namespace}
+		go wait.UntilWithContext(ctx, func(ctx context.Context) { a.keepTrying(ctx, "Could not watch for held objects", scan.Continue) }, time.Second)
+	}
+	return nil
 }
 
 // holdReferrers answers the holder's questions.

@@ -187,14 +187,18 @@ func TestANewReleaseRenamesTheFinalizerOrTurnsItOff(t *testing.T) {
 	testenv.WaitFor(t, f.Other, used, isFree)
 }
 
-func TestNothingIsStrandedWithASelectorAndRolesOnly(t *testing.T) {
-	f := newFixture(t)
+func (f *fixture) grantRolesOnly() {
 	testfixture.Intercept(f.Config, func(r *http.Request, next http.RoundTripper) (*http.Response, error) {
 		if strings.HasSuffix(r.URL.Path, "/v1/secrets") || strings.HasSuffix(r.URL.Path, "/v1/widgets") {
 			return &http.Response{StatusCode: http.StatusForbidden, Body: http.NoBody, Request: r}, nil
 		}
 		return next.RoundTrip(r)
 	})
+}
+
+func TestNothingIsStrandedWithASelectorAndRolesOnly(t *testing.T) {
+	f := newFixture(t)
+	f.grantRolesOnly()
 	f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("mine") }
 	left := f.createSecret("left-by-a-crash", f.hold())
 	f.start(holding(), app.Options{Finalizer: f.finalizer(), OnLeave: app.LeaveCleanup, RefKinds: []app.RefKind{{Object: &corev1.Secret{}, Hold: true}}})
@@ -207,6 +211,30 @@ func TestNothingIsStrandedWithASelectorAndRolesOnly(t *testing.T) {
 	f.Patch("w", `{"metadata":{"labels":null}}`)
 	testenv.WaitFor(t, f.Other, secret, isFree)
 	require.EqualValues(t, 1, f.cleanups.Load())
+}
+
+func TestACopyIsReleasedWhereTheControllerWatchesNothing(t *testing.T) {
+	for _, limit := range []string{"namespaces", "selector", "roles"} {
+		t.Run(limit, func(t *testing.T) {
+			f := newFixture(t)
+			opts, namespace := f.holdOptions(), f.Namespace
+			opts.RefKinds[0].MetadataOnly = limit == "roles"
+			switch limit {
+			case "namespaces":
+				namespace = srv.Namespace(t)
+			case "selector":
+				f.tune = func(o *manager.Options) { o.Cache.DefaultLabelSelector, _ = labels.Parse("mine") }
+			case "roles":
+				f.grantRolesOnly()
+			}
+			f.start(holding(), opts)
+			for _, name := range []string{"at-the-start", "later"} {
+				copied := secretIn(namespace, name, f.hold())
+				require.NoError(t, f.Other.Create(t.Context(), copied))
+				testenv.WaitFor(t, f.Other, copied, isFree)
+			}
+		})
+	}
 }
 
 func TestAnInstallationForAnotherNamespaceLeavesAHoldAlone(t *testing.T) {

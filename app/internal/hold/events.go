@@ -3,7 +3,6 @@ package hold
 import (
 	"context"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/app/internal/refs"
@@ -46,13 +45,6 @@ func (h *Holder) lastWrite(ref handler.Ref) *write {
 		return e.written
 	}
 	return nil
-}
-
-// Found is for an object from a list, which may be older than what the watches have shown.
-func (h *Holder) Found(ref handler.Ref, obj metav1.Object) {
-	if h.isHeld(obj) {
-		h.Check(ref)
-	}
 }
 
 // Dropped says that a referrer no longer needs ref.
