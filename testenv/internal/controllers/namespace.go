@@ -30,12 +30,23 @@ func planNamespaces(s snapshot) []action {
 			if !o.deleting() {
 				// Final, since a stale cache may show the namespace that had this name before.
 				actions = append(actions, action{object: o, final: true, do: func(ctx context.Context, c *cluster) error {
-					return c.delete(ctx, o, metav1.DeletePropagationBackground)
+					return deleteFrom(ctx, c, ns, o)
 				}})
 			}
 		}
 	}
 	return actions
+}
+
+// deleteFrom looks at the namespace again. A snapshot reads one kind after another,
+// so o may be in a new namespace of that name.
+func deleteFrom(ctx context.Context, c *cluster, ns, o object) error {
+	var now corev1.Namespace
+	err := c.typed.Get(ctx, client.ObjectKey{Name: ns.Name}, &now)
+	if client.IgnoreNotFound(err) != nil || (err == nil && now.UID != ns.UID) {
+		return err
+	}
+	return c.delete(ctx, o, metav1.DeletePropagationBackground)
 }
 
 func finalize(ctx context.Context, c client.Client, o object) error {
