@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
 	ctrl "sigs.k8s.io/controller-runtime"
@@ -30,7 +31,7 @@ func widgetScenario(fn reconcileFunc, fixed bool, steps func(world) []Step) func
 			if err != nil {
 				return err
 			}
-			r := reconciler{mgr.GetClient(), fixed, w.cloud, ctx}
+			r := reconciler{mgr.GetClient(), mgr.GetAPIReader(), fixed, w.cloud, ctx}
 			err = ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Owns(&corev1.ConfigMap{}).
 				Complete(reconcile.Func(func(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 					return ctrl.Result{}, fn(r, ctx, req.NamespacedName)
@@ -83,19 +84,19 @@ func (w world) children(ctx context.Context) (names []string, err error) {
 }
 
 func createOnly(w world) []Step {
-	return []Step{{"create", w.create, w.expect(1, func(w *Widget) string { return w.Status.ID }, w.buckets)}}
+	return []Step{step("create", w.create, w.expect(1, func(w *Widget) string { return w.Status.ID }, w.buckets))}
 }
 
 func createAndDelete(w world) []Step {
 	uid := func(w *Widget) string { return string(w.UID) }
-	return []Step{{"create", w.create, w.expect(1, uid, w.buckets)}, {"delete", w.delete, w.expect(0, uid, w.buckets)}}
+	return []Step{step("create", w.create, w.expect(1, uid, w.buckets)), step("delete", w.delete, w.expect(0, uid, w.buckets))}
 }
 
 func createTwice(w world) []Step {
 	return []Step{
-		{"create", w.create, w.expect(1, childName, w.children)},
-		{"delete", w.delete, w.expect(0, childName, w.children)},
-		{"again", w.create, w.expect(1, childName, w.children)},
+		step("create", w.create, w.expect(1, childName, w.children)),
+		step("delete", w.delete, w.expect(0, childName, w.children)),
+		step("again", w.create, w.expect(1, childName, w.children)),
 	}
 }
 
@@ -106,22 +107,23 @@ func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
 		reconcile reconcileFunc
 		steps     func(world) []Step
 		caughtAt  []string
+		says      string // beside what the Check says
 	}{
 		{"finalizer saved after the side effect", reconciler.savesFinalizerLate, createAndDelete, []string{
 			"create/outage/update_widgets_ns_a",
-		}},
+		}, ""},
 		{"finalizer removed before cleanup", reconciler.removesFinalizerEarly, createAndDelete, []string{
 			"delete/crash-after/update_widgets_ns_a",
 			"delete/lost-reply/update_widgets_ns_a",
 			"delete/crash-before/call_delete-bucket",
 			"delete/server-error/call_delete-bucket",
-		}},
+		}, ""},
 		{"create repeated after a lost reply", reconciler.retriesBlindly, createOnly, []string{
 			"create/lost-reply/call_create-bucket",
-		}},
+		}, ""},
 		{"create repeated after a stale read", reconciler.trustsItsCache, createOnly, []string{
 			"create/lag/patch_widgets.status_ns_a",
-		}},
+		}, "widgets ns/a: .status.token changed its random value"},
 		{"create repeated after a status conflict", reconciler.losesItsID, createOnly, []string{
 			"create/conflict/update_widgets.status_ns_a",
 			// Whatever else keeps the ID from the next pass has the same effect.
@@ -130,17 +132,22 @@ func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
 			"create/crash-before/update_widgets.status_ns_a",
 			"create/server-error/update_widgets.status_ns_a",
 			"create/throttled/update_widgets.status_ns_a",
+			"create/denied-404/update_widgets.status_ns_a",
+			"create/denied-409/update_widgets.status_ns_a",
 			"create/lag/update_widgets.status_ns_a",
-		}},
+		}, ""},
 		{"children leaked after a missed delete", reconciler.waitsToSeeTheDelete, createTwice, []string{
 			"delete/gap",
-		}},
+		}, "configmaps ns/a-<UID of a deleted object>: should not exist"},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
 			t.Run("buggy", func(t *testing.T) {
 				t.Parallel()
-				sweepVerdicts(t, widgetScenario(bug.reconcile, false, bug.steps), Options{}).requireFailures(t, bug.caughtAt...)
+				all := sweepVerdicts(t, widgetScenario(bug.reconcile, false, bug.steps), Options{})
+				all.requireFailures(t, bug.caughtAt...)
+				require.ErrorContains(t, all[bug.caughtAt[0]], "widgets account for")
+				require.ErrorContains(t, all[bug.caughtAt[0]], bug.says)
 			})
 			t.Run("fixed", func(t *testing.T) {
 				t.Parallel()

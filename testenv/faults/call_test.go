@@ -63,7 +63,7 @@ func TestACloudOverHTTPIsSweptThroughItsTransport(t *testing.T) {
 	sweep(func() string { return rand.String(8) }).requireFailures(t, "run/crash-after/call_POST_disks", "run/lost-reply/call_POST_disks")
 	require.Equal(t, verdicts{
 		"run/crash-before/call_POST_disks": nil, "run/crash-after/call_POST_disks": nil, "run/lost-reply/call_POST_disks": nil,
-		"run/server-error/call_POST_disks": nil, "run/throttled/call_POST_disks": nil,
+		"run/server-error/call_POST_disks": nil, "run/throttled/call_POST_disks": nil, "run/failed-read/get_outside_health": nil,
 	}, sweep(func() string { return "same" }))
 }
 

@@ -2,8 +2,7 @@ package faults
 
 import (
 	"context"
-	"fmt"
-	"slices"
+	"errors"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 )
@@ -35,7 +34,7 @@ func (crashAfter) describe() string {
 }
 
 func (crashAfter) intercept(t *trial, req *request) error {
-	return t.afterWrite(req, func() error { return crash(t, req) })
+	return t.afterRequest(req, func() error { return crash(t, req) })
 }
 
 type outage struct{ undisturbed }
@@ -61,7 +60,7 @@ func (o outage) playStep(ctx context.Context, t *trial, step Step) error {
 
 type restart struct{ undisturbed }
 
-func (restart) fits(s site) bool { return s.write == nil && s.step.restartable }
+func (restart) fits(s site) bool { return s.isStep() && s.step.restartable }
 
 func (restart) describe() string { return "the operator was restarted while it was at rest" }
 
@@ -76,9 +75,8 @@ func (r restart) playStep(ctx context.Context, t *trial, step Step) error {
 	}
 	before := len(t.Log.Current().Operator)
 	err = t.settle(ctx, step)
-	writes := slices.DeleteFunc(slices.Clone(t.Log.Current().Operator[before:]), func(w runner.Write) bool { return !w.Stored() })
-	if len(writes) > 0 {
-		return fmt.Errorf("the operator writes when it is restarted at rest: %s", writes)
+	if !step.has(IdleRestart) {
+		return err
 	}
-	return err
+	return errors.Join(t.judgeRestart(t.Log.Current().Operator[before:]), err)
 }

@@ -6,14 +6,13 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
 )
 
-func TestDenialMisleadsAWriterThatTrustsTheCodeAndOnlyOnRequest(t *testing.T) {
+func TestDenialMisleadsAWriterThatTrustsTheCode(t *testing.T) {
 	t.Parallel()
 	scenario := func(trusting bool) func(Cluster) Scenario {
 		return func(c Cluster) Scenario {
@@ -35,11 +34,7 @@ func TestDenialMisleadsAWriterThatTrustsTheCodeAndOnlyOnRequest(t *testing.T) {
 			}, exists(c, "a"))
 		}
 	}
-	extra := []Fault{DeniedNotFound, DeniedConflict}
-	opts := Options{Extra: extra, Skip: only(extra...)}
+	opts := Options{Skip: only(DeniedNotFound, DeniedConflict)}
 	sweepVerdicts(t, scenario(true), opts).requireFailures(t, "run/denied-404/create_configmaps_ns_a", "run/denied-409/create_configmaps_ns_a")
 	sweepVerdicts(t, scenario(false), opts).requireFailures(t)
-	require.ErrorContains(t, testSweep(t, scenario(true), Options{Skip: only(extra...)}).record(t.Context()), "no fault point to try")
-	_, err := newSweep(scenario(true), Options{Extra: []Fault{Lag}})
-	require.ErrorContains(t, err, `option Extra has "lag"`)
 }

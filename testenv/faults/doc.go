@@ -4,7 +4,7 @@
 // in any language.
 //
 // [Sweep] plays a [Scenario] twice without faults, and then once for each
-// [Point], which is one [Fault] at one of the operator's writes. The manual,
+// [Point], which is one [Fault] at one of the operator's requests. The manual,
 // docs/faults.md, has the rules that a step must meet, and the sweep's guarantees
 // and limits.
 package faults

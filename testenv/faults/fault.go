@@ -33,13 +33,18 @@ const (
 	Gap Fault = "gap"
 	// Restart kills the operator once it is at rest after a step, and restarts it.
 	Restart Fault = "restart"
+	// OldView is Restart, but the operator's caches first show the cluster as it
+	// was before the step.
+	OldView Fault = "old-view"
+	// FailedRead answers a get or a list with a 500.
+	FailedRead Fault = "failed-read"
 	// DeniedNotFound has an admission webhook refuse a write with a 404.
 	DeniedNotFound Fault = "denied-404"
 	// DeniedConflict has an admission webhook refuse a write with a 409.
 	DeniedConflict Fault = "denied-409"
 )
 
-// allFaults returns every fault. None has state, which belongs to the trial.
+// allFaults returns every fault, each for one run.
 func allFaults() map[Fault]fault {
 	return map[Fault]fault{
 		CrashBefore:    crashBefore{},
@@ -52,6 +57,8 @@ func allFaults() map[Fault]fault {
 		Lag:            lag{},
 		Gap:            gap{},
 		Restart:        restart{},
+		OldView:        &oldView{},
+		FailedRead:     failedRead{},
 		DeniedNotFound: denial{code: http.StatusNotFound, reason: metav1.StatusReasonNotFound},
 		DeniedConflict: denial{code: http.StatusConflict, reason: metav1.StatusReasonConflict},
 	}
@@ -66,11 +73,14 @@ type fault interface {
 	describe() string
 }
 
-// site is a write of the operator's, or a step as a whole.
+// site is a write or a read of the operator's, or a step as a whole.
 type site struct {
-	write      *runner.Write // nil for a step
+	write      *runner.Write // nil for a read or a step
+	read       bool
 	step, next stepRecord
 }
+
+func (s site) isStep() bool { return s.write == nil && !s.read }
 
 // player decides how a trial goes.
 type player interface {
@@ -85,7 +95,7 @@ type undisturbed struct{}
 func (undisturbed) intercept(_ *trial, req *request) error { return req.send() }
 
 func (undisturbed) playStep(ctx context.Context, t *trial, step Step) error {
-	if err := step.do(ctx); err != nil {
+	if err := t.do(ctx, step); err != nil {
 		return err
 	}
 	return t.settle(ctx, step)

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
@@ -27,6 +28,7 @@ import (
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 )
 
@@ -150,20 +152,22 @@ func testSweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) *swe
 // verdicts has the outcome of each point by its name.
 type verdicts map[string]error
 
-func sweepVerdicts(t *testing.T, scenario func(Cluster) Scenario, opts Options) verdicts {
+func sweepResults(t *testing.T, scenario func(Cluster) Scenario, opts Options) Results {
 	t.Helper()
 	s := testSweep(t, scenario, opts)
 	require.NoError(t, s.record(t.Context()))
 	s.opts.Parallel = cmp.Or(opts.Parallel, 6)
-	var mu sync.Mutex
+	results := s.each(t.Context(), func(_ Point, play func() Result) { play() })
+	t.Log(results)
+	return results
+}
+
+func sweepVerdicts(t *testing.T, scenario func(Cluster) Scenario, opts Options) verdicts {
+	t.Helper()
 	all := verdicts{}
-	s.each(func(at Point) {
-		err := s.try(t.Context(), at)
-		mu.Lock()
-		defer mu.Unlock()
-		all[at.String()] = err
-	})
-	t.Logf("%d points", len(all))
+	for _, r := range sweepResults(t, scenario, opts) {
+		all[r.Point.String()] = r.Err
+	}
 	return all
 }
 
@@ -173,11 +177,15 @@ func (v verdicts) requireFailures(t *testing.T, want ...string) {
 	for name, err := range v {
 		if err != nil {
 			got = append(got, name)
-			require.NotErrorIs(t, err, errNeverFired)
-			require.Contains(t, want, name, "%v", err)
+			assert.True(t, runner.IsFinding(err) && slices.Contains(want, name), "%s: %v", name, err)
 		}
 	}
 	require.ElementsMatch(t, want, got)
+}
+
+// step has a Check, and must meet the rules too.
+func step(name string, do, check func(context.Context) error, waive ...Rule) Step {
+	return Step{Name: name, Do: do, Check: check, Waive: waive}
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -3,7 +3,6 @@ package faults
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -13,7 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv"
 )
 
-// Options configures [Sweep].
+// Options configures [Sweep] and [Run].
 type Options struct {
 	// Setup prepares each server once, typically by installing CRDs. What it
 	// makes is kept for all runs, and its requests are not swept. Unless
@@ -30,9 +29,9 @@ type Options struct {
 	// still do harm. The sweep adds time for start-up, back-off and broken
 	// watches. The default is 50 ms.
 	Quiet time.Duration
-	// Patience is how long the operator may stay silent while a step's result is
-	// still wrong. Raise it above the longest RequeueAfter that the operator needs
-	// to finish a step. The default is 3 s.
+	// Patience is how long the operator may stay silent, or only poll, while a step's
+	// result is still wrong. Raise it above the longest RequeueAfter that the operator
+	// needs to finish a step. The default is 3 s.
 	Patience time.Duration
 	// Timeout bounds one step by the wall clock, as a last resort. The default
 	// is 2 minutes.
@@ -41,9 +40,6 @@ type Options struct {
 	// default grows with the number of points, to 8, or to 4 with a real
 	// kube-apiserver.
 	Parallel int
-	// Extra adds the faults that are not planned by default: [DeniedNotFound] and
-	// [DeniedConflict].
-	Extra []Fault
 	// Server gives each server its CRDs, controllers and the like. Its Scheme is
 	// that of [Cluster.Client]. By default a server is empty.
 	Server testenv.Options
@@ -52,12 +48,12 @@ type Options struct {
 	// it meets no faults, and answers while the operator is down. Server.Webhooks
 	// names their configurations. By default none are served.
 	ServeWebhooks func(manager.Manager) error
-	// RequireRest makes steps with a Check also come to rest and get a [Restart].
-	// By default only those without one do.
-	RequireRest bool
-	// Mask may change each object before it is compared in a step without a
-	// Check, as by removing a count of retries. It is called concurrently. By
-	// default only what differs between the two runs without faults is masked.
+	// FailNoOpWrites fails an operator that sends a write that changes nothing
+	// after a restart, or keeps sending one at rest. By default the first is a note.
+	FailNoOpWrites bool
+	// Mask may change each object before it is compared, as by removing a count of
+	// retries. It is called concurrently. By default only what differs between the
+	// two runs without faults is masked.
 	Mask func(*unstructured.Unstructured)
 }
 
@@ -65,18 +61,5 @@ func (o Options) validate() error {
 	if o.Quiet < 0 || o.Patience < 0 || o.Timeout < 0 || o.Parallel < 0 {
 		return errors.New("options Quiet, Patience, Timeout and Parallel must not be negative")
 	}
-	for _, f := range o.Extra {
-		if !isExtra(allFaults()[f]) {
-			return fmt.Errorf("option Extra has %q; it takes only %s and %s", f, DeniedNotFound, DeniedConflict)
-		}
-	}
 	return nil
-}
-
-// mask hides what the sweep itself wrote, and then applies Mask.
-func (o Options) mask(obj *unstructured.Unstructured) {
-	unstructured.RemoveNestedField(obj.Object, "metadata", "annotations", touchedAnnotation)
-	if o.Mask != nil {
-		o.Mask(obj)
-	}
 }

@@ -58,7 +58,7 @@ func TestTimeoutEndsAStepThatHangs(t *testing.T) {
 		s.runner.Timeout = 100 * time.Millisecond
 		return Scenario{
 			Operator: func(context.Context, *rest.Config) error { return nil },
-			Steps:    []Step{{"hang", hang, hang}},
+			Steps:    []Step{step("hang", hang, hang)},
 		}
 	}, Options{})
 	err := s.record(t.Context())

@@ -74,6 +74,6 @@ func TestOnlyFaultsThatCanStrikeArePlanned(t *testing.T) {
 	call := runner.Write{Request: apirequest.Request{Verb: runner.VerbCall, Name: "c"}}
 	require.ElementsMatch(t, always, faultsAt(call, stepRecord{}))
 	require.ElementsMatch(t, append(always, Outage), faultsAt(call, stepRecord{finalized: true}))
-	require.ElementsMatch(t, append(always, Throttled), faultsAt(secretWrite("create", "x", "a"), stepRecord{}))
-	require.ElementsMatch(t, append(always, Throttled, Conflict, Lag), faultsAt(watched, stepRecord{}))
+	require.ElementsMatch(t, append(always, Throttled, DeniedNotFound, DeniedConflict), faultsAt(secretWrite("create", "x", "a"), stepRecord{}))
+	require.ElementsMatch(t, append(always, Throttled, DeniedNotFound, DeniedConflict, Conflict, Lag), faultsAt(watched, stepRecord{}))
 }

@@ -6,14 +6,14 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
-// Point is a fault and the place where it strikes. A [Gap] or a [Restart] has only
-// a Step.
+// Point is a fault and the place where it strikes. A [Gap], a [Restart] or an
+// [OldView] has only a Step.
 type Point struct {
 	Step  string
 	Fault Fault
-	// Verb is create, update, patch, delete or deletecollection, or "call" for
-	// a [Call], which has only a Name. A request through [Transport] is a call
-	// with its method as Resource and its path as Name.
+	// Verb is get, list, create, update, patch, delete or deletecollection, or "call"
+	// for a [Call], which has only a Name. A request through [Transport] has its path
+	// as Name. It is a call with its method as Resource, or a get of "outside".
 	Verb        string
 	Group       string
 	Resource    string
@@ -22,7 +22,8 @@ type Point struct {
 	Namespace string
 	Name      string
 	// N tells like writes in one step apart, from 1. Writes that fail or change
-	// nothing are not counted, since their number depends on timing.
+	// nothing are not counted, since their number depends on timing. A read is
+	// counted if it is the first, or if what it looks for has come or gone since the last.
 	N int
 }
 

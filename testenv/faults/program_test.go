@@ -38,7 +38,7 @@ func TestAProgramFailsWhereItDoesInProcess(t *testing.T) {
 	require.ErrorContains(t, all["create/lost-reply/create_configmaps_ns_*"], "output:\n  widget operator, starting")
 }
 
-func TestAProgramThatDoesNotRunFailsTheSweepWithItsOutput(t *testing.T) {
+func TestAProgramThatDoesNotRunIsCouldNotTellWithItsOutput(t *testing.T) {
 	t.Parallel()
 	if _, err := exec.LookPath("sh"); err != nil {
 		t.Skip("needs sh")
@@ -51,6 +51,6 @@ func TestAProgramThatDoesNotRunFailsTheSweepWithItsOutput(t *testing.T) {
 		s := testSweep(t, func(Cluster) Scenario {
 			return Scenario{Operator: Program(command[0], command[1:]...), Steps: []Step{{Name: "a"}}}
 		}, Options{})
-		require.ErrorContains(t, s.record(t.Context()), want)
+		requireCouldNotTell(t, s, want)
 	}
 }

@@ -26,9 +26,10 @@ func (c *cloud) ids() []string {
 	return slices.Sorted(maps.Keys(c.tags))
 }
 
-// reconciler holds six plain reconcilers. Each has one bug unless fixed is set.
+// reconciler holds plain reconcilers. Each has one bug unless fixed is set.
 type reconciler struct {
 	client.Client
+	live     client.Reader
 	fixed    bool
 	cloud    *cloud
 	operator context.Context
@@ -82,7 +83,7 @@ func (r reconciler) removeFinalizer(ctx context.Context, w *Widget) error {
 	if !controllerutil.RemoveFinalizer(w, cleanup) {
 		return nil
 	}
-	return client.IgnoreNotFound(r.Update(ctx, w))
+	return r.Update(ctx, w)
 }
 
 // inOrder runs first and then second, or the other way round.
@@ -105,12 +106,25 @@ func (r reconciler) withFinalizer(ctx context.Context, key client.ObjectKey, sav
 	if w.DeletionTimestamp != nil {
 		return inOrder(removesLast, func() error { return r.deleteBucket(id) }, func() error { return r.removeFinalizer(ctx, w) })
 	}
-	return inOrder(savesFirst, func() error { return r.addFinalizer(ctx, w) }, func() (err error) {
-		if r.findBucket(id) == "" {
-			_, err = r.createBucket(id, id)
+	return inOrder(savesFirst, func() error { return r.addFinalizer(ctx, w) }, func() error {
+		if r.findBucket(id) != "" {
+			return nil
 		}
-		return err
+		return r.ifCurrent(ctx, w, func() error {
+			_, err := r.createBucket(id, id)
+			return err
+		})
 	})
+}
+
+// ifCurrent acts only if the server has the widget as the cache has it. Otherwise
+// the cache will catch up, and that brings another reconcile.
+func (r reconciler) ifCurrent(ctx context.Context, w *Widget, act func() error) error {
+	current := &Widget{}
+	if err := r.live.Get(ctx, client.ObjectKeyFromObject(w), current); err != nil || current.ResourceVersion != w.ResourceVersion {
+		return client.IgnoreNotFound(err)
+	}
+	return act()
 }
 
 func (r reconciler) savesFinalizerLate(ctx context.Context, key client.ObjectKey) error {
@@ -201,7 +215,7 @@ func (r reconciler) waitsToSeeTheDelete(ctx context.Context, key client.ObjectKe
 		if child.Name == childName(w) {
 			needed = false
 		} else if gone || r.fixed {
-			if err := r.Delete(ctx, &child); client.IgnoreNotFound(err) != nil {
+			if err := r.Delete(ctx, &child); err != nil {
 				return err
 			}
 		}

@@ -20,21 +20,21 @@ type stepRecord struct {
 	recreates bool
 	// restartable means that the operator had to come to rest, and was still running.
 	restartable bool
-	// end is the cluster after a step without a Check.
-	end *state.Snapshot
+	// end is the cluster after the step, and compared means that [SameEnd] holds for it.
+	end      *state.Snapshot
+	compared bool
 }
 
 // recorder plays a run without faults.
 type recorder struct {
 	undisturbed
-	requireRest bool
-	patience    time.Duration
+	patience time.Duration
 	// earlier has the steps of the run before this one, if there was one.
 	earlier, steps []stepRecord
 }
 
 func (r *recorder) playStep(ctx context.Context, t *trial, step Step) (err error) {
-	if err := step.do(ctx); err != nil {
+	if err := t.do(ctx, step); err != nil {
 		return err
 	}
 	if err := t.Settle(ctx, step.Check); err != nil {
@@ -45,17 +45,15 @@ func (r *recorder) playStep(ctx context.Context, t *trial, step Step) (err error
 		// Each timer that led to a write in the earlier run was shorter than this.
 		patience = min(patience, r.earlier[i].LastChange)
 	}
-	mustRest := step.Check == nil || r.requireRest
+	mustRest := step.has(ComesToRest)
 	if mustRest {
-		if err := t.AwaitLastWrite(ctx, patience, step.Check); err != nil {
+		if err := t.AwaitLastWrite(ctx, patience, t.failNoOpWrites, step.Check); err != nil {
 			return err
 		}
 	}
-	record := stepRecord{Step: t.Log.Current(), restartable: mustRest && !t.Operator.Finished()}
-	if step.Check == nil {
-		if record.end, err = t.Snapshot(ctx); err != nil {
-			return err
-		}
+	record := stepRecord{Step: t.Log.Current(), restartable: mustRest && !t.Operator.Finished(), compared: step.has(SameEnd)}
+	if record.end, err = t.Snapshot(ctx); err != nil {
+		return err
 	}
 	if i > 0 { // The first Do comes before any watch.
 		record.seen = slices.ContainsFunc(record.Test, func(w runner.Write) bool { return slices.Contains(record.Reported, w.ID()) })

@@ -20,7 +20,7 @@ func (lostReply) fits(s site) bool { return s.write != nil }
 func (lostReply) describe() string { return "this request took effect, but its reply was lost" }
 
 func (lostReply) intercept(t *trial, req *request) error {
-	return t.afterWrite(req, func() error {
+	return t.afterRequest(req, func() error {
 		req.Result += ", reply lost"
 		return errLostReply
 	})
@@ -34,6 +34,19 @@ func (serverError) describe() string { return "this request failed and had no ef
 
 func (serverError) intercept(t *trial, req *request) error {
 	return t.insteadOfWrite(req, func() error {
+		return req.Refuse(http.StatusInternalServerError, metav1.StatusReasonInternalError, refused)
+	})
+}
+
+type failedRead struct{ undisturbed }
+
+func (failedRead) fits(s site) bool { return s.read }
+
+func (failedRead) describe() string { return "this read failed" }
+
+// intercept sends the read first, since only its answer tells whether it is the point's.
+func (failedRead) intercept(t *trial, req *request) error {
+	return t.afterRequest(req, func() error {
 		return req.Refuse(http.StatusInternalServerError, metav1.StatusReasonInternalError, refused)
 	})
 }

@@ -40,7 +40,8 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 		"request: call create-bucket",
 		"(test) create widgets ns/a: 201\n-- the operator starts\nwatch ",
 		"=> call create-bucket: ok, reply lost\ncall create-bucket: ok\nupdate widgets/status ns/a: 200",
-		"2 points: 1 passed, 1 failed, 0 never fired; 9 more were skipped",
+		"2 points: 1 passed, 1 failed, 0 could not tell, 0 not reached",
+		"note: 13 points are skipped",
 	} {
 		require.Contains(t, out, want)
 	}
@@ -48,7 +49,7 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 	command := regexp.MustCompile(`go test -run '(.*)' (\S+)`).FindStringSubmatch(out)
 	require.NotNil(t, command)
 	require.True(t, strings.HasSuffix(command[2], "/testenv/faults"), command[2])
-	require.Contains(t, failing(command[1]), "2 points: 0 passed, 1 failed")
+	require.Contains(t, failing(command[1]), "1 points: 0 passed, 1 failed")
 }
 
 func TestRepeatCommandQuotesForRegexpAndShell(t *testing.T) {

@@ -32,7 +32,7 @@ func ensure(ctx context.Context, c client.Client, name string) error {
 }
 
 // job is a scenario of one step, whose operator has a client and no cache.
-func job(c Cluster, operator func(context.Context, client.Client) error, check func(context.Context) error) Scenario {
+func job(c Cluster, operator func(context.Context, client.Client) error, check func(context.Context) error, waive ...Rule) Scenario {
 	return Scenario{
 		Operator: func(ctx context.Context, cfg *rest.Config) error {
 			own, err := newClient(cfg)
@@ -41,7 +41,7 @@ func job(c Cluster, operator func(context.Context, client.Client) error, check f
 			}
 			return operator(ctx, own)
 		},
-		Steps: []Step{{"run", c.Create(namespace()), check}},
+		Steps: []Step{step("run", c.Create(namespace()), check, waive...)},
 	}
 }
 
@@ -175,9 +175,10 @@ func TestFaultThatNeverFiresIsNotAPass(t *testing.T) {
 				return ensure(ctx, own, "a")
 			}
 			return nil
-		}, func(context.Context) error { return nil })
+		}, nil, SameEnd)
 	}, Options{Skip: only(LostReply)})
 	require.ErrorIs(t, all["run/lost-reply/create_configmaps_ns_a"], errNeverFired)
+	require.ErrorContains(t, all["run/lost-reply/create_configmaps_ns_a"], "could not tell")
 }
 
 func TestWritesThatChangeNothingAreNotPoints(t *testing.T) {
@@ -219,7 +220,7 @@ func TestRunsLeaveNothingForTheNext(t *testing.T) {
 					}
 					return nil
 				})
-			}, Options{})
+			}, Options{Parallel: 1})
 			s.runner.Servers = &servers.Pool{}
 			defer func() { require.NoError(t, s.runner.Servers.Stop()) }()
 			require.NoError(t, s.record(t.Context()), "the second run met what the first left")
@@ -248,7 +249,7 @@ func TestLeasesAndEventsAreNotPointsAndACrashedLeaderIsReplaced(t *testing.T) {
 					}))
 				return errors.Join(err, mgr.Start(ctx))
 			},
-			Steps: []Step{{"create", w.create, exists(c, "a")}},
+			Steps: []Step{step("create", w.create, exists(c, "a"))},
 		}
 	}, Options{Skip: only(CrashBefore)})
 	require.Equal(t, verdicts{"create/crash-before/create_configmaps_ns_a": nil}, all)
@@ -260,20 +261,20 @@ func TestMistakesInSetUpAreNamed(t *testing.T) {
 	pass := func(context.Context) error { return nil }
 	steps := []Step{{Name: "a", Check: pass}}
 	for want, scenario := range map[string]Scenario{
-		"no Operator":        {Steps: steps},
-		"no Steps":           {Operator: idle},
-		"step 1 has no Name": {idle, []Step{{Check: pass}}},
-		`"a" has no Check, and the operator never wrote`: {idle, []Step{{Name: "a"}}},
-		`two steps are named "a"`:                        {idle, append(steps, steps...)},
-		"no fault point":                                 {idle, steps},
-		"its Do failed: oops":                            {idle, []Step{{"a", func(context.Context) error { return errors.New("oops") }, pass}}},
-		"the operator exited: oops":                      {func(context.Context, *rest.Config) error { return errors.New("oops") }, steps},
-		"panic: oops":                                    {func(context.Context, *rest.Config) error { panic("oops") }, steps},
-		"Call needs the context": {func(context.Context, *rest.Config) error {
+		"no Operator":                  {Steps: steps},
+		"no Steps":                     {Operator: idle},
+		"step 1 has no Name":           {Operator: idle, Steps: []Step{{Check: pass}}},
+		`waives "rest", which is none`: {Operator: idle, Steps: []Step{step("a", nil, nil, "rest")}},
+		`two steps are named "a"`:      {Operator: idle, Steps: append(steps, steps...)},
+		"never changed anything":       {Operator: idle, Steps: steps},
+		"its Do failed: oops":          {Operator: idle, Steps: []Step{step("a", func(context.Context) error { return errors.New("oops") }, pass)}},
+		"the operator exited: oops":    {Operator: func(context.Context, *rest.Config) error { return errors.New("oops") }, Steps: steps},
+		"panic: oops":                  {Operator: func(context.Context, *rest.Config) error { panic("oops") }, Steps: steps},
+		"Call needs the context": {Operator: func(context.Context, *rest.Config) error {
 			return Call(context.Background(), "x", func() error { return nil })
-		}, steps},
+		}, Steps: steps},
 	} {
-		require.ErrorContains(t, testSweep(t, func(Cluster) Scenario { return scenario }, Options{}).record(t.Context()), want)
+		requireCouldNotTell(t, testSweep(t, func(Cluster) Scenario { return scenario }, Options{}), want)
 	}
 	_, err := newSweep(nil, Options{})
 	require.ErrorContains(t, err, "scenario function is nil")

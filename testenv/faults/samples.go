@@ -19,14 +19,15 @@ import (
 // that it cannot read.
 func Samples(tb testing.TB, paths ...string) []client.Object {
 	tb.Helper()
-	objects, err := readSamples(paths)
+	objects, err := ReadSamples(paths...)
 	if err != nil {
 		tb.Fatalf("faults: %v", err)
 	}
 	return objects
 }
 
-func readSamples(paths []string) (objects []client.Object, err error) {
+// ReadSamples is [Samples] for use outside a test.
+func ReadSamples(paths ...string) (objects []client.Object, err error) {
 	var input document.Input
 	for _, path := range paths {
 		entries, err := os.ReadDir(path)

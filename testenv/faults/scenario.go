@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/client-go/rest"
 )
@@ -20,6 +21,13 @@ type Scenario struct {
 	// Steps are played in order. The operator starts after the first Do, which
 	// is therefore the place for namespaces and other fixtures.
 	Steps []Step
+	// Always says what must hold at every moment, such as "at most one migration
+	// ever ran". It is called after each Do, after each change that the operator
+	// makes and before the operator learns of it, and at the end of each step.
+	// Calls do not overlap, so it can keep what it has seen in the scenario's
+	// variables. It must not write. Its first error fails the run. By default
+	// only the end of each step counts.
+	Always func(ctx context.Context) error
 }
 
 func (s Scenario) validate() error {
@@ -38,6 +46,11 @@ func (s Scenario) validate() error {
 			return fmt.Errorf("two steps are named %q; give each its own name", step.Name)
 		}
 		seen[step.Name] = true
+		for _, rule := range step.Waive {
+			if !slices.Contains(allRules(), rule) {
+				return fmt.Errorf("step %q waives %q, which is none of the rules %q", step.Name, rule, allRules())
+			}
+		}
 	}
 	return nil
 }
@@ -51,16 +64,8 @@ type Step struct {
 	Do func(ctx context.Context) error
 	// Check says what is missing, leaked or duplicated, or returns nil. It looks
 	// once, and neither waits nor calls t.Fatal: the sweep calls it again as needed.
-	// By default the step must end as it did without faults.
+	// It adds to the rules, which by default are all that the step must meet.
 	Check func(ctx context.Context) error
-}
-
-func (s Step) do(ctx context.Context) error {
-	if s.Do == nil {
-		return nil
-	}
-	if err := s.Do(ctx); err != nil {
-		return fmt.Errorf("its Do failed: %w", err)
-	}
-	return nil
+	// Waive names the rules that this step need not meet. By default it must meet all.
+	Waive []Rule
 }

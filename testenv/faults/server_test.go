@@ -25,14 +25,14 @@ func (widgetDefaulter) Default(_ context.Context, w *Widget) error {
 func TestWebhooksAnswerWhileTheOperatorIsDown(t *testing.T) {
 	t.Parallel()
 	Sweep(t, widgetScenario(reconciler.savesFinalizerLate, true, func(w world) []Step {
-		return []Step{{"create", w.create, func(ctx context.Context) error {
+		return []Step{step("create", w.create, func(ctx context.Context) error {
 			widget := &Widget{}
 			err := w.Get(ctx, client.ObjectKey{Namespace: "ns", Name: "a"}, widget)
 			if err == nil && (len(widget.Labels) == 0 || len(widget.Finalizers) == 0) {
 				err = errors.New("the webhook or the operator has not seen it")
 			}
 			return err
-		}}}
+		})}
 	}), Options{
 		Server: testenv.Options{Scheme: testScheme(), CRDs: testenv.Paths("testdata/config/crd"), Webhooks: testenv.Paths("testdata/config/webhook")},
 		ServeWebhooks: func(mgr ctrl.Manager) error {
@@ -57,7 +57,7 @@ func TestSamplesLoadAsPeopleSaveThemOrNameTheirMistake(t *testing.T) {
 	} {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "x.yaml"), []byte(text), 0o600))
-		objects, err := readSamples([]string{dir})
+		objects, err := ReadSamples(dir)
 		var got string
 		for _, obj := range objects {
 			got += obj.GetName()
@@ -67,6 +67,6 @@ func TestSamplesLoadAsPeopleSaveThemOrNameTheirMistake(t *testing.T) {
 		}
 		require.Regexp(t, want, got)
 	}
-	_, err = readSamples([]string{"testdata/missing"})
+	_, err = ReadSamples("testdata/missing")
 	require.ErrorIs(t, err, os.ErrNotExist)
 }

@@ -1,14 +1,17 @@
 package faults
 
 import (
+	"cmp"
 	"context"
+	"fmt"
+	"path"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
-
-// touchedAnnotation is what a [Conflict] writes. It is never compared.
-const touchedAnnotation = "faults.reconcilekit.dev/touched"
 
 type conflict struct{ undisturbed }
 
@@ -17,14 +20,14 @@ func (conflict) fits(s site) bool {
 }
 
 func (conflict) describe() string {
-	return "someone else annotated the object just before this request"
+	return "someone else wrote the object just before this request"
 }
 
 func (conflict) intercept(t *trial, req *request) error {
 	if !req.candidate || t.fired() {
 		return req.send()
 	}
-	err := req.PatchObject(`{"metadata":{"annotations":{"` + touchedAnnotation + `":"true"}}}`)
+	err := touch(req)
 	if err != nil {
 		t.Trace.Note("the unrelated write failed: " + err.Error())
 	} else {
@@ -33,8 +36,22 @@ func (conflict) intercept(t *trial, req *request) error {
 	return req.send()
 }
 
-// A lag ends when the operator is at rest. It may never be while its cache is
-// stale, so the lag also ends at one of these limits.
+// touch gives the object of a write a new resourceVersion. It adds only an entry to
+// managedFields, since an operator may record or copy anything else.
+func touch(req *request) error {
+	_, rest, _ := strings.Cut(req.Path, path.Join("/apis", req.Group)+"/")
+	version, _, _ := strings.Cut(cmp.Or(rest, "v1"), "/")
+	entry := fmt.Sprintf(`{"manager":"faults.reconcilekit.dev","operation":"Update","apiVersion":%q,"fieldsType":"FieldsV1",`+
+		`"fieldsV1":{"f:metadata":{"f:annotations":{"f:faults.reconcilekit.dev/touched":{}}}}}`, path.Join(req.Group, version))
+	err := req.PatchObject(`[{"op":"add","path":"/metadata/managedFields/-","value":` + entry + `}]`)
+	if apierrors.IsInvalid(err) { // An object without fields has no such list.
+		return req.PatchObject(`[{"op":"add","path":"/metadata/managedFields","value":[` + entry + `]}]`)
+	}
+	return err
+}
+
+// A cache catches up when the operator is at rest. It may never be while its cache
+// is stale, so the cache also catches up at one of these limits.
 const (
 	lagFailures = 3 // of one request
 	lagRequests = 100
@@ -52,7 +69,7 @@ func (l lag) intercept(t *trial, req *request) error {
 	switch {
 	case t.fired():
 		err := req.send()
-		l.endAtLimit(t, req)
+		endStalenessAtLimit(t, req)
 		return err
 	case req.candidate:
 		return l.begin(t, req)
@@ -74,7 +91,7 @@ func (lag) begin(t *trial, req *request) error {
 	return err
 }
 
-func (lag) endAtLimit(t *trial, req *request) {
+func endStalenessAtLimit(t *trial, req *request) {
 	requests := t.Log.Count("sent in a lag")
 	if requests == lagRequests || (req.Failed && t.Log.Count("failed in a lag: "+req.Entry.Text) == lagFailures) {
 		t.Watches.Release()
@@ -83,7 +100,7 @@ func (lag) endAtLimit(t *trial, req *request) {
 
 type gap struct{ undisturbed }
 
-func (gap) fits(s site) bool { return s.write == nil && s.step.seen }
+func (gap) fits(s site) bool { return s.isStep() && s.step.seen }
 
 func (gap) describe() string {
 	return "the operator's watches missed the test's changes, and it had to list again"
@@ -94,7 +111,7 @@ func (gap) playStep(ctx context.Context, t *trial, step Step) error {
 	if here {
 		t.Watches.HoldAll()
 	}
-	if err := step.do(ctx); err != nil {
+	if err := t.do(ctx, step); err != nil {
 		return err
 	}
 	if here && t.plan.after(step.Name).recreates {

@@ -6,76 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 )
 
-// tries is how often a point is played before its fault is said not to fire.
-const tries = 5
+const (
+	// tries is how often a point is played before its fault is said not to fire.
+	tries = 5
+	// controls is how many further runs without faults must pass before a failure counts.
+	controls = 3
+)
+
+const differsByItself = "the scenario differs from run to run"
 
 var errNeverFired = errors.New("the fault was planned but never fired")
-
-// Sweep plays a scenario without faults, and then once for each fault point, as
-// a subtest of t. It starts and stops its own API servers.
-//
-// It calls scenario anew for every run, concurrently. State that the operator
-// and the checks share, such as a fake external store, belongs in that
-// function's variables.
-func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
-	t.Helper()
-	s, err := newSweep(scenario, opts)
-	if err != nil {
-		t.Fatalf("faults: %v", err)
-	}
-	defer func() {
-		err := errors.Join(s.runner.AwaitOperators(), s.runner.Servers.Stop())
-		if err != nil {
-			t.Errorf("faults: %v", err)
-		}
-	}()
-	if err := s.record(t.Context()); err != nil {
-		t.Fatalf("faults: %v\nrepeat it with:\n  %s", err, repeatCommand(t.Name()))
-	}
-	for _, at := range s.plan.unsteady {
-		write := apirequest.Request{Verb: at.Verb, Resource: at.Resource, Subresource: at.Subresource, Namespace: at.Namespace, Name: at.Name}
-		t.Logf("faults: not swept, since only one of two runs without faults made it: %s in step %q", trace.Describe(write), at.Step)
-	}
-
-	var passed, failed, unfired atomic.Int64
-	s.each(func(at Point) {
-		t.Run(at.String(), func(t *testing.T) {
-			err := s.try(t.Context(), at)
-			switch {
-			case err == nil:
-				passed.Add(1)
-				return
-			case errors.Is(err, errNeverFired):
-				unfired.Add(1)
-			default:
-				failed.Add(1)
-			}
-			t.Errorf("%v\nrepeat it with:\n  %s", err, repeatCommand(t.Name()))
-		})
-	})
-	t.Logf("faults: %d points: %d passed, %d failed, %d never fired; %d more were skipped",
-		len(s.plan.points), passed.Load(), failed.Load(), unfired.Load(), s.skipped)
-}
 
 type sweep struct {
 	scenario func(Cluster) Scenario
 	opts     Options
 	runner   *runner.Runner
 	plan     plan
-	skipped  int
 	runTime  time.Duration // of the second run without faults
+	// differed is the error of a run that went wrong with no fault, if one did.
+	differed atomic.Pointer[error]
 }
 
 func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
@@ -85,7 +44,7 @@ func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
 	s := &sweep{scenario: scenario, opts: opts}
 	s.runner = runner.New(runner.Options{
 		Server: opts.Server, Setup: opts.Setup, ServeWebhooks: opts.ServeWebhooks,
-		Ignore: opts.Ignore, Quiet: opts.Quiet, Patience: opts.Patience, Timeout: opts.Timeout,
+		Ignore: opts.Ignore, Mask: opts.Mask, Quiet: opts.Quiet, Patience: opts.Patience, Timeout: opts.Timeout,
 	}, func(r *runner.Run) error {
 		_, err := s.attach(r)
 		return err
@@ -93,14 +52,15 @@ func newSweep(scenario func(Cluster) Scenario, opts Options) (*sweep, error) {
 	return s, opts.validate()
 }
 
+func (s *sweep) close() error { return errors.Join(s.runner.AwaitOperators(), s.runner.Servers.Stop()) }
+
 // record plays the scenario twice without faults, and makes the plan.
 func (s *sweep) record(ctx context.Context) error {
-	first := &recorder{requireRest: s.opts.RequireRest, patience: s.runner.Patience}
-	second := new(*first)
+	first := &recorder{patience: s.runner.Patience}
 	if _, err := s.play(ctx, Point{}, first); err != nil {
-		return err
+		return s.confirm(ctx, Point{}, &recorder{patience: s.runner.Patience}, err)
 	}
-	if slices.ContainsFunc(first.steps, func(s stepRecord) bool { return s.end != nil }) && s.opts.Parallel != 1 {
+	if s.opts.Parallel != 1 {
 		// On another server, the second run shows the values that differ from server to server.
 		release, err := s.runner.Reserve(ctx)
 		if err != nil {
@@ -108,80 +68,140 @@ func (s *sweep) record(ctx context.Context) error {
 		}
 		defer release()
 	}
-	second.earlier = first.steps
+	second := &recorder{patience: s.runner.Patience, earlier: first.steps}
 	t, err := s.play(ctx, Point{}, second)
 	if err != nil {
-		return err
+		return doubt("the first run without faults passed, but not the second", err)
 	}
 	s.runTime = time.Since(t.began)
-	s.plan = newPlan(first.steps, second.steps, s.opts.Extra...)
-	s.plan.expected, err = learnEnds(first.steps, second.steps)
-	if err != nil {
+	s.plan = newPlan(first.steps, second.steps)
+	if s.plan.ends, err = learnEnds(first.steps, second.steps); err != nil {
 		return t.report(err)
 	}
 	all := len(s.plan.points)
 	if s.opts.Skip != nil {
 		s.plan.points = slices.DeleteFunc(s.plan.points, s.opts.Skip)
 	}
-	s.skipped = all - len(s.plan.points)
+	s.plan.skipped = all - len(s.plan.points)
 	if len(s.plan.points) == 0 {
-		return t.report(fmt.Errorf("there is no fault point to try (%d skipped); the operator must write through the rest.Config that it is given", s.skipped))
+		return fmt.Errorf("there is no fault point to try (%d skipped)", s.plan.skipped)
 	}
 	return nil
 }
 
-// each visits the points, several at a time. It does not use t.Parallel, whose
-// limit is the number of CPUs, because a run mostly waits.
-func (s *sweep) each(visit func(Point)) {
-	var workers errgroup.Group
-	workers.SetLimit(cmp.Or(s.opts.Parallel, s.runner.Servers.SizeFor(s.runTime*time.Duration(len(s.plan.points)))))
-	for _, at := range s.plan.points {
-		workers.Go(func() error {
-			visit(at)
-			return nil
+// each visits the points, and plays several at a time. It does not use t.Parallel,
+// whose limit is the number of CPUs, because a run mostly waits. A failure is held
+// back until all have been played and the scenario has proved steady.
+func (s *sweep) each(ctx context.Context, visit visitor) Results {
+	slots := make(chan struct{}, cmp.Or(s.opts.Parallel, s.runner.Servers.SizeFor(s.runTime*time.Duration(len(s.plan.points)))))
+	var playing, visiting sync.WaitGroup
+	playing.Add(len(s.plan.points))
+	control := sync.OnceValue(func() error {
+		playing.Wait()
+		return s.control(ctx, cap(slots))
+	})
+	results := make(Results, len(s.plan.points))
+	for i, at := range s.plan.points {
+		slots <- struct{}{}
+		played := sync.OnceFunc(func() {
+			<-slots
+			playing.Done()
+		})
+		visiting.Go(func() {
+			defer played()
+			visit(at, func() Result {
+				r := s.try(ctx, at)
+				played()
+				if r.Verdict == Failed && control() != nil {
+					r = resultOf(at, doubt("this point failed, but so did a run with no fault", control()))
+				}
+				results[i] = r
+				return r
+			})
 		})
 	}
-	_ = workers.Wait()
+	visiting.Wait()
+	return slices.DeleteFunc(results, func(r Result) bool { return r.Verdict == "" })
 }
 
-// try returns the verdict on one point. Only a run in which the fault did not
-// fire is repeated, never one that failed.
-func (s *sweep) try(ctx context.Context, at Point) error {
+// try returns the result of one point.
+func (s *sweep) try(ctx context.Context, at Point) Result {
 	for n := 1; ; n++ {
 		t, err := s.play(ctx, at, allFaults()[at.Fault])
-		if err != nil || t.fired() {
-			return err
-		}
-		if n == tries {
-			return t.report(fmt.Errorf("%w in %d runs, so nothing is proved; make the operator's writes repeatable, or leave the point out with Options.Skip", errNeverFired, tries))
+		switch {
+		case t.fired():
+			return resultOf(at, s.confirm(ctx, at, allFaults()[at.Fault], err), t.notes...)
+		case runner.IsFinding(err):
+			s.differed.Store(new(doubt(differsByItself, err)))
+			return resultOf(at, doubt(differsByItself+"; this run differed before its fault", err))
+		case err != nil:
+			return resultOf(at, err)
+		case n < tries:
+		case at.Fault == FailedRead:
+			return Result{Point: at, Verdict: NotReached, Notes: []string{fmt.Sprintf("the operator did not make this read in %d runs", tries)}}
+		default:
+			return resultOf(at, t.report(fmt.Errorf("%w in %d runs; make the operator's writes repeatable, or skip the point", errNeverFired, tries)))
 		}
 	}
+}
+
+// confirm returns the error of a run. If that is a finding, the run is played
+// again, and must give one again.
+func (s *sweep) confirm(ctx context.Context, at Point, p player, err error) error {
+	if !runner.IsFinding(err) {
+		return err
+	}
+	_, again := s.play(ctx, at, p)
+	if !runner.IsFinding(again) {
+		return doubt("a run failed, but not when it was played again, so the scenario or the operator depends on chance or on the clock", err)
+	}
+	return err
+}
+
+// control returns an error unless the scenario still ends as it did at first.
+func (s *sweep) control(ctx context.Context, parallel int) error {
+	if err := s.differed.Load(); err != nil {
+		return *err
+	}
+	var runs errgroup.Group
+	runs.SetLimit(parallel)
+	for range controls {
+		runs.Go(func() error {
+			_, err := s.play(ctx, Point{}, undisturbed{})
+			if runner.IsFinding(err) {
+				return doubt(differsByItself, err)
+			}
+			return err
+		})
+	}
+	return runs.Wait()
 }
 
 // play runs the scenario once, on a server of its own.
 func (s *sweep) play(ctx context.Context, at Point, p player) (*trial, error) {
-	t := &trial{plan: &s.plan, point: at, player: p}
-	return t, s.runner.Play(ctx, func(r *runner.Run) error {
+	t := &trial{plan: &s.plan, point: at, player: p, failNoOpWrites: s.opts.FailNoOpWrites}
+	err := s.runner.Play(ctx, func(r *runner.Run) error {
 		t.Run, t.began = r, time.Now()
-		steps, err := s.attach(r)
+		scenario, err := s.attach(r)
 		if err != nil {
 			return err
 		}
-		return t.play(steps)
+		return t.play(scenario)
 	})
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return t, err
 }
 
-// attach makes a new scenario, gives r its operator, and returns its steps.
-func (s *sweep) attach(r *runner.Run) ([]Step, error) {
+// attach makes a new scenario, and gives r its operator.
+func (s *sweep) attach(r *runner.Run) (Scenario, error) {
 	cfg := r.Config()
 	c, err := client.New(cfg, client.Options{Scheme: s.opts.Server.Scheme, Mapper: r.Server.Client().RESTMapper()})
 	if err != nil {
-		return nil, fmt.Errorf("build the test's client: %w", err)
+		return Scenario{}, fmt.Errorf("build the test's client: %w", err)
 	}
 	scenario := s.scenario(Cluster{Client: c, Config: cfg, Server: r.Server.Server})
 	r.Operator.Main = scenario.Operator
-	if slices.ContainsFunc(scenario.Steps, func(s Step) bool { return s.Check == nil }) {
-		r.KeepHistory(s.opts.mask)
-	}
-	return scenario.Steps, scenario.validate()
+	return scenario, scenario.validate()
 }

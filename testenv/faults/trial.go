@@ -2,8 +2,8 @@ package faults
 
 import (
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -21,8 +21,12 @@ type trial struct {
 	point  Point
 	player player
 	began  time.Time
+	always invariant
+	notes  []string
 
-	// changes counts the writes with an effect that differ from the point only in N.
+	failNoOpWrites bool
+
+	// changes counts the writes with an effect, or the reads with news, that differ from the point only in N.
 	changes atomic.Int64
 	hit     atomic.Pointer[trace.Entry] // where the fault fired
 	// unfinished means that the fault kept the operator from finishing the last step.
@@ -35,14 +39,18 @@ type request struct {
 	send func() error
 	// candidate means that it is the point's write, if it turns out to have an effect.
 	candidate bool
-	// confirmed means that it was sent, and was the point's write.
+	// confirmed means that it was sent, and was the point's request.
 	confirmed bool
 }
 
-func (t *trial) play(steps []Step) error {
-	t.Intercept = t.intercept
-	for _, step := range steps {
-		err := t.Step(step.Name, func(ctx context.Context) error { return t.player.playStep(ctx, t, step) })
+func (t *trial) play(scenario Scenario) error {
+	t.Intercept, t.always.run, t.always.holds = t.intercept, t.Run, scenario.Always
+	for _, step := range scenario.Steps {
+		err := t.Step(step.Name, func(ctx context.Context) error {
+			err := t.player.playStep(ctx, t, step)
+			t.always.check(ctx, "at the end of the step")
+			return err
+		})
 		if err != nil {
 			return t.report(err)
 		}
@@ -53,11 +61,11 @@ func (t *trial) play(steps []Step) error {
 func (t *trial) intercept(inner *runner.Request, send func() error) error {
 	at := t.plan.place(t.Log.Current().Name, inner.Request)
 	at.Fault, at.N = t.point.Fault, t.point.N
-	alike, n := inner.MayChange() && at == t.point, int64(t.point.N)
+	alike, n := !inner.DryRun && at == t.point, int64(t.point.N)
 	req := &request{Request: inner, candidate: alike && t.changes.Load() == n-1}
 	req.send = func() error {
-		err := send()
-		if alike && req.Changed {
+		err := t.always.send(inner, send)
+		if alike && (req.Changed || req.News) {
 			req.confirmed = t.changes.Add(1) == n
 		}
 		return err
@@ -77,8 +85,8 @@ func (t *trial) insteadOfWrite(req *request, strike func() error) error {
 	return strike()
 }
 
-// afterWrite sends a request, and calls strike if it was the point's write.
-func (t *trial) afterWrite(req *request, strike func() error) error {
+// afterRequest sends a request, and calls strike if it was the point's.
+func (t *trial) afterRequest(req *request, strike func() error) error {
 	err := req.send()
 	if !req.confirmed {
 		return err
@@ -98,18 +106,23 @@ func (t *trial) fire(at *trace.Entry) (first bool) {
 
 func (t *trial) fired() bool { return t.hit.Load() != nil }
 
-// settle waits until the step has achieved what it must.
-func (t *trial) settle(ctx context.Context, step Step) error {
-	finishedStepBefore := !t.unfinished
-	t.unfinished = false
-	if step.Check != nil {
-		return t.Settle(ctx, step.Check)
+// do makes the step's change.
+func (t *trial) do(ctx context.Context, step Step) error {
+	if step.Do == nil {
+		return nil
 	}
-	want := t.plan.expected[step.Name]
-	if want == nil {
-		return errors.New("the runs without faults had no such step without a Check; return the same steps each time")
+	if err := step.Do(ctx); err != nil {
+		return fmt.Errorf("its Do failed: %w", err)
 	}
-	return t.SettleOn(ctx, want, finishedStepBefore)
+	t.always.check(ctx, "after the step's Do")
+	return nil
+}
+
+// note keeps a remark for the result. Only the goroutine that plays the steps calls it.
+func (t *trial) note(text string) {
+	if !slices.Contains(t.notes, text) {
+		t.notes = append(t.notes, text)
+	}
 }
 
 // report adds to cause what is needed to understand it.
@@ -117,7 +130,7 @@ func (t *trial) report(cause error) error {
 	f, hasFault := t.player.(fault)
 	hit := t.hit.Load()
 	if !hasFault {
-		return t.Report(cause, "fault:   none; the scenario must pass without faults first\n", nil)
+		return t.Report(cause, "fault:   none\n", nil)
 	}
 	if hit == nil {
 		return t.Report(cause, fmt.Sprintf("fault:   %s, which did not fire\n", t.point), nil)

@@ -83,13 +83,13 @@ func TestCachesAreStaleUnderLagAndGapAndOnlyThen(t *testing.T) {
 					return err
 				}
 				return Scenario{Operator: operator, Steps: []Step{
-					{"start", c.Create(namespace()), exists(c, "a")},
-					{"delete", c.Delete(configMap("a")), func(context.Context) error {
+					step("start", c.Create(namespace()), exists(c, "a")),
+					step("delete", c.Delete(configMap("a")), func(context.Context) error {
 						if stale.Load() || tombstone.Load() || !deleted.Load() {
 							return fmt.Errorf("stale=%v tombstone=%v deleted=%v", stale.Load(), tombstone.Load(), deleted.Load())
 						}
 						return nil
-					}},
+					}),
 				}}
 			}, Options{Parallel: 2, Skip: func(at Point) bool { return at.Name == "unwatched" || only(Lag, Gap)(at) }})
 			all.requireFailures(t, "start/lag/create_configmaps_ns_a", "delete/gap")
@@ -122,12 +122,12 @@ func TestLagRepeatsTheOldStateInEveryFormat(t *testing.T) {
 					<-ctx.Done()
 					return err
 				}
-				return Scenario{Operator: operator, Steps: []Step{{"start", c.Create(namespace(), configMap("a")), func(context.Context) error {
+				return Scenario{Operator: operator, Steps: []Step{step("start", c.Create(namespace(), configMap("a")), func(context.Context) error {
 					if labels.Load() != "map[a:b]" {
 						return fmt.Errorf("updates had %s", labels.Load())
 					}
 					return nil
-				}}}}
+				})}}
 			}, Options{Skip: only(Lag)})
 			require.ErrorContains(t, all["start/lag/patch_configmaps_ns_a"], "updates had map[]map[a:b]")
 		})

@@ -22,6 +22,10 @@ const (
 	maxSpan = 25 * time.Millisecond
 )
 
+// pollAfter is how often a request that changes nothing is a sign of work, if
+// nothing else happens meanwhile.
+const pollAfter = 3
+
 // Monitor follows the operator of one run.
 type Monitor struct {
 	quiet time.Duration
@@ -34,6 +38,8 @@ type Monitor struct {
 	silence, restAt time.Duration
 	// expected has the requests that the operator is expected to send again.
 	expected []expectation
+	// repeats counts the requests that changed nothing, since the last other sign of work.
+	repeats map[string]int
 }
 
 // Mark is a moment in a run. Two are equal if no sign of work lies between them.
@@ -47,7 +53,7 @@ type expectation struct {
 // NewMonitor returns a monitor that wants quiet after every sign of work. Busy
 // reports work that the operator does outside this process.
 func NewMonitor(quiet time.Duration, busy func() bool) *Monitor {
-	return &Monitor{quiet: quiet, busy: busy}
+	return &Monitor{quiet: quiet, busy: busy, repeats: map[string]int{}}
 }
 
 func (m *Monitor) locked(f func()) {
@@ -65,9 +71,25 @@ func (m *Monitor) Begin() (end func()) {
 // Observe records a sign of work, after which a timer of up to delay may be running.
 func (m *Monitor) Observe(delay time.Duration) {
 	m.locked(func() {
-		m.mark++
-		m.restAt = max(m.restAt, m.silence+m.quiet+delay)
+		clear(m.repeats)
+		m.work(delay)
 	})
+}
+
+// ObserveIdle records a request that changed nothing. That is a sign of work
+// unless the operator only repeats it: one that polls can be at rest.
+func (m *Monitor) ObserveIdle(id string) {
+	m.locked(func() {
+		m.repeats[id]++
+		if m.repeats[id] <= pollAfter {
+			m.work(0)
+		}
+	})
+}
+
+func (m *Monitor) work(delay time.Duration) {
+	m.mark++
+	m.restAt = max(m.restAt, m.silence+m.quiet+delay)
 }
 
 // Extend asks for d of silence from now on.

@@ -8,19 +8,10 @@ import (
 	"sync"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
-// KeepHistory follows each written object through its versions, at one read for
-// each write, and passes them through mask. Call it before the first step.
-func (r *Run) KeepHistory(mask func(*unstructured.Unstructured)) {
-	r.objects.history = state.NewHistory(mask)
-}
-
-// Snapshot reads each object that the test or the operator has written. It needs
-// [Run.KeepHistory].
+// Snapshot reads each object that the test or the operator has written.
 func (r *Run) Snapshot(ctx context.Context) (*state.Snapshot, error) {
 	for _, w := range r.objects.all() {
 		if err := r.objects.observe(ctx, w); err != nil {
@@ -33,19 +24,13 @@ func (r *Run) Snapshot(ctx context.Context) (*state.Snapshot, error) {
 // inventory knows the objects that a run wrote.
 type inventory struct {
 	run     *Run
-	history *state.History // nil if none is kept
+	history *state.History
 
 	mu sync.Mutex
 	// first has the first write to each object. It is Created if the run made the object.
 	first []Write
 	// revision is the highest resourceVersion seen.
 	revision uint64
-}
-
-func (v *inventory) beginStep() {
-	if v.history != nil {
-		v.history.BeginStep()
-	}
 }
 
 func (v *inventory) latestRevision() uint64 {
@@ -77,6 +62,12 @@ func (v *inventory) enter(w *Write, before uint64) {
 	}
 	v.seeRevision(revision)
 	v.add(*w)
+	if v.follows(*w) && w.Subresource == "" {
+		v.history.ObserveUID(w.ID(), w.Object.UID)
+		if w.Gone() {
+			v.history.ObserveUID(w.ID(), "")
+		}
+	}
 	// The reply will not do for the history: it may be protobuf, or only metadata.
 	if err := v.observe(v.run.ctx, *w); err != nil {
 		v.run.Trace.Note(err.Error()) // If the error lasts, the snapshot fails.
@@ -103,8 +94,10 @@ func (v *inventory) all() []Write {
 	return slices.Clone(v.first)
 }
 
+func (v *inventory) follows(w Write) bool { return w.ID().Name != "" && !v.run.ignores(w.Resource) }
+
 func (v *inventory) observe(ctx context.Context, w Write) error {
-	if v.history == nil || w.ID().Name == "" || v.run.ignores(w.Resource) {
+	if !v.follows(w) {
 		return nil
 	}
 	body, err := v.run.Server.GetJSON(ctx, w.Path)

@@ -58,6 +58,8 @@ type Step struct {
 	// Operator has the operator's writes that were accepted, with or without an
 	// effect, and Test the test's that had one.
 	Operator, Test Writes
+	// Reads has the operator's reads that were news; see [Request.News].
+	Reads []apirequest.Request
 	// LastChange is the time from the step's start to the operator's last change.
 	LastChange time.Duration
 	// Reported has the objects of which a watch told the operator.
@@ -70,6 +72,7 @@ type StepLog struct {
 	step   Step
 	began  time.Time
 	counts map[string]int
+	found  map[apirequest.Request]bool // what each read last said
 	// mostFailures is how often the request that failed most often has failed.
 	mostFailures int
 }
@@ -85,6 +88,7 @@ func (l *StepLog) begin(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.step, l.began, l.counts, l.mostFailures = Step{Name: name}, time.Now(), map[string]int{}, 0
+	l.found = map[apirequest.Request]bool{}
 }
 
 func (l *StepLog) addOperator(w Write) {
@@ -94,6 +98,17 @@ func (l *StepLog) addOperator(w Write) {
 	if w.Changed {
 		l.step.LastChange = time.Since(l.began)
 	}
+}
+
+func (l *StepLog) addRead(read apirequest.Request, found bool) (news bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if before, made := l.found[read]; made && before == found {
+		return false
+	}
+	l.found[read] = found
+	l.step.Reads = append(l.step.Reads, read)
+	return true
 }
 
 func (l *StepLog) addTest(w Write) {
@@ -116,11 +131,11 @@ func (l *StepLog) Count(event string) int {
 	return l.counts[event]
 }
 
-// addFailure counts a failure of a request, and returns mostFailures.
-func (l *StepLog) addFailure(request string) int {
-	failures := l.Count("failed " + request)
+// addFailure counts a failure of a request, and returns its count and mostFailures.
+func (l *StepLog) addFailure(request string) (failures, most int) {
+	failures = l.Count("failed " + request)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.mostFailures = max(l.mostFailures, failures)
-	return l.mostFailures
+	return failures, l.mostFailures
 }

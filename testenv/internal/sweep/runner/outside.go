@@ -84,7 +84,10 @@ func (p *process) roundTripOutside(next http.RoundTripper, httpReq *http.Request
 	req := &Request{process: p, Write: Write{Request: call}}
 	return req.exchange(httpReq, func() (*http.Response, error) {
 		// As with the API server, a request that has been sent is seen through.
-		resp, _, err := wire.Exchange(next, httpReq.WithContext(p.run.ctx))
+		resp, body, err := wire.Exchange(next, httpReq.WithContext(p.run.ctx))
+		if err == nil && !req.MayChange() {
+			req.noteRead(resp.StatusCode, body)
+		}
 		req.accepted = req.MayChange() && err == nil && resp.StatusCode < http.StatusBadRequest
 		req.Changed = req.accepted
 		return resp, err

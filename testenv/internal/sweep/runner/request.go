@@ -10,6 +10,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
@@ -18,7 +19,13 @@ import (
 
 const (
 	// maxRepeats is how many writes of one verb on one resource a step may have.
-	maxRepeats = 300
+	// Those without an effect have a limit of their own, which a poll does not reach.
+	maxRepeats, maxIdleRepeats = 300, 3000
+	// maxRetries is more failures of one request than a back-off allows in a step.
+	// After that it is a poll, such as a create that is sent just in case.
+	maxRetries = 20
+	// relistBackOff covers an informer's wait after its list has failed.
+	relistBackOff = 2 * time.Second
 	// firstBackOff covers the first retry of a work queue, at 5 ms, and of package
 	// app, at 50 ms. Both double it with each failure.
 	firstBackOff = 60 * time.Millisecond
@@ -33,6 +40,9 @@ type Request struct {
 	Result string
 	// Failed means that the operator is expected to try again.
 	Failed bool
+	// News means that it is the step's first such read, or the first since what it
+	// looks for has come or gone. How many others there are depends on timing.
+	News bool
 
 	process *process
 	refusal *metav1.Status
@@ -59,12 +69,12 @@ func (req *Request) Refuse(code int32, reason metav1.StatusReason, message strin
 	return errors.New(message)
 }
 
-// PatchObject sends another writer's merge patch to the object of a write, and
+// PatchObject sends another writer's JSON patch to the object of a write, and
 // returns once the operator's watches have delivered it.
-func (req *Request) PatchObject(mergePatch string) error {
+func (req *Request) PatchObject(jsonPatch string) error {
 	r := req.process.run
 	before := r.objects.latestRevision()
-	obj, err := r.Server.Patch(r.ctx, req.Path, mergePatch)
+	obj, err := r.Server.Patch(r.ctx, req.Path, types.JSONPatchType, jsonPatch)
 	if err != nil {
 		return err
 	}
@@ -99,20 +109,11 @@ func (req *Request) do(send func() error) error {
 // caches have it.
 func (req *Request) follow(send func() error) error {
 	r := req.process.run
-	r.activity.Observe(0)
-	defer r.activity.Observe(0)
 	req.Entry = &trace.Entry{Text: trace.Describe(req.Request)}
 	if req.Resource != "" || req.Verb == VerbCall { // Discovery is not shown.
 		req.Entry = r.Trace.Request(req.Entry.Text)
 	}
 	r.activity.Meet(req.Entry.Text)
-	if req.MayChange() {
-		kind := trace.Describe(apirequest.Request{Verb: req.Verb, Resource: req.Resource, Subresource: req.Subresource})
-		sent := r.Log.Count(kind)
-		if sent > maxRepeats {
-			r.abort(fmt.Errorf("the operator never comes to rest: it sent %q over %d times", kind, maxRepeats))
-		}
-	}
 
 	req.Result = "not sent"
 	err := r.Intercept(req, send)
@@ -124,15 +125,57 @@ func (req *Request) follow(send func() error) error {
 	if req.Changed && req.Watched {
 		r.Watches.AwaitWrite(req.process.ctx, req.Request, req.Object)
 	}
-	if err != nil || req.Failed {
+	req.Failed = req.Failed || err != nil
+	req.limitRepeats()
+	req.noteWork()
+	return err
+}
+
+// limitRepeats ends a run whose operator writes in a loop.
+func (req *Request) limitRepeats() {
+	if !req.MayChange() {
+		return
+	}
+	r := req.process.run
+	kind, limit := strconv.Quote(trace.Describe(apirequest.Request{Verb: req.Verb, Resource: req.Resource, Subresource: req.Subresource})), maxRepeats
+	if !req.Changed {
+		kind, limit = kind+" to no effect", maxIdleRepeats
+	}
+	if r.Log.Count(kind) > limit {
+		r.abort(Finding(fmt.Errorf("the operator never comes to rest: it sent %s over %d times", kind, limit)))
+	}
+}
+
+// noteWork tells the monitor what may follow from the request.
+func (req *Request) noteWork() {
+	r, id := req.process.run, req.Entry.Text
+	var failures, most int
+	if req.Failed {
+		failures, most = r.Log.addFailure(id)
+	}
+	switch {
+	case req.Failed && failures <= maxRetries:
 		// A work queue keeps one back-off for a reconcile, whichever of its requests fails.
-		failures := r.Log.addFailure(req.Entry.Text)
-		backOff := min(firstBackOff<<min(failures-1, 16), r.runner.Patience)
+		backOff := min(firstBackOff<<min(most-1, 16), r.runner.Patience)
 		// A longer back-off is waited for only until the retry has come.
 		r.activity.Observe(min(backOff, firstBackOff))
-		r.activity.Expect(req.Entry.Text, backOff)
+		if req.Verb == "list" {
+			backOff = max(backOff, relistBackOff)
+		}
+		r.activity.Expect(id, backOff)
+	case req.Changed:
+		r.activity.Observe(0)
+	default:
+		r.activity.ObserveIdle(id)
 	}
-	return err
+}
+
+// noteRead takes the reply to a get or a list.
+func (req *Request) noteRead(code int, body []byte) {
+	r := req.process.run
+	if req.Resource != "" && !r.ignores(req.Resource) && (code < http.StatusMultipleChoices || code == http.StatusNotFound) {
+		req.News = r.Log.addRead(req.Write.Request, code != http.StatusNotFound && (req.Verb != "list" || wire.HasItems(body)))
+	}
 }
 
 // exchange is do for a request over HTTP.

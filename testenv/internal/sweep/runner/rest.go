@@ -3,11 +3,11 @@ package runner
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
-	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
 const (
@@ -24,17 +24,11 @@ func (r *Run) Settle(ctx context.Context, check func(context.Context) error) err
 	return r.settle(ctx, check, true)
 }
 
-// SettleOn is Settle with [state.Expected.Compare] as the check.
-func (r *Run) SettleOn(ctx context.Context, want *state.Expected, finishedStepBefore bool) error {
-	// A cluster that is as expected leaves the server's controllers nothing to
-	// do, and to ask them would list every kind.
-	return r.settle(ctx, func(ctx context.Context) error {
-		got, err := r.Snapshot(ctx)
-		if err != nil {
-			return err
-		}
-		return want.Compare(*got, finishedStepBefore)
-	}, false)
+// SettleOn is Settle for a check that compares the cluster with that of another
+// run. A cluster that is as expected leaves the server's controllers nothing to
+// do, so they are asked only once the check has failed: to ask them lists every kind.
+func (r *Run) SettleOn(ctx context.Context, check func(context.Context) error) error {
+	return r.settle(ctx, check, false)
 }
 
 func (r *Run) settle(ctx context.Context, check func(context.Context) error, alwaysAskControllers bool) error {
@@ -44,14 +38,21 @@ func (r *Run) settle(ctx context.Context, check func(context.Context) error, alw
 	for last := activity.Mark(-1); ; {
 		mark, err := r.awaitRest(ctx, alwaysAskControllers || failing != nil)
 		if err != nil && failing != nil {
-			return fmt.Errorf("%w; the check last said: %w", err, failing)
+			return Finding(fmt.Errorf("%w; the check last said: %w", err, failing))
 		}
 		if err != nil || r.Operator.Suspended() {
 			return err
 		}
 		r.Watches.Release()
-		if check != nil && !r.activity.WorkedSince(mark) {
-			failing = check(ctx)
+		if r.activity.WorkedSince(mark) {
+			continue
+		}
+		if check != nil {
+			result := check(ctx)
+			if ctx.Err() != nil {
+				continue // A check that was cut short has found no difference.
+			}
+			failing = result
 		}
 		if mark != last {
 			last, silence = mark, 0
@@ -61,7 +62,7 @@ func (r *Run) settle(ctx context.Context, check func(context.Context) error, alw
 		case failing == nil:
 			return nil
 		case silence >= r.runner.Patience:
-			return fmt.Errorf("the check still fails after %v of silence from the operator: %w", r.runner.Patience, failing)
+			return Finding(fmt.Errorf("the check still fails after %v of silence from the operator (raise Patience if it retries later than that): %w", r.runner.Patience, failing))
 		default:
 			silence += recheck
 			r.activity.Extend(recheck)
@@ -89,13 +90,13 @@ func (r *Run) awaitRest(ctx context.Context, askControllers bool) (activity.Mark
 	return mark, r.Watches.AwaitCurrent(ctx)
 }
 
-// AwaitLastWrite returns once the operator has written nothing for patience. If
-// it wrote meanwhile, it also settles with check.
+// AwaitLastWrite returns once the operator has changed nothing for patience. If
+// it did meanwhile, it also settles with check. With noOps, any write counts.
 //
 // The wait follows the wall clock, as the operator's timers do: in a process that other
 // tests keep busy, so much silence would outlast the step. Its last stretch is
 // silence, in which the operator can act on a timer that has fired.
-func (r *Run) AwaitLastWrite(ctx context.Context, patience time.Duration, check func(context.Context) error) error {
+func (r *Run) AwaitLastWrite(ctx context.Context, patience time.Duration, noOps bool, check func(context.Context) error) error {
 	wakeUps, seen := 0, len(r.Log.Current().Operator)
 	for since, last := time.Now(), patience <= 0; !last && !r.Operator.Finished(); {
 		last = time.Since(since)+recheck >= patience
@@ -103,13 +104,14 @@ func (r *Run) AwaitLastWrite(ctx context.Context, patience time.Duration, check 
 		if _, err := r.activity.AwaitRest(ctx, r.Operator.ensureRunning); err != nil {
 			return err
 		}
-		writes := r.Log.Current().Operator[seen:]
+		all := r.Log.Current().Operator
+		writes := slices.DeleteFunc(slices.Clone(all[seen:]), func(w Write) bool { return !w.Changed && !noOps })
 		if len(writes) > 0 {
 			wakeUps++
-			since, last, seen = time.Now(), false, seen+len(writes)
+			since, last, seen = time.Now(), false, len(all)
 		}
 		if wakeUps > maxWakeUps {
-			return fmt.Errorf("the operator never comes to rest: after %d pauses it still writes: %s", maxWakeUps, writes)
+			return Finding(fmt.Errorf("the operator never comes to rest: after %d pauses it still writes: %s", maxWakeUps, writes))
 		}
 	}
 	if wakeUps == 0 {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/watches"
 )
@@ -39,7 +40,7 @@ type Run struct {
 
 func newRun(ctx context.Context, rn *Runner, srv *servers.Server, quiet time.Duration) *Run {
 	r := &Run{runner: rn, Server: srv, Intercept: func(_ *Request, send func() error) error { return send() }}
-	r.Operator.run, r.objects.run = r, r
+	r.Operator.run, r.objects.run, r.objects.history = r, r, state.NewHistory(rn.Mask)
 	r.activity = activity.NewMonitor(quiet, r.Operator.busy)
 	r.ctx, r.cancel = context.WithCancel(ctx)
 	r.playing, r.abort = context.WithCancelCause(r.ctx)
@@ -56,7 +57,7 @@ func (r *Run) Step(name string, play func(context.Context) error) error {
 	defer cancel()
 	r.Trace.Note(fmt.Sprintf("step %q", name))
 	r.Log.begin(name)
-	r.objects.beginStep()
+	r.objects.history.BeginStep()
 	r.Operator.suspended.Store(false)
 	err := play(ctx)
 	if r.playing.Err() != nil {
@@ -69,7 +70,8 @@ func (r *Run) Step(name string, play func(context.Context) error) error {
 }
 
 // Report adds to cause the lines of heading, the requests around mark or else the
-// last ones, and a program's output. It returns nil if cause is nil.
+// last ones, and a program's output, and hides Secrets' values. It returns nil if
+// cause is nil.
 func (r *Run) Report(cause error, heading string, mark *trace.Entry) error {
 	if cause == nil {
 		return nil
@@ -78,8 +80,20 @@ func (r *Run) Report(cause error, heading string, mark *trace.Entry) error {
 	if prog := r.Operator.program(); prog != nil && !strings.Contains(cause.Error(), prog.Output()) {
 		output = prog.Output()
 	}
-	return fmt.Errorf("%w\n%srequests:%s%s", cause, heading, r.Trace.Around(mark), output)
+	text := fmt.Sprintf("%v\n%srequests:%s%s", cause, heading, r.Trace.Around(mark), output)
+	return report{r.objects.history.Redact(text), cause}
 }
+
+type report struct {
+	text  string
+	cause error
+}
+
+func (r report) Error() string { return r.text }
+func (r report) Unwrap() error { return r.cause }
+
+// Abort ends the current step, and with it the run, with cause as its error.
+func (r *Run) Abort(cause error) { r.abort(cause) }
 
 func (r *Run) ignores(resource string) bool { return slices.Contains(r.runner.Ignore, resource) }
 

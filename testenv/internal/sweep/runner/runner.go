@@ -11,6 +11,7 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
@@ -28,6 +29,7 @@ type Options struct {
 	Setup                    func(context.Context, *rest.Config) error
 	ServeWebhooks            func(manager.Manager) error
 	Ignore                   []string
+	Mask                     func(*unstructured.Unstructured)
 	Quiet, Patience, Timeout time.Duration
 }
 

@@ -36,7 +36,6 @@ func newRunner(t *testing.T) *Runner {
 // playStep plays a run of one step.
 func playStep(t *testing.T, rn *Runner, operator func(context.Context, configMaps) error, step func(context.Context, *Run) error) error {
 	return rn.Play(t.Context(), func(r *Run) error {
-		r.KeepHistory(nil)
 		r.Operator.Main = func(ctx context.Context, cfg *rest.Config) error {
 			return operator(ctx, corev1client.NewForConfigOrDie(cfg).ConfigMaps(metav1.NamespaceDefault))
 		}
@@ -63,7 +62,13 @@ func TestRunsOnOneServerCanBeCompared(t *testing.T) {
 	}
 	want, err := state.Learn(*ends[0], *ends[1], "of the old release")
 	require.NoError(t, err)
-	compare := func(ctx context.Context, r *Run) error { return r.SettleOn(ctx, want, true) }
+	compare := func(ctx context.Context, r *Run) error {
+		return r.SettleOn(ctx, func(ctx context.Context) error {
+			got, err := r.Snapshot(ctx)
+			require.NoError(t, err)
+			return want.Compare(*got, true)
+		})
+	}
 	require.NoError(t, playStep(t, rn, create("old"), compare))
 	require.ErrorContains(t, playStep(t, rn, create("new"), compare), "the runs of the old release:\n  configmaps default/a: .data.k is \"new\", want \"old\"")
 	require.Equal(t, 1, rn.Servers.Free())
@@ -190,7 +195,23 @@ func TestTheWaitForALateWriteDoesNotGrowInABusyProcess(t *testing.T) {
 			time.Sleep(200 * time.Millisecond) // the other tests' work
 			return false
 		})
-		return r.AwaitLastWrite(ctx, time.Second, nil)
+		return r.AwaitLastWrite(ctx, time.Second, false, nil)
 	}))
 	require.Less(t, spans, 30, "a second of silence is 40 spans")
+}
+
+func TestATimeOutDuringACheckReportsTheLastDifference(t *testing.T) {
+	err := playStep(t, newRunner(t), create("v"), func(ctx context.Context, r *Run) error {
+		ctx, timeOut := context.WithCancel(ctx)
+		defer timeOut()
+		checks := 0
+		return r.Settle(ctx, func(ctx context.Context) error {
+			if checks++; checks == 1 {
+				return errors.New("a is missing")
+			}
+			timeOut()
+			return ctx.Err()
+		})
+	})
+	require.ErrorContains(t, err, "the check last said: a is missing")
 }

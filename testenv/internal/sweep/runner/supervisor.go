@@ -23,12 +23,12 @@ type Supervisor struct {
 	current atomic.Pointer[process] // nil before the first start
 	// These two are set before the process is killed, and read after it is seen dead.
 	finished, suspended atomic.Bool
-	exitsLeft           atomic.Int64
+	exits, tolerated    atomic.Int64
 }
 
 // TolerateExits lets the operator return an error n more times. Any further one
 // fails the run.
-func (s *Supervisor) TolerateExits(n int64) { s.exitsLeft.Add(n) }
+func (s *Supervisor) TolerateExits(n int64) { s.tolerated.Add(n) }
 
 // Suspend keeps the operator from being started until the next step.
 func (s *Supervisor) Suspend() { s.suspended.Store(true) }
@@ -95,9 +95,11 @@ func (s *Supervisor) exited(p *process, cause error) {
 	}
 	r.Trace.Note("the operator exits: " + cause.Error())
 	r.activity.Observe(0)
-	left := s.exitsLeft.Add(-1)
-	if left < 0 {
+	switch exits, tolerated := s.exits.Add(1), s.tolerated.Load(); {
+	case tolerated == 0: // It may never have got going.
 		r.abort(fmt.Errorf("the operator exited: %w", cause))
+	case exits > tolerated:
+		r.abort(Finding(fmt.Errorf("the operator exited: %w", cause)))
 	}
 }
 

@@ -2,13 +2,16 @@ package runner
 
 import (
 	"context"
+	"fmt"
 	"net/http"
 	"strconv"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
+	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/servers"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/trace"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
@@ -91,7 +94,7 @@ func (p *process) roundTrip(next http.RoundTripper, httpReq *http.Request) (*htt
 		return wire.Reply(httpReq, wire.Failure(parsed, http.StatusNotFound, metav1.StatusReasonNotFound, "the run is over"))
 	}
 	if !isWrite(parsed) {
-		return req.exchange(httpReq, func() (*http.Response, error) { return p.read(next, httpReq, parsed) })
+		return req.exchange(httpReq, func() (*http.Response, error) { return p.read(next, httpReq, req) })
 	}
 	if p.listed.Load() {
 		// An informer that has just listed gets to open its watch, so that whether
@@ -101,6 +104,9 @@ func (p *process) roundTrip(next http.RoundTripper, httpReq *http.Request) (*htt
 		p.listed.Store(false)
 	}
 	return req.exchange(httpReq, func() (*http.Response, error) {
+		if err := r.awaitControllersBefore(httpReq, parsed); err != nil {
+			return nil, err
+		}
 		// Once sent, a write is seen through even if its sender gives up or dies, so
 		// that it cannot land after a check or in the next run.
 		resp, err := r.write(next, httpReq.WithContext(r.ctx), &req.Write)
@@ -111,31 +117,46 @@ func (p *process) roundTrip(next http.RoundTripper, httpReq *http.Request) (*htt
 	})
 }
 
-func (p *process) read(next http.RoundTripper, req *http.Request, parsed apirequest.Request) (*http.Response, error) {
-	isWatch := parsed.Verb == "watch"
-	// A watch cache may still show the run before this one, so "any version"
-	// is answered with the latest.
-	if query := req.URL.Query(); query.Get("resourceVersion") == "0" && (!isWatch || query.Has("sendInitialEvents")) {
-		query.Del("resourceVersion")
-		if !isWatch {
-			query.Del("resourceVersionMatch")
-		}
-		req.URL.RawQuery = query.Encode()
+// awaitControllersBefore lets the server's controllers finish before a patch of a
+// built-in kind is sent again. It probably changes nothing, but its reply would
+// not show that if one of them wrote the object at the same moment.
+func (r *Run) awaitControllersBefore(req *http.Request, write apirequest.Request) error {
+	if write.Verb != "patch" || strings.Contains(write.Group, ".") || r.runner.Server.Controllers == testenv.NoControllers {
+		return nil
+	}
+	body, err := wire.Buffer(&req.Body)
+	if err != nil || r.Log.Count(fmt.Sprintf("sent %s %s", req.URL.Path, body)) == 1 {
+		return err
+	}
+	if err := r.Server.Settle(r.ctx); err != nil {
+		return err
+	}
+	return r.objects.readRevision(r.ctx)
+}
+
+func (p *process) read(next http.RoundTripper, httpReq *http.Request, req *Request) (*http.Response, error) {
+	r := p.run
+	if refusal := r.Watches.ChooseVersion(httpReq, req.Request); refusal != nil {
+		return wire.Reply(httpReq, refusal)
 	}
 	// A read ends with its process, whatever its own context.
-	ctx, cancel := context.WithCancel(req.Context())
+	ctx, cancel := context.WithCancel(httpReq.Context())
 	context.AfterFunc(p.ctx, cancel)
-	req = req.WithContext(ctx)
+	httpReq = httpReq.WithContext(ctx)
 	switch {
-	case isWatch && p.run.ignores(parsed.Resource):
-		return next.RoundTrip(req)
-	case isWatch:
-		return p.run.Watches.Open(next, req, cancel)
+	case req.Verb == "watch" && r.ignores(req.Resource):
+		return next.RoundTrip(httpReq)
+	case req.Verb == "watch":
+		return r.Watches.Open(next, httpReq, cancel)
 	}
 	defer cancel()
-	resp, _, err := wire.Exchange(next, req)
-	if parsed.Verb == "list" {
+	resp, body, err := wire.Exchange(next, httpReq)
+	if req.Verb == "list" {
 		p.listed.Store(true)
+	}
+	if err == nil {
+		r.objects.seeRevision(wire.Decode(body).Revision())
+		req.noteRead(resp.StatusCode, body)
 	}
 	return resp, err
 }

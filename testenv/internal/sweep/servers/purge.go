@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/activity"
@@ -24,7 +25,7 @@ func (s *Server) Purge(ctx context.Context, resource, at string) error {
 	// A CRD's finalizer is the server's own, and removes the stored instances.
 	isCRD := resource == "customresourcedefinitions"
 	if !isCRD && len(deleted.Finalizers) > 0 {
-		_, err = s.Patch(ctx, at, `{"metadata":{"finalizers":null}}`)
+		_, err = s.Patch(ctx, at, types.MergePatchType, `{"metadata":{"finalizers":null}}`)
 	}
 	if err == nil && resource == "namespaces" {
 		// A 404 may also mean that this server's namespaces need no finalizing.
@@ -38,7 +39,7 @@ func (s *Server) Purge(ctx context.Context, resource, at string) error {
 		body, err := s.GetJSON(ctx, at)
 		if isCRD && bytes.Contains(body, []byte(`"reason":"InstanceDeletionFailed"`)) {
 			// The server can drop its own retry, and then waits 5 minutes for a change.
-			_, err = s.Patch(ctx, at, fmt.Sprintf(`{"metadata":{"annotations":{"retry":%q}}}`, wire.Decode(body).ResourceVersion))
+			_, err = s.Patch(ctx, at, types.MergePatchType, fmt.Sprintf(`{"metadata":{"annotations":{"retry":%q}}}`, wire.Decode(body).ResourceVersion))
 		}
 		return body == nil, client.IgnoreNotFound(err)
 	})

@@ -99,8 +99,8 @@ func (s *Server) GetJSON(ctx context.Context, at string) ([]byte, error) {
 	return body, nil
 }
 
-// Patch sends a JSON merge patch.
-func (s *Server) Patch(ctx context.Context, at, mergePatch string) (wire.Object, error) {
-	body, err := s.rest.Patch(types.MergePatchType).AbsPath(at).Body([]byte(mergePatch)).DoRaw(ctx)
+// Patch sends a patch.
+func (s *Server) Patch(ctx context.Context, at string, format types.PatchType, patch string) (wire.Object, error) {
+	body, err := s.rest.Patch(format).AbsPath(at).Body([]byte(patch)).DoRaw(ctx)
 	return wire.Decode(body), err
 }

@@ -52,7 +52,7 @@ spec:
 		{"op":"replace","path":"/status/conditions/2/reason","value":"InstanceDeletionFailed"}]`)).DoRaw(ctx)
 	require.NoError(t, err)
 	await(func(crd wire.Object) bool { return len(crd.Annotations) > 0 })
-	_, err = s.Patch(ctx, at, `{"metadata":{"finalizers":null}}`)
+	_, err = s.Patch(ctx, at, types.MergePatchType, `{"metadata":{"finalizers":null}}`)
 	require.NoError(t, err)
 	require.NoError(t, <-done)
 }

@@ -14,15 +14,19 @@ import (
 // Limits of a report.
 const maxLines, maxValue = 30, 120
 
+// minDistinct is the length from which two values are not equal by chance.
+const minDistinct = 8
+
+const hiddenValue = "(a Secret's value)"
+
 // Expected is what two reference runs had in common after a step.
 //
 // A field in which they differ is random. It may have any value, but it must be
 // there; it must keep its value where both kept theirs, and get a new one where
 // both did; and it must equal the fields that it equalled in both.
 type Expected struct {
-	label string
-	// names has the names and namespaces that were the same in both runs.
-	names   sets.Set[string]
+	label   string
+	names   names
 	objects []pair
 	secrets sets.Set[string]
 	// collected has the resources of which the operator leaves objects to a
@@ -36,7 +40,7 @@ type pair struct{ a, b object }
 // Learn fails if the two runs did not end with the same objects. The label says
 // in a report which runs they were: it follows "the runs" and "which it keeps".
 func Learn(a, b Snapshot, label string) (*Expected, error) {
-	e := &Expected{label: label, names: a.names().Intersection(b.names()), secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
+	e := &Expected{label: label, names: stableNames(a, b), secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
 	for _, obj := range slices.Concat(a.objects, b.objects) {
 		if obj.garbage {
 			e.collected.Insert(ID{Group: obj.id.Group, Resource: obj.id.Resource})
@@ -73,13 +77,14 @@ func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
 	for _, m := range e.match(want, got.objects, func(i, j int) int { return len(e.objects[i].differences(got.objects[j])) }) {
 		switch {
 		case m.got < 0:
-			lines = append(lines, e.class(want[m.want].id).String()+": is missing")
+			lines = append(lines, e.names.class(want[m.want].id).String()+": is missing")
 		case m.want < 0:
 			lines = append(lines, got.objects[m.got].id.String()+": should not exist")
 		default:
 			p, obj := e.objects[m.want], got.objects[m.got]
 			for _, f := range p.differences(obj) {
-				lines = append(lines, fmt.Sprintf("%s: %s is %s, want %s", obj.id, f, show(obj, f, secrets), p.show(f, secrets)))
+				is, want := excerpts(show(obj, f, secrets), p.show(f, secrets))
+				lines = append(lines, fmt.Sprintf("%s: %s is %s, want %s", obj.id, f, is, want))
 			}
 			for _, f := range p.randomFields(obj) {
 				if problem := cmp.Or(p.checkChange(obj, f, finishedStepBefore), copies.check(p, obj, f)); problem != "" {
@@ -98,25 +103,6 @@ func (e *Expected) withoutGarbage(s Snapshot) Snapshot {
 	return s
 }
 
-func (s Snapshot) names() sets.Set[string] {
-	names := sets.New("")
-	for _, obj := range s.objects {
-		names.Insert(obj.id.Namespace, obj.id.Name)
-	}
-	return names
-}
-
-// class is id with "*" for a name that differs from run to run.
-func (e *Expected) class(id ID) ID {
-	if !e.names.Has(id.Namespace) {
-		id.Namespace = "*"
-	}
-	if !e.names.Has(id.Name) {
-		id.Name = "*"
-	}
-	return id
-}
-
 // match holds an index into each of two lists, or -1 if there is no counterpart.
 type match struct{ want, got, distance int }
 
@@ -126,11 +112,11 @@ func (e *Expected) match(want, got []object, distance func(i, j int) int) []matc
 	var candidates []match
 	classes := map[ID][]int{}
 	for j, obj := range got {
-		classes[e.class(obj.id)] = append(classes[e.class(obj.id)], j)
+		classes[e.names.class(obj.id)] = append(classes[e.names.class(obj.id)], j)
 		candidates = append(candidates, match{-1, j, unmatched})
 	}
 	for i, obj := range want {
-		for _, j := range classes[e.class(obj.id)] {
+		for _, j := range classes[e.names.class(obj.id)] {
 			candidates = append(candidates, match{i, j, distance(i, j)})
 		}
 		candidates = append(candidates, match{i, -1, unmatched})
@@ -197,7 +183,7 @@ type copies map[[2]string]struct{ where, json string }
 func (c copies) check(p pair, got object, f field) string {
 	key := [2]string{p.a.fields[f].json, p.b.fields[f].json}
 	// Short values and numbers, such as Unix times, can be equal by chance.
-	if text := strings.Trim(key[0], `"`); len(text) < 8 || strings.Trim(text, "0123456789 .:-") == "" {
+	if text := strings.Trim(key[0], `"`); len(text) < minDistinct || strings.Trim(text, "0123456789 .:-") == "" {
 		return ""
 	}
 	first, seen := c[key]
@@ -229,12 +215,27 @@ func show(obj object, f field, secrets sets.Set[string]) string {
 		hidden = hidden || strings.Contains(text, secret)
 	}
 	if hidden {
-		return "(a Secret's value)"
-	}
-	if runes := []rune(text); len(runes) > maxValue {
-		return string(runes[:maxValue]) + "..."
+		return hiddenValue
 	}
 	return text
+}
+
+// excerpts shortens two long values to the part where they begin to differ.
+func excerpts(a, b string) (string, string) {
+	x, y, same := []rune(a), []rune(b), 0
+	for same < min(len(x), len(y)) && x[same] == y[same] {
+		same++
+	}
+	excerpt := func(text []rune) string {
+		if max(len(x), len(y)) > maxValue && same > maxValue/2 {
+			text = append([]rune("..."), text[same-maxValue/2:]...)
+		}
+		if len(text) > maxValue {
+			return string(text[:maxValue]) + "..."
+		}
+		return string(text)
+	}
+	return excerpt(x), excerpt(y)
 }
 
 func report(title string, lines []string) error {

@@ -53,6 +53,7 @@ type value struct {
 // Snapshot is the objects at one moment.
 type Snapshot struct {
 	objects []object
+	lives   []life
 	secrets sets.Set[string]
 }
 
@@ -69,8 +70,8 @@ type History struct {
 
 	mu      sync.Mutex
 	objects map[ID]*record
-	uids    sets.Set[types.UID] // of every object that there has been
-	secrets sets.Set[string]    // every value that a Secret has had
+	lives   lives
+	secrets sets.Set[string] // every value that a Secret has had
 }
 
 type record struct {
@@ -88,16 +89,28 @@ type record struct {
 
 // NewHistory returns a history that passes each object through mask, if there is one.
 func NewHistory(mask func(*unstructured.Unstructured)) *History {
-	return &History{mask: mask, objects: map[ID]*record{}, uids: sets.New[types.UID](), secrets: sets.New[string]()}
+	return &History{
+		mask: mask, objects: map[ID]*record{}, secrets: sets.New[string](),
+		lives: lives{current: map[ID]types.UID{}, uids: sets.New[types.UID]()},
+	}
 }
 
 // BeginStep starts to note changes afresh.
 func (h *History) BeginStep() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.lives.beginStep()
 	for _, r := range h.objects {
 		r.atStart, r.rewritten = maps.Clone(r.last), sets.New[field]()
 	}
+}
+
+// ObserveUID enters the UID in the reply to a write, or none if the object is
+// gone. By the time of a read, a controller may have made its successor.
+func (h *History) ObserveUID(id ID, uid types.UID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.lives.see(id, uid)
 }
 
 // Observe enters an object as JSON, or its absence if body is nil.
@@ -111,6 +124,7 @@ func (h *History) Observe(id ID, body []byte) error {
 	}
 	r.exists = body != nil
 	if !r.exists {
+		h.lives.see(id, "")
 		return nil
 	}
 	var obj unstructured.Unstructured
@@ -123,7 +137,7 @@ func (h *History) Observe(id ID, body []byte) error {
 	}
 	r.uid, r.revision, r.owners = obj.GetUID(), revision, obj.GetOwnerReferences()
 	r.clusterIP, _, _ = unstructured.NestedString(obj.Object, "spec", "clusterIP")
-	h.uids.Insert(r.uid)
+	h.lives.see(id, r.uid)
 	if id.isSecret() {
 		h.noteSecret(obj.Object)
 	}
@@ -145,9 +159,22 @@ func (h *History) noteSecret(secret map[string]any) {
 	data, _, _ := unstructured.NestedStringMap(secret, "data")
 	for _, encoded := range data {
 		if plain, _ := base64.StdEncoding.DecodeString(encoded); len(plain) > 0 {
-			h.secrets.Insert(encoded, strings.Trim(toJSON(string(plain)), `"`))
+			h.secrets.Insert(encoded, string(plain), strings.Trim(toJSON(string(plain)), `"`))
 		}
 	}
+}
+
+// Redact hides in text the values that Secrets have had. It leaves short ones,
+// which would match ordinary words.
+func (h *History) Redact(text string) string {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, secret := range slices.SortedFunc(maps.Keys(h.secrets), func(a, b string) int { return len(b) - len(a) }) {
+		if len(secret) >= minDistinct {
+			text = strings.ReplaceAll(text, secret, hiddenValue)
+		}
+	}
+	return text
 }
 
 // Snapshot returns the objects as last observed.
@@ -156,13 +183,17 @@ func (h *History) Snapshot() Snapshot {
 	defer h.mu.Unlock()
 	live := h.live()
 	known := map[string]string{}
-	for uid := range h.uids {
+	for uid := range h.lives.uids {
 		known[string(uid)] = "<UID of a deleted object>"
 	}
 	for uid, id := range live {
 		known[string(uid)], known[h.objects[id].clusterIP] = "<UID>", "<cluster IP>"
 	}
 	s := Snapshot{secrets: h.secrets.Clone()}
+	for _, e := range h.lives.events {
+		e.id.Namespace, e.id.Name = withPlaceholders(e.id.Namespace, known), withPlaceholders(e.id.Name, known)
+		s.lives = append(s.lives, e)
+	}
 	for id, r := range h.objects {
 		if !r.exists {
 			continue
@@ -191,7 +222,7 @@ func (h *History) live() map[types.UID]ID {
 	}
 	isLive := func(owner metav1.OwnerReference) bool {
 		_, ok := live[owner.UID]
-		return ok || !h.uids.Has(owner.UID)
+		return ok || !h.lives.uids.Has(owner.UID)
 	}
 	for before := -1; before != len(live); {
 		before = len(live)

@@ -51,16 +51,18 @@ func play(t *testing.T, script string) Snapshot {
 
 func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 	const owned = "metadata: {ownerReferences: [{uid: $uid}]}"
+	long := strings.Repeat("x", 200)
 	for name, c := range map[string]struct{ clean, faulty, want string }{
-		"the same":           {"w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", "w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", ""},
-		"a value":            {"w a spec: {l: [1, 2]}", "w a spec: {l: [1, 3]}", "w a: .spec.l[1] is 3, want 2"},
-		"a type":             {"w a x: 1", `w a x: "1"`, `w a: .x is "1", want 1`},
-		"an extra field":     {"w a", "w a m: {k.io/b: c}", `w a: .m["k.io/b"] is "c", want absent`},
-		"a missing object":   {"w a; w b-$1", "w a", "w *: is missing"},
-		"a second child":     {"w b-$1", "w b-1; w b-2", "w b-2: should not exist"},
-		"generated siblings": {"w $1 x: 1; w $2 x: 2", "w $1 x: 2; w $2 x: 1", ""},
-		"the user's mask":    {"w a retries: 0", "w a retries: 1", ""},
-		"the user's time":    {"w a at: '2001-01-01T00:00:00Z'", "w a at: '2002-01-01T00:00:00Z'", `w a: .at is "2002-01-01T00:00:00Z", want "2001-01-01T00:00:00Z"`},
+		"the same":                {"w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", "w a x: $1, t: $now, u: $uid; w b-$1; w c-$uid", ""},
+		"a value":                 {"w a spec: {l: [1, 2]}", "w a spec: {l: [1, 3]}", "w a: .spec.l[1] is 3, want 2"},
+		"the end of a long value": {"w a x: " + long + "old", "w a x: " + long + "new", `w a: .x is ...` + long[:60] + `new", want ...` + long[:60] + `old"`},
+		"a type":                  {"w a x: 1", `w a x: "1"`, `w a: .x is "1", want 1`},
+		"an extra field":          {"w a", "w a m: {k.io/b: c}", `w a: .m["k.io/b"] is "c", want absent`},
+		"a missing object":        {"w a; w b-$1", "w a", "w *: is missing"},
+		"a second child":          {"w b-$1", "w b-1; w b-2", "w b-2: should not exist"},
+		"generated siblings":      {"w $1 x: 1; w $2 x: 2", "w $1 x: 2; w $2 x: 1", ""},
+		"the user's mask":         {"w a retries: 0", "w a retries: 1", ""},
+		"the user's time":         {"w a at: '2001-01-01T00:00:00Z'", "w a at: '2002-01-01T00:00:00Z'", `w a: .at is "2002-01-01T00:00:00Z", want "2001-01-01T00:00:00Z"`},
 		"orders that say nothing": {
 			"w a metadata: {finalizers: [p, q]}, conditions: [{type: A}, {type: B}]",
 			"w a metadata: {finalizers: [q, p]}, conditions: [{type: B}, {type: A}]", ""},
@@ -103,4 +105,23 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 func TestRunsWithoutFaultsMustAgreeOnTheObjects(t *testing.T) {
 	_, err := Learn(play(t, "w a"), play(t, "w a; w b"), "without faults")
 	require.ErrorContains(t, err, "w b: only in the second")
+}
+
+// Each line of a script but those of the object "a" has a new UID.
+func TestOnlyAnObjectThatIsMadeAgainMoreOftenIsReplaced(t *testing.T) {
+	for name, c := range map[string]struct{ clean, faulty, want string }{
+		"an update":                 {"w a", "w a; w a x: 1", "[]"},
+		"deleted and made again":    {"w b", "w b; delete w b; w b", "[w b]"},
+		"with the deletion unseen":  {"w b; step", "w b; step; w b", "[w b]"},
+		"as without faults":         {"w b; step; w b", "w b; step; w b", "[]"},
+		"once more than that":       {"w b; step; w b", "w b; step; w b; w b", "[w b]"},
+		"deleted a step late":       {"w b; delete w b; step; w b", "w b; step; w b", "[]"},
+		"made a step late":          {"w b; step", "step; w b", "[]"},
+		"in an earlier step":        {"w b; step", "w b; w b; step", "[]"},
+		"gone in the end":           {"w b; delete w b", "w b; w b; delete w b", "[]"},
+		"under a generated name":    {"w b-$1", "w b-1; delete w b-1; w b-2", "[w b-2]"},
+		"a surplus that is deleted": {"w b-$1", "w b-1; w b-2; delete w b-2", "[]"},
+	} {
+		require.Equal(t, c.want, fmt.Sprint(Replaced(play(t, c.clean), play(t, c.clean), play(t, c.faulty))), name)
+	}
 }

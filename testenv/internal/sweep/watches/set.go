@@ -47,7 +47,8 @@ type Set struct {
 
 	mu      sync.Mutex
 	open    []*watch
-	opening int // watches that await the server's reply
+	opening int    // watches that await the server's reply
+	rewound string // the revision of Rewind, while that lasts
 }
 
 func (s *Set) locked(f func()) {
@@ -94,6 +95,7 @@ func (s *Set) Open(next http.RoundTripper, req *http.Request, cancel context.Can
 		s.Abort(err)
 		return nil, err
 	}
+	w.held = s.rewound != "" && query.Get("resourceVersion") == s.rewound
 	s.open = append(s.open, w)
 	s.Activity.Observe(activity.StartUp)
 	resp.Body = w
@@ -133,6 +135,7 @@ func (s *Set) hold(choose func(*watch) bool) {
 func (s *Set) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	s.rewound = ""
 	if !slices.ContainsFunc(s.open, func(w *watch) bool { return w.held }) {
 		return
 	}

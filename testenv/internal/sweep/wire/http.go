@@ -23,7 +23,7 @@ func ReadRequest(req *http.Request) (*http.Request, apirequest.Request, error) {
 	if req.Body == nil || req.Body == http.NoBody {
 		return req, parsed, req.Context().Err()
 	}
-	body, err := buffer(&req.Body)
+	body, err := Buffer(&req.Body)
 	if err != nil {
 		return nil, parsed, err
 	}
@@ -39,14 +39,18 @@ func Exchange(next http.RoundTripper, req *http.Request) (*http.Response, []byte
 	if err != nil {
 		return nil, nil, err
 	}
-	body, err := buffer(&resp.Body)
+	body, err := Buffer(&resp.Body)
 	if err != nil {
 		return nil, nil, err
 	}
 	return resp, body, nil
 }
 
-func buffer(body *io.ReadCloser) ([]byte, error) {
+// Buffer reads a whole body, and leaves it readable.
+func Buffer(body *io.ReadCloser) ([]byte, error) {
+	if *body == nil {
+		return nil, nil
+	}
 	all, err := io.ReadAll(*body)
 	_ = (*body).Close()
 	*body = io.NopCloser(bytes.NewReader(all))

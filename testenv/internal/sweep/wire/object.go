@@ -21,15 +21,25 @@ type Object struct{ metav1.ObjectMeta }
 // in the same place.
 func Decode(body []byte) Object {
 	var partial metav1.PartialObjectMetadata
-	if wrapped, ok := bytes.CutPrefix(body, []byte(protobufMagic)); ok {
-		var envelope runtime.Unknown
-		if envelope.Unmarshal(wrapped) != nil || envelope.Kind == "Status" || partial.Unmarshal(envelope.Raw) != nil {
-			return Object{}
-		}
-	} else if json.Unmarshal(body, &partial) != nil {
+	if !decode(body, &partial) {
 		return Object{}
 	}
 	return Object{partial.ObjectMeta}
+}
+
+// HasItems reports whether body is a list that is not empty.
+func HasItems(body []byte) bool {
+	var list metav1.PartialObjectMetadataList
+	return decode(body, &list) && len(list.Items) > 0
+}
+
+func decode(body []byte, into interface{ Unmarshal([]byte) error }) bool {
+	wrapped, ok := bytes.CutPrefix(body, []byte(protobufMagic))
+	if !ok {
+		return json.Unmarshal(body, into) == nil
+	}
+	var envelope runtime.Unknown
+	return envelope.Unmarshal(wrapped) == nil && envelope.Kind != "Status" && into.Unmarshal(envelope.Raw) == nil
 }
 
 // Key is unique among the objects of one resource.
