@@ -1,5 +1,5 @@
-// Command opcheck gives programs in any language a test server. It is a thin
-// layer over testenv.
+// Command opcheck gives programs in any language a test server, and sweeps them
+// with faults. It is a thin layer over testenv.
 package main
 
 import (
@@ -18,15 +18,31 @@ import (
 const usage = `Usage:
   opcheck serve [FLAG]...                    print KUBECONFIG=<file>, and serve until interrupted
   opcheck serve [FLAG]... -- COMMAND ARG...  run a command against the server, and exit as it does
+  opcheck faults --sample PATH [FLAG]... -- PROGRAM ARG...
+                                             create and delete the samples, once for each fault
 
-Flags:
-  --crd PATH        a file or folder of CRDs to install; repeatable
-  --no-controllers  only store objects, as envtest's server does
+Flags of both:
+  --crd PATH           a file or folder of CRDs to install; repeatable
 
-Bad usage, bad input and a server that does not start give the exit status 2.
+Flags of serve:
+  --no-controllers     only store objects, as envtest's server does
+
+Flags of faults:
+  --sample PATH        a file or folder of objects; repeatable
+  --edit PATH          objects to merge into the samples before the deletion; repeatable
+  --run REGEXP         play only the points whose names match
+  --skip REGEXP        leave out the points whose names match
+  --waive RULE         drop same-end, comes-to-rest, idle-restart or no-replacement; repeatable
+  --fail-no-op-writes  fail a write that changes nothing after a restart, which is otherwise a note
+  --patience DURATION  how long the program may be silent before a wrong result counts (default 3s)
+  --parallel N         how many copies of the program run at once (default up to 8)
+  -o, --output FORMAT  text or json (default text)
+
+faults exits with 0 for no finding, 1 for some, and 2 if it could not tell. Bad usage,
+bad input and a server that does not start also give 2.
 `
 
-const exitTrouble = 2
+const exitFindings, exitTrouble = 1, 2
 
 func main() {
 	log.SetLogger(logr.Discard())
@@ -49,6 +65,8 @@ func run(ctx context.Context, args []string) (code int, err error) {
 	switch verb, args := args[0], args[1:]; verb {
 	case "serve":
 		return serve(ctx, args)
+	case "faults":
+		return sweepFaults(ctx, args)
 	case goExecVerb:
 		return goExec(ctx, args)
 	case "help", "--help", "-h":

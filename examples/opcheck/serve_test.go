@@ -24,7 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/envtest"
 )
 
-// TestMain makes the test binary opcheck, or an envtest suite, when a test starts it again.
+// TestMain makes the test binary opcheck, an operator or an envtest suite, when a test starts it again.
 func TestMain(m *testing.M) {
 	switch {
 	case filepath.Base(os.Args[0]) == "suite.test":
@@ -32,6 +32,9 @@ func TestMain(m *testing.M) {
 			fmt.Println(err)
 			os.Exit(1)
 		}
+	case len(os.Args) == 3 && os.Args[1] == asOperator:
+		fmt.Println(operate(os.Args[2]))
+		os.Exit(1)
 	case os.Getenv("OPCHECK_TEST_MAIN") != "":
 		main()
 	default:
@@ -189,14 +192,20 @@ func TestAProgramOfGoRunGetsNoInterruptOfOpchecksOwn(t *testing.T) {
 func TestBadInputIsAClearError(t *testing.T) {
 	t.Parallel()
 	for args, want := range map[string]string{
-		"":                           "no command given",
-		"sweep":                      `unknown command "sweep"`,
-		"serve --crds testdata":      "unknown flag: --crds",
-		"serve testdata":             "put --crd before each path",
-		"serve --":                   "no command follows --",
-		"serve --crd absent -- true": "absent",
-		"serve --crd main.go":        "main.go",
-		"serve -- ./absent":          "./absent",
+		"":                                  "no command given",
+		"sweep":                             `unknown command "sweep"`,
+		"serve --crds testdata":             "unknown flag: --crds",
+		"serve testdata":                    "put --crd before each path",
+		"serve --":                          "no command follows --",
+		"serve --crd absent -- true":        "absent",
+		"serve --crd main.go":               "main.go",
+		"faults --sample testdata":          "no program is given",
+		"faults -- true":                    "no --sample is given",
+		"faults --sample a b -- true":       `unexpected argument "b"`,
+		"faults --sample absent -- true":    "absent",
+		"faults --sample a -o yaml -- true": "neither text nor json",
+		"faults --sample a --run ( -- true": "missing closing )",
+		"serve -- ./absent":                 "./absent",
 	} {
 		code, out := start(t, strings.Fields(args)...).end(t)
 		require.Equal(t, exitTrouble, code, "%s: %s", args, out)
