@@ -49,8 +49,8 @@ func TestExternalStoreKeyedByUIDSurvivesEveryFault(t *testing.T) {
 			},
 		}
 	}, faults.Options{
-		Server: testenv.Options{Scheme: scheme, CRDs: testenv.FS(fstest.MapFS{"crd.yaml": {Data: []byte(sweptDiskCRD)}}), Controllers: testenv.NoControllers},
-		Extra:  []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict},
+		Server:         testenv.Options{Scheme: scheme, CRDs: testenv.FS(fstest.MapFS{"crd.yaml": {Data: []byte(sweptDiskCRD)}}), Controllers: testenv.NoControllers},
+		FailNoOpWrites: true,
 	})
 }
 

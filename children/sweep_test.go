@@ -45,7 +45,7 @@ func sweep(t *testing.T, kinds []client.Object, scenario func(faults.Cluster) (f
 					return reconcile.Result{}, err
 				}))
 		})}
-	}, faults.Options{Server: opts, RequireRest: true, Extra: []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict}})
+	}, faults.Options{Server: opts, FailNoOpWrites: true})
 }
 
 func newShop() *Shop { return &Shop{ObjectMeta: named("shop"), Spec: testfixture.Spec{Size: 1}} }

@@ -52,30 +52,24 @@ spec:
 // TestAWebhooksMisleadingRefusalIsAnErrorInItsWords meet the same faults.
 func TestApplySurvivesEveryFault(t *testing.T) {
 	t.Parallel()
-	var denials []faults.Fault
-	thorough := os.Getenv("KUBEBUILDER_ASSETS") != ""
-	if thorough {
-		denials = []faults.Fault{faults.DeniedNotFound, faults.DeniedConflict}
-	}
 	t.Run("upgrade", sweptUpgrade{
-		extra: denials,
-		from:  sweptCRD("Crate", "v1", "size", "unused"), fromVersion: "v1",
+		from: sweptCRD("Crate", "v1", "size", "unused"), fromVersion: "v1",
 		to: sweptCRD("Crate", "v1", "size", "colour") + sweptCRD("Pallet", "v1", "size"),
 	}.sweep)
-	if !thorough {
+	if !thorough() {
 		return
 	}
 	t.Run("migration", sweptUpgrade{
-		extra: denials,
-		from:  sweptCRD("Crate", "v1alpha1", "size"), fromVersion: "v1alpha1",
+		from: sweptCRD("Crate", "v1alpha1", "size"), fromVersion: "v1alpha1",
 		to: sweptCRD("Crate", "v1", "size"),
 	}.sweep)
 }
 
+func thorough() bool { return os.Getenv("KUBEBUILDER_ASSETS") != "" }
+
 // sweptUpgrade is an upgrade to v1 of a CRD that has two objects.
 type sweptUpgrade struct {
 	from, fromVersion, to string
-	extra                 []faults.Fault
 }
 
 func (u sweptUpgrade) sweep(t *testing.T) {
@@ -107,7 +101,9 @@ func (u sweptUpgrade) sweep(t *testing.T) {
 		}
 	}, faults.Options{
 		Server: testenv.Options{Scheme: scheme, Controllers: testenv.NoControllers}, Setup: func(context.Context, *rest.Config) error { return nil },
-		Extra: u.extra,
+		Skip: func(p faults.Point) bool {
+			return !thorough() && (p.Fault == faults.DeniedNotFound || p.Fault == faults.DeniedConflict)
+		},
 	})
 }
 

@@ -34,5 +34,5 @@ func TestImportSurvivesEveryFault(t *testing.T) {
 			{Name: "move", Do: c.Patch(cluster, `{"spec":{"server":"https://two"}}`)},
 			{Name: "revoke", Do: c.Delete(token)},
 		}}
-	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}})
+	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}, FailNoOpWrites: true})
 }

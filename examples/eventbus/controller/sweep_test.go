@@ -23,8 +23,9 @@ func TestBusSurvivesEveryFault(t *testing.T) {
 	}
 	bus, audit := native("a"), subscriber("audit", "a")
 	opts := faults.Options{
-		Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.Rollouts},
-		Skip:   func(p faults.Point) bool { return p.Step == "prepare" },
+		Server:         testenv.Options{Scheme: newScheme(), Controllers: testenv.Rollouts},
+		FailNoOpWrites: true,
+		Skip:           func(p faults.Point) bool { return p.Step == "prepare" },
 	}
 	t.Run("life", func(t *testing.T) {
 		faults.Sweep(t, func(c faults.Cluster) faults.Scenario {

@@ -36,5 +36,5 @@ func TestMirrorSurvivesEveryFault(t *testing.T) {
 			{Name: "create-again", Do: c.Create(m)},
 			{Name: "rotate", Do: c.Patch(secret, `{"stringData":{"key":"new"}}`)},
 		}}
-	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}})
+	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}, FailNoOpWrites: true})
 }
