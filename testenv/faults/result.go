@@ -14,7 +14,7 @@ type Verdict string
 const (
 	// Passed means that every rule and check was met.
 	Passed Verdict = "passed"
-	// Failed means that the operator broke one, twice in the same way of playing.
+	// Failed means that the operator broke one, and did so again when the run was repeated.
 	Failed Verdict = "failed"
 	// CouldNotTell means that the runs show neither, as when the operator does not
 	// start, a step is refused, or the scenario differs from run to run.
