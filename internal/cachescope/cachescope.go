@@ -58,6 +58,31 @@ func Inner(c cache.Cache) cache.Cache {
 	return nil
 }
 
+// eachInformers visits the parts of the cache v that make and hold informers.
+func eachInformers(v reflect.Value, visit func(reflect.Value)) {
+	for _, name := range []string{"Cache", "defaultCache", "clusterCache", "caches", "namespaceToCache"} {
+		if inner := field(v, name); inner.Kind() == reflect.Map {
+			for _, each := range inner.Seq2() {
+				eachInformers(each, visit)
+			}
+		} else if inner.IsValid() {
+			eachInformers(inner, visit)
+		}
+	}
+	if informers := field(v, "Informers"); informers.IsValid() {
+		visit(informers)
+	}
+}
+
+// eachInformer visits those of one form that exist already, as for an index.
+func eachInformer(informers reflect.Value, form string, visit func(reflect.Value)) {
+	if made := field(field(informers, "tracker"), form); made.Kind() == reflect.Map {
+		for _, entry := range made.Seq2() {
+			visit(field(entry, "Informer"))
+		}
+	}
+}
+
 // field returns a field, exported or not, of the struct that v leads to. It is invalid if there is none.
 func field(v reflect.Value, name string) reflect.Value {
 	for v.Kind() == reflect.Interface || v.Kind() == reflect.Pointer {

@@ -11,27 +11,11 @@ import (
 // OnWatchError has each informer of c, present or future, call f before its handler of watch
 // errors. c must not be in use meanwhile. Nothing happens to a cache that [Of] cannot read.
 func OnWatchError(c cache.Cache, f toolscache.WatchErrorHandlerWithContext) {
-	var walk func(reflect.Value)
-	walk = func(v reflect.Value) {
-		for _, name := range []string{"Cache", "defaultCache", "clusterCache", "caches", "namespaceToCache"} {
-			if inner := field(v, name); inner.Kind() == reflect.Map {
-				for _, each := range inner.Seq2() {
-					walk(each)
-				}
-			} else if inner.IsValid() {
-				walk(inner)
-			}
-		}
-		informers := field(v, "Informers")
+	eachInformers(reflect.ValueOf(c), func(informers reflect.Value) {
 		chain(informers, f)
-		// An index has made its informer already. Only one of a Go type can fail to decode.
-		if typed := field(field(informers, "tracker"), "Structured"); typed.Kind() == reflect.Map {
-			for _, entry := range typed.Seq2() {
-				chain(field(entry, "Informer"), f)
-			}
-		}
-	}
-	walk(reflect.ValueOf(c))
+		// Only an informer of a Go type can fail to decode.
+		eachInformer(informers, "Structured", func(informer reflect.Value) { chain(informer, f) })
+	})
 }
 
 // chain puts f before the handler that an informer has, or that a cache gives to new ones.
