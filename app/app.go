@@ -112,7 +112,7 @@ func mayServeConversion(scheme *runtime.Scheme) bool {
 
 // addToManager adds what goes with the App's controller.
 func (a *App[T]) addToManager(c manager.LeaderElectionRunnable) error {
-	addDecodingCheck(a.mgr)
+	prepareCache(a.mgr)
 	// A watch waits for the whole cache, that may wait for a conversion webhook, and
 	// a Service sends no request to an unready Pod.
 	if !mayServeConversion(a.mgr.GetScheme()) {

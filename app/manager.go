@@ -117,14 +117,16 @@ func NewManager(cfg *rest.Config, flags Flags, opts manager.Options, kinds ...cl
 	if err != nil {
 		return nil, fmt.Errorf("create the manager: %w", err)
 	}
-	addDecodingCheck(mgr)
+	prepareCache(mgr)
 	return mgr, errors.Join(mgr.AddHealthzCheck("ping", healthz.Ping), mgr.AddReadyzCheck("watches", watches.Check))
 }
 
-// addDecodingCheck makes a manager that has yet to start unready while an informer of its
-// cache is stuck on an object. A later call replaces the check with one that says the same.
-func addDecodingCheck(mgr manager.Manager) {
+// prepareCache makes a manager that has yet to start unready while an informer of its cache is
+// stuck on an object. A later call replaces the check with one that says the same. It also keeps
+// the cache from starting with an old view, in which a hook would be run for a deleted object.
+func prepareCache(mgr manager.Manager) {
 	if check, added := decoding.AddCheck(mgr, "decoding"); added {
 		cachescope.OnWatchError(mgr.GetCache(), check.Failed)
+		cachescope.ListLatest(mgr.GetCache())
 	}
 }

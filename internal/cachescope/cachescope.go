@@ -1,5 +1,5 @@
-// Package cachescope tells which objects a controller-runtime cache holds, and why it fails to.
-// A cache has no method for that, so this uses its fields.
+// Package cachescope tells which objects a controller-runtime cache holds and why it fails to,
+// and has it start from the latest version. A cache has no method for that, so this uses its fields.
 // A test fails if a later version keeps them differently.
 package cachescope
 
