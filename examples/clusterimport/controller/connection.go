@@ -106,7 +106,7 @@ func (r *reconciler) deleteIfOurs(ctx context.Context, connection *corev1.Config
 		return nil
 	}
 	err := r.client.Delete(ctx, connection, client.Preconditions{UID: &connection.UID, ResourceVersion: &connection.ResourceVersion})
-	if client.IgnoreNotFound(err) != nil {
+	if err != nil { // also a 404, which a webhook can give; the retry looks whether it is gone
 		return fmt.Errorf("withdraw ConfigMap %s: %w", connectionKey(cluster), err)
 	}
 	return nil
