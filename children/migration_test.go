@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"testing"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -40,24 +39,26 @@ func TestAMigrationRunsOnceUnderEveryFault(t *testing.T) {
 	t.Parallel()
 	opts := serverOptions()
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
-		var mu sync.Mutex
 		ran := sets.New[types.UID]()
-		look := func(ctx context.Context) (left, all int, err error) {
-			mu.Lock()
-			defer mu.Unlock()
+		atMostOnce := func(ctx context.Context) error {
 			var jobs batchv1.JobList
-			err = c.Client.List(ctx, &jobs)
+			err := c.Client.List(ctx, &jobs)
 			for _, job := range jobs.Items {
 				ran.Insert(job.UID)
 			}
-			return len(jobs.Items), len(ran), err
+			if len(ran) > 1 {
+				return fmt.Errorf("%d Jobs have run", len(ran))
+			}
+			return err
 		}
 		migrated := func(ctx context.Context) error {
-			left, all, err := look(ctx)
-			if err == nil && (left != 0 || all != 1) {
-				err = fmt.Errorf("%d Jobs have run, and %d are left", all, left)
+			var jobs batchv1.JobList
+			shop := &Shop{}
+			err := errors.Join(c.Client.List(ctx, &jobs), c.Client.Get(ctx, inDefault("shop"), shop), c.Client.Get(ctx, inDefault("shop"), &appsv1.Deployment{}))
+			if err == nil && (len(jobs.Items) != 0 || shop.Status.Notes["migrated"] != "1") {
+				err = fmt.Errorf("%d Jobs are left, and the notes are %v", len(jobs.Items), shop.Status.Notes)
 			}
-			return errors.Join(err, c.Client.Get(ctx, inDefault("shop"), &appsv1.Deployment{}))
+			return err
 		}
 		operator := faults.Manager(opts.Scheme, func(_ context.Context, mgr manager.Manager) error {
 			quiet := &events.FakeRecorder{}
@@ -66,7 +67,6 @@ func TestAMigrationRunsOnceUnderEveryFault(t *testing.T) {
 				return err
 			}
 			shops, err := app.New(mgr, app.Hooks[*Shop]{Apply: func(ctx context.Context, shop *Shop) (app.Result, error) {
-				_, _, _ = look(t.Context()) // a Job is pruned only by a later call than the one that creates it
 				return applyRelease(ctx, kids, shop, "1")
 			}}, app.Options{Recorder: quiet})
 			if err != nil {
@@ -74,9 +74,11 @@ func TestAMigrationRunsOnceUnderEveryFault(t *testing.T) {
 			}
 			return shops.Builder().WatchesRawSource(kids.Source()).Complete(shops)
 		})
-		return faults.Scenario{Operator: operator, Steps: []faults.Step{
+		return faults.Scenario{Operator: operator, Always: atMostOnce, Steps: []faults.Step{
 			{Name: "migrate", Do: c.Create(newShop()), Check: migrated},
 			{Name: "reconcile-again", Do: c.Patch(newShop(), `{"spec":{"size":2}}`), Check: migrated},
 		}}
-	}, faults.Options{Server: opts})
+	}, faults.Options{Server: opts, Skip: func(p faults.Point) bool {
+		return p.Fault == faults.DeniedNotFound || p.Fault == faults.DeniedConflict // other sweeps have these
+	}})
 }

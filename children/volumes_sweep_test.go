@@ -63,7 +63,7 @@ func TestGrowingVolumesSurvivesEveryFault(t *testing.T) {
 			{Name: "grow", Do: grow, Check: func(ctx context.Context) error { return hasGrown(ctx, c.Client, running) }},
 		}}
 	}, faults.Options{
-		Server: opts, RequireRest: true, Parallel: 4,
+		Server: opts, FailNoOpWrites: true, Parallel: 4,
 		// A write that is not stored leaves what a crash after the one before it does.
 		Skip: func(p faults.Point) bool {
 			return p.Step == "create" || p.Fault == faults.CrashBefore || p.Fault == faults.ServerError || p.Fault == faults.Throttled
