@@ -85,21 +85,22 @@ func TestCorrectOperatorsInCommonStylesPassTheSameFaults(t *testing.T) {
 	t.Parallel()
 	const noOps = "after a restart at rest, the operator sends writes that change nothing: "
 	for name, c := range map[string]struct {
-		style style
-		note  string
+		style       style
+		controllers testenv.Controllers
+		note        string
 	}{
-		"CreateOrUpdate":              {createsOrUpdates, noOps + "update deployments ns/a"},
-		"apply on every reconcile":    {alwaysApplies, noOps + "patch deployments ns/a"},
-		"unconditional status update": {alwaysUpdatesStatus, noOps + "update widgets/status ns/a"},
-		"records its annotations":     {recordsAnnotations, ""},
-		"polls":                       {polls, noOps + "update widgets/status ns/a"},
+		"CreateOrUpdate":              {createsOrUpdates, testenv.AllControllers, noOps + "update deployments ns/a"},
+		"apply on every reconcile":    {alwaysApplies, testenv.AllControllers, noOps + "patch deployments ns/a"},
+		"unconditional status update": {alwaysUpdatesStatus, testenv.NoControllers, noOps + "update widgets/status ns/a"},
+		"records its annotations":     {recordsAnnotations, testenv.NoControllers, ""},
+		"polls":                       {polls, testenv.NoControllers, noOps + "update widgets/status ns/a"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			results := Run(t.Context(), func(cluster Cluster) Scenario {
 				w := world{Client: cluster.Client}
 				return Scenario{Operator: Manager(testScheme(), c.style.operator), Steps: append(createAndRelabel(w), Step{Name: "delete", Do: w.delete})}
-			}, Options{Server: testenv.Options{Scheme: testScheme(), CRDs: testenv.Paths("testdata/config/crd")}, Parallel: 3}, nil)
+			}, Options{Server: testenv.Options{Scheme: testScheme(), CRDs: testenv.Paths("testdata/config/crd"), Controllers: c.controllers}}, nil)
 			t.Log(results)
 			notes := map[string]string{}
 			for _, r := range results {
