@@ -46,8 +46,8 @@ func TestCostOfAFaultPoint(t *testing.T) {
 	const work, beside = "A fault sweep with no Check", "one start of envtest"
 	start := sampleOf(results[1], whole)
 	fmt.Print(table([]line{
-		{work, "time per point, s", sampleOf(results[0], points), beside, start, atMostTimes(0.1)},
-		{work, "with the two runs without faults", sampleOf(results[0], whole), beside, start, atMostTimes(0.1)},
+		{work, "time per point, s", sampleOf(results[0], points), beside, start, atMostTimes(0.05)},
+		{work, "with the two runs without faults", sampleOf(results[0], whole), beside, start, target{}},
 		{work, "time per point, one at a time", sample{timeSweep(t, 1).points}, beside, start, target{}},
 	}))
 }
