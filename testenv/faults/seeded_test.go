@@ -41,9 +41,15 @@ func (r reconciler) replacesItsClaim(ctx context.Context, key client.ObjectKey) 
 	}
 	stored.Labels = w.Labels
 	if err = r.Update(ctx, stored); err != nil && !r.fixed {
-		return errors.Join(err, r.Delete(ctx, stored))
+		return errors.Join(err, r.deleteClaim(ctx, stored))
 	}
 	return err
+}
+
+// deleteClaim also removes kube-apiserver's finalizer, for which there is no controller here.
+func (r reconciler) deleteClaim(ctx context.Context, c *corev1.PersistentVolumeClaim) error {
+	release := client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`))
+	return errors.Join(r.Patch(ctx, c, release), r.Delete(ctx, c))
 }
 
 // takesAnErrorForAbsent makes a password unless it could read one.
@@ -60,15 +66,15 @@ func (r reconciler) takesAnErrorForAbsent(ctx context.Context, key client.Object
 	return err
 }
 
-// cleansUpByName deletes the claim on the word of its cache.
+// cleansUpByName deletes the child on the word of its cache.
 func (r reconciler) cleansUpByName(ctx context.Context, key client.ObjectKey) error {
-	w := &Widget{}
+	w, child := &Widget{}, &corev1.Secret{ObjectMeta: named("a")}
 	if err := r.Get(ctx, key, w); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	err := r.live.Get(ctx, key, claim(nil))
+	err := r.live.Get(ctx, key, child)
 	exists := err == nil
-	remove := func() error { return r.Delete(ctx, claim(nil)) }
+	remove := func() error { return r.Delete(ctx, child) }
 	switch {
 	case client.IgnoreNotFound(err) != nil:
 		return err
@@ -76,7 +82,7 @@ func (r reconciler) cleansUpByName(ctx context.Context, key client.ObjectKey) er
 		return nil
 	case w.DeletionTimestamp == nil:
 		return inOrder(true, func() error { return r.addFinalizer(ctx, w) }, func() error {
-			return r.ifCurrent(ctx, w, func() error { return r.Create(ctx, claim(nil)) })
+			return r.ifCurrent(ctx, w, func() error { return r.Create(ctx, child) })
 		})
 	case exists && r.fixed:
 		err = r.ifCurrent(ctx, w, remove)
@@ -185,7 +191,7 @@ func TestEachBugThatOnlyOneRuleOrFaultFindsIsFoundAndItsTwinPasses(t *testing.T)
 	}, {
 		name: "an old view deletes a new object's child", reconcile: reconciler.cleansUpByName, steps: withoutChecks(createTwice),
 		caughtAt: []string{"again/old-view"},
-		says:     "persistentvolumeclaims ns/a was deleted and made again",
+		says:     "secrets ns/a was deleted and made again",
 	}, {
 		name: "a migration runs twice", reconcile: reconciler.forgetsItsMigration, steps: withoutChecks(createOnly),
 		always: atMostOneMigration, withoutRule: func(_ Cluster, s *Scenario) { s.Always = nil },
