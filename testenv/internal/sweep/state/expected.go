@@ -28,6 +28,7 @@ type Expected struct {
 	label   string
 	names   names
 	objects []pair
+	lives   []life // of the first run
 	secrets sets.Set[string]
 	// collected has the resources of which the operator leaves objects to a
 	// garbage collector. On a server without one, how many there are is chance.
@@ -40,7 +41,7 @@ type pair struct{ a, b object }
 // Learn fails if the two runs did not end with the same objects. The label says
 // in a report which runs they were: it follows "the runs" and "which it keeps".
 func Learn(a, b Snapshot, label string) (*Expected, error) {
-	e := &Expected{label: label, names: stableNames(a, b), secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
+	e := &Expected{label: label, names: stableNames(a, b), lives: a.lives, secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
 	for _, obj := range slices.Concat(a.objects, b.objects) {
 		if obj.garbage {
 			e.collected.Insert(ID{Group: obj.id.Group, Resource: obj.id.Resource})
@@ -64,7 +65,8 @@ func Learn(a, b Snapshot, label string) (*Expected, error) {
 }
 
 // Compare returns an error that lists the differences, if there are any. If the
-// run had not finished the step before, it is not asked when random values changed.
+// run had not finished the step before, it is not asked when random values changed,
+// nor for an object that it never made and that only that step would have left.
 func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
 	got = e.withoutGarbage(got)
 	want := make([]object, len(e.objects))
@@ -76,6 +78,7 @@ func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
 	var lines []string
 	for _, m := range e.match(want, got.objects, func(i, j int) int { return len(e.objects[i].differences(got.objects[j])) }) {
 		switch {
+		case m.got < 0 && !finishedStepBefore && e.leftByEarlierSteps(want[m.want].id, got):
 		case m.got < 0:
 			lines = append(lines, e.names.class(want[m.want].id).String()+": is missing")
 		case m.want < 0:
@@ -94,6 +97,12 @@ func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
 		}
 	}
 	return report("the cluster differs from the runs "+e.label, lines)
+}
+
+// leftByEarlierSteps reports whether neither got nor this step of the reference made such an object.
+func (e *Expected) leftByEarlierSteps(id ID, got Snapshot) bool {
+	made := func(l life) bool { return l.begins && e.names.class(l.id) == e.names.class(id) }
+	return !slices.ContainsFunc(got.lives, made) && !slices.ContainsFunc(e.lives, func(l life) bool { return made(l) && !l.earlier })
 }
 
 func (e *Expected) withoutGarbage(s Snapshot) Snapshot {

@@ -125,3 +125,13 @@ func TestOnlyAnObjectThatIsMadeAgainMoreOftenIsReplaced(t *testing.T) {
 		require.Equal(t, c.want, fmt.Sprint(Replaced(play(t, c.clean), play(t, c.clean), play(t, c.faulty))), name)
 	}
 }
+
+func TestAStepThatWasCutShortNeedNotLeaveWhatItNeverMade(t *testing.T) {
+	const script = "w kept; step; w new"
+	expected, err := Learn(play(t, script), play(t, script), "without faults")
+	require.NoError(t, err)
+	require.NoError(t, expected.Compare(play(t, "step; w new"), false))
+	require.ErrorContains(t, expected.Compare(play(t, "step; w new"), true), "w kept: is missing")
+	require.ErrorContains(t, expected.Compare(play(t, "w kept; step; delete w kept; w new"), false), "w kept: is missing")
+	require.ErrorContains(t, expected.Compare(play(t, "w kept; step"), false), "w new: is missing")
+}
