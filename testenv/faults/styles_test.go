@@ -69,7 +69,7 @@ func recordsAnnotations(ctx context.Context, mgr ctrl.Manager, w *Widget) (ctrl.
 	return ctrl.Result{}, mgr.GetClient().Status().Update(ctx, w)
 }
 
-// polls comes back sooner than Options.Quiet, each time with a read and a write.
+// polls comes back again and again, each time with a read and a write.
 func polls(ctx context.Context, mgr ctrl.Manager, w *Widget) (ctrl.Result, error) {
 	if err := mgr.GetAPIReader().Get(ctx, client.ObjectKey{Name: w.Namespace}, namespace()); err != nil {
 		return ctrl.Result{}, err
@@ -77,7 +77,7 @@ func polls(ctx context.Context, mgr ctrl.Manager, w *Widget) (ctrl.Result, error
 	if _, err := alwaysUpdatesStatus(ctx, mgr, w); err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{RequeueAfter: 40 * time.Millisecond}, nil
+	return ctrl.Result{RequeueAfter: 250 * time.Millisecond}, nil
 }
 
 // Only the servers are given: all else is as by default.

@@ -33,6 +33,7 @@ type Monitor struct {
 
 	mu       sync.Mutex
 	inFlight int
+	polls    int // how many of those in flight are no work
 	mark     Mark
 	// silence is how much of it there has been, and restAt how much it takes.
 	silence, restAt time.Duration
@@ -87,8 +88,28 @@ func (m *Monitor) ObserveIdle(id string) {
 	})
 }
 
+// ExcusePoll keeps a request in flight from counting as work if the operator only
+// repeats it, until end or the next sign of work. On a slow machine, an operator
+// that polls may always have one in flight.
+func (m *Monitor) ExcusePoll(id string) (end func()) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.repeats[id] < pollAfter {
+		return func() {}
+	}
+	m.polls++
+	mark := m.mark
+	return func() {
+		m.locked(func() {
+			if m.mark == mark {
+				m.polls--
+			}
+		})
+	}
+}
+
 func (m *Monitor) work(delay time.Duration) {
-	m.mark++
+	m.mark, m.polls = m.mark+1, 0
 	m.restAt = max(m.restAt, m.silence+m.quiet+delay)
 }
 
@@ -116,7 +137,7 @@ func (m *Monitor) Meet(id string) {
 // Reset forgets the timers and expectations of an operator that has ended.
 func (m *Monitor) Reset() {
 	m.locked(func() {
-		m.mark++
+		m.mark, m.polls = m.mark+1, 0
 		m.restAt, m.expected = m.silence, nil
 	})
 }
@@ -125,7 +146,7 @@ func (m *Monitor) Reset() {
 func (m *Monitor) WorkedSince(mark Mark) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.mark != mark || m.inFlight > 0
+	return m.mark != mark || m.inFlight > m.polls
 }
 
 // AwaitIdle returns once the operator has dealt with all that it was sent.
@@ -154,7 +175,7 @@ func (m *Monitor) AwaitRest(ctx context.Context, supervise func(context.Context)
 		}
 		var atRest bool
 		m.locked(func() {
-			if m.inFlight == 0 && m.mark == mark {
+			if m.inFlight == m.polls && m.mark == mark {
 				m.silence += m.worth(time.Since(since))
 				m.expected = slices.DeleteFunc(m.expected, func(e expectation) bool { return e.giveUpAt <= m.silence })
 				atRest = m.silence >= m.restAt && len(m.expected) == 0

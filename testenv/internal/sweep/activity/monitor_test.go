@@ -72,3 +72,19 @@ func TestOnABusyMachineOnlyTheEndOfALongWaitIsCountedInSpans(t *testing.T) {
 	require.Equal(t, time.Hour-StartUp, m.silence)
 	require.Equal(t, maxSpan, m.worth(time.Hour))
 }
+
+func TestAPollInFlightIsNoWorkUntilSomethingHappens(t *testing.T) {
+	m := NewMonitor(time.Millisecond, func() bool { return false })
+	for range pollAfter {
+		m.ObserveIdle("get a")
+	}
+	defer m.Begin()()
+	defer m.ExcusePoll("get a")()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	mark, err := m.AwaitRest(ctx, func(context.Context) error { return nil })
+	require.NoError(t, err)
+	require.False(t, m.WorkedSince(mark))
+	m.Observe(0)
+	require.True(t, m.WorkedSince(mark+1), "the operator's next step may be waiting for that reply")
+}

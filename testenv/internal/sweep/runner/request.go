@@ -114,6 +114,7 @@ func (req *Request) follow(send func() error) error {
 		req.Entry = r.Trace.Request(req.Entry.Text)
 	}
 	r.activity.Meet(req.Entry.Text)
+	defer r.activity.ExcusePoll(req.Entry.Text)()
 
 	req.Result = "not sent"
 	err := r.Intercept(req, send)
@@ -174,7 +175,7 @@ func (req *Request) noteWork() {
 func (req *Request) noteRead(code int, body []byte) {
 	r := req.process.run
 	if req.Resource != "" && !r.ignores(req.Resource) && (code < http.StatusMultipleChoices || code == http.StatusNotFound) {
-		req.News = r.Log.addRead(req.Write.Request, code != http.StatusNotFound && (req.Verb != "list" || wire.HasItems(body)))
+		req.News = r.Log.addRead(req.Request, code != http.StatusNotFound && (req.Verb != "list" || wire.HasItems(body)))
 	}
 }
 
