@@ -132,8 +132,6 @@ func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
 			"create/crash-before/update_widgets.status_ns_a",
 			"create/server-error/update_widgets.status_ns_a",
 			"create/throttled/update_widgets.status_ns_a",
-			"create/denied-404/update_widgets.status_ns_a",
-			"create/denied-409/update_widgets.status_ns_a",
 			"create/lag/update_widgets.status_ns_a",
 		}, ""},
 		{"children leaked after a missed delete", reconciler.waitsToSeeTheDelete, createTwice, []string{
@@ -144,14 +142,14 @@ func TestEachBugIsCaughtAtItsPointsAndItsTwinPasses(t *testing.T) {
 			t.Parallel()
 			t.Run("buggy", func(t *testing.T) {
 				t.Parallel()
-				all := sweepVerdicts(t, widgetScenario(bug.reconcile, false, bug.steps), Options{})
+				all := sweepVerdicts(t, widgetScenario(bug.reconcile, false, bug.steps), Options{Skip: isDenial})
 				all.requireFailures(t, bug.caughtAt...)
 				require.ErrorContains(t, all[bug.caughtAt[0]], "widgets account for")
 				require.ErrorContains(t, all[bug.caughtAt[0]], bug.says)
 			})
 			t.Run("fixed", func(t *testing.T) {
 				t.Parallel()
-				sweepVerdicts(t, widgetScenario(bug.reconcile, true, bug.steps), Options{}).requireFailures(t)
+				sweepVerdicts(t, widgetScenario(bug.reconcile, true, bug.steps), Options{Skip: isDenial}).requireFailures(t)
 			})
 		})
 	}

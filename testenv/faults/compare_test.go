@@ -82,7 +82,6 @@ func TestWithNoCheckEachBugThatShowsInTheClusterIsFoundAndItsTwinPasses(t *testi
 			"create/crash-after/create_" + resource, "create/lost-reply/create_" + resource,
 			"create/crash-before/update_widgets.status_ns_a", "create/server-error/update_widgets.status_ns_a",
 			"create/throttled/update_widgets.status_ns_a", "create/conflict/update_widgets.status_ns_a", "create/lag/update_widgets.status_ns_a",
-			"create/denied-404/update_widgets.status_ns_a", "create/denied-409/update_widgets.status_ns_a",
 		}
 	}
 	for _, bug := range []struct {
@@ -99,13 +98,12 @@ func TestWithNoCheckEachBugThatShowsInTheClusterIsFoundAndItsTwinPasses(t *testi
 			"create/crash-after/create_configmaps_ns_a", "create/lost-reply/create_configmaps_ns_a",
 			"create/crash-before/update_configmaps_ns_a", "create/server-error/update_configmaps_ns_a",
 			"create/throttled/update_configmaps_ns_a", "create/conflict/update_configmaps_ns_a",
-			"create/denied-404/update_configmaps_ns_a", "create/denied-409/update_configmaps_ns_a",
 		}, `configmaps ns/a: \.metadata\.ownerReferences\[0\]\.kind is absent, want "Widget"`},
 	} {
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
-			sweepVerdicts(t, widgetScenario(bug.reconcile, true, withoutChecks(bug.steps)), Options{}).requireFailures(t)
-			all := sweepVerdicts(t, widgetScenario(bug.reconcile, false, withoutChecks(bug.steps)), Options{})
+			sweepVerdicts(t, widgetScenario(bug.reconcile, true, withoutChecks(bug.steps)), Options{Skip: isDenial}).requireFailures(t)
+			all := sweepVerdicts(t, widgetScenario(bug.reconcile, false, withoutChecks(bug.steps)), Options{Skip: isDenial})
 			all.requireFailures(t, bug.caughtAt...)
 			for _, name := range bug.caughtAt {
 				require.Regexp(t, bug.says, all[name].Error())

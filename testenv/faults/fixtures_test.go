@@ -201,5 +201,8 @@ func only(faults ...Fault) func(Point) bool {
 	return func(at Point) bool { return !slices.Contains(faults, at.Fault) }
 }
 
+// isDenial saves the slowest points where other tests have their like.
+func isDenial(at Point) bool { return at.Fault == DeniedNotFound || at.Fault == DeniedConflict }
+
 // WidgetScheme is for the tests outside the package.
 func WidgetScheme() *runtime.Scheme { return testScheme() }

@@ -177,6 +177,7 @@ func TestEachBugThatOnlyOneRuleOrFaultFindsIsFoundAndItsTwinPasses(t *testing.T)
 		steps       func(world) []Step
 		always      func(client.Client) func(context.Context) error
 		withoutRule func(Cluster, *Scenario)
+		skip        func(Point) bool
 		caughtAt    []string
 		says        string
 	}{{
@@ -190,6 +191,7 @@ func TestEachBugThatOnlyOneRuleOrFaultFindsIsFoundAndItsTwinPasses(t *testing.T)
 		says:     "secrets ns/a: .data.password changed its random value",
 	}, {
 		name: "an old view deletes a new object's child", reconcile: reconciler.cleansUpByName, steps: withoutChecks(createTwice),
+		skip:     func(at Point) bool { return at.Step == "create" && at.Verb != "" }, // "again" makes the same requests
 		caughtAt: []string{"again/old-view"},
 		says:     "secrets ns/a was deleted and made again",
 	}, {
@@ -207,8 +209,8 @@ func TestEachBugThatOnlyOneRuleOrFaultFindsIsFoundAndItsTwinPasses(t *testing.T)
 		}
 		t.Run(bug.name, func(t *testing.T) {
 			t.Parallel()
-			sweepVerdicts(t, scenario(true), Options{}).requireFailures(t)
-			all := sweepVerdicts(t, scenario(false), Options{})
+			sweepVerdicts(t, scenario(true), Options{Skip: bug.skip}).requireFailures(t)
+			all := sweepVerdicts(t, scenario(false), Options{Skip: bug.skip})
 			all.requireFailures(t, bug.caughtAt...)
 			for _, name := range bug.caughtAt {
 				require.ErrorContains(t, all[name], bug.says)
