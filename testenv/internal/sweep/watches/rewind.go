@@ -5,6 +5,7 @@ import (
 	"strconv"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
@@ -15,6 +16,26 @@ import (
 // there is held. Reads that ask for the latest version get it, as in a cluster.
 func (s *Set) Rewind(revision uint64) {
 	s.locked(func() { s.rewound = strconv.FormatUint(revision, 10) })
+}
+
+// lastOfEachObject lets a rewound cache catch up in one move. Which of the versions
+// in between the operator got to read would be left to chance.
+func lastOfEachObject(events []metav1.WatchEvent) (kept []metav1.WatchEvent) {
+	last, added := map[types.UID]int{}, map[types.UID]bool{}
+	for i, e := range events {
+		uid := wire.Decode(e.Object.Raw).UID
+		last[uid], added[uid] = i, added[uid] || e.Type == "ADDED"
+	}
+	for i, e := range events {
+		uid := wire.Decode(e.Object.Raw).UID
+		if added[uid] && e.Type == "MODIFIED" {
+			e.Type = "ADDED"
+		}
+		if last[uid] == i {
+			kept = append(kept, e)
+		}
+	}
+	return kept
 }
 
 // ChooseVersion decides which version answers a read that accepts any, and writes

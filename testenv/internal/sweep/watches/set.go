@@ -135,6 +135,7 @@ func (s *Set) hold(choose func(*watch) bool) {
 func (s *Set) Release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	rewound := s.rewound != ""
 	s.rewound = ""
 	if !slices.ContainsFunc(s.open, func(w *watch) bool { return w.held }) {
 		return
@@ -142,6 +143,9 @@ func (s *Set) Release() {
 	s.Trace.Note("the watches catch up")
 	s.Activity.Observe(0)
 	for _, w := range s.open {
+		if rewound {
+			w.queue = lastOfEachObject(w.queue)
+		}
 		for _, e := range w.queue {
 			w.deliver(e)
 		}
