@@ -112,3 +112,16 @@ func TestNoReportShowsASecretsValue(t *testing.T) {
 	require.ErrorContains(t, err, "cannot log in with (a Secret's value)")
 	require.NotContains(t, err.Error(), "hunter2")
 }
+
+func TestNoReportShowsALineOfASecretOrAValueThatWasRefused(t *testing.T) {
+	t.Parallel()
+	err := testSweep(t, edited(repeats(0, same), func(c Cluster, s *Scenario) {
+		secret := &corev1.Secret{ObjectMeta: named("a"), StringData: map[string]string{"k": "first-hunter2\nsecond-hunter2\n"}}
+		s.Steps[0].Do = func(ctx context.Context) error {
+			return errors.Join(c.Create(namespace(), secret)(ctx), errors.New("  first-hunter2\n  second-hunter2"),
+				c.Patch(secret, `{"stringData": {"k": "new&hunter2", "port": 1}}`)(ctx))
+		}
+	}), Options{}).record(t.Context())
+	require.ErrorContains(t, err, "cannot unmarshal number")
+	require.NotContains(t, err.Error(), "hunter2")
+}

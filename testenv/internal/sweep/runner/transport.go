@@ -65,8 +65,13 @@ func (r *Run) roundTripForTest(next http.RoundTripper, req *http.Request) (*http
 // write sends req, and fills in the outcome of w.
 func (r *Run) write(next http.RoundTripper, req *http.Request, w *Write) (*http.Response, error) {
 	before := r.objects.latestRevision()
+	var sent []byte
+	if req.Body != http.NoBody {
+		sent, _ = wire.Buffer(&req.Body) // ReadRequest has put it in memory.
+	}
 	resp, body, err := wire.Exchange(next, req)
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices || w.DryRun {
+		r.objects.history.ObserveRefused(w.ID(), sent)
 		return resp, err
 	}
 	w.Object, w.Created = wire.Decode(body), resp.StatusCode == http.StatusCreated

@@ -15,6 +15,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -154,12 +155,36 @@ func (h *History) Observe(id ID, body []byte) error {
 	return nil
 }
 
+// ObserveRefused takes the body of a write that failed. If it is a Secret's, its
+// values are hidden too, since the server may quote them in its refusal.
+func (h *History) ObserveRefused(id ID, body []byte) {
+	var secret map[string]any
+	if id.isSecret() && json.Unmarshal(body, &secret) == nil {
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		h.noteSecret(secret)
+	}
+}
+
 // noteSecret keeps each value in the forms in which a copy could show.
 func (h *History) noteSecret(secret map[string]any) {
-	data, _, _ := unstructured.NestedStringMap(secret, "data")
-	for _, encoded := range data {
-		if plain, _ := base64.StdEncoding.DecodeString(encoded); len(plain) > 0 {
-			h.secrets.Insert(encoded, string(plain), strings.Trim(toJSON(string(plain)), `"`))
+	for _, name := range []string{"data", "stringData"} {
+		values, _ := secret[name].(map[string]any)
+		for _, v := range values {
+			text, isText := v.(string)
+			if !isText && v != nil {
+				text = toJSON(v)
+			}
+			forms := []string{text}
+			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && name == "data" {
+				forms = append(forms, string(plain))
+			}
+			for _, form := range forms {
+				// A refusal quotes the server's JSON, which also escapes <, > and &.
+				served, _ := json.Marshal(form)
+				quoted := strconv.Quote(string(served[1 : len(served)-1]))
+				h.secrets.Insert(form, strings.Trim(toJSON(form), `"`), quoted[1:len(quoted)-1]).Delete("")
+			}
 		}
 	}
 }
@@ -169,7 +194,14 @@ func (h *History) noteSecret(secret map[string]any) {
 func (h *History) Redact(text string) string {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for _, secret := range slices.SortedFunc(maps.Keys(h.secrets), func(a, b string) int { return len(b) - len(a) }) {
+	// A program's output is indented and cut, so each line of a value counts too.
+	parts := h.secrets.Clone()
+	for secret := range h.secrets {
+		for line := range strings.Lines(secret) {
+			parts.Insert(strings.TrimSpace(line))
+		}
+	}
+	for _, secret := range slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return len(b) - len(a) }) {
 		if len(secret) >= minDistinct {
 			text = strings.ReplaceAll(text, secret, hiddenValue)
 		}
