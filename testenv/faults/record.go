@@ -47,7 +47,12 @@ func (r *recorder) playStep(ctx context.Context, t *trial, step Step) (err error
 	}
 	mustRest := step.has(ComesToRest)
 	if mustRest {
-		if err := t.AwaitLastWrite(ctx, patience, t.failNoOpWrites, step.Check); err != nil {
+		err := t.AwaitLastWrite(ctx, patience, t.failNoOpWrites, step.Check)
+		if err == nil && i < len(r.earlier) && countChanges(t.Log.Current()) < countChanges(r.earlier[i].Step) {
+			// The earlier step may have begun just before a poll, and this one just after.
+			err = t.AwaitLastWrite(ctx, r.patience, t.failNoOpWrites, step.Check)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -62,6 +67,16 @@ func (r *recorder) playStep(ctx context.Context, t *trial, step Step) (err error
 	record.finalized, err = finalized(ctx, t.Run, record.Test)
 	r.steps = append(r.steps, record)
 	return err
+}
+
+// countChanges counts the operator's writes that had an effect.
+func countChanges(step runner.Step) (n int) {
+	for _, w := range step.Operator {
+		if w.Changed {
+			n++
+		}
+	}
+	return n
 }
 
 // recreates reports whether now creates objects that before deleted, and could

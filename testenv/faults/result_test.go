@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
@@ -124,4 +125,15 @@ func TestNoReportShowsALineOfASecretOrAValueThatWasRefused(t *testing.T) {
 	}), Options{}).record(t.Context())
 	require.ErrorContains(t, err, "cannot unmarshal number")
 	require.NotContains(t, err.Error(), "hunter2")
+}
+
+func TestAPollThatComesLaterInTheSecondRunIsWaitedFor(t *testing.T) {
+	t.Parallel()
+	var runs atomic.Int32
+	require.NoError(t, testSweep(t, func(c Cluster) Scenario {
+		untilPoll := time.Duration(runs.Add(1)-1) * time.Second
+		return job(c, func(ctx context.Context, own client.Client) error {
+			return errors.Join(sleep(ctx, untilPoll), ensure(ctx, own, "a"))
+		}, nil)
+	}, Options{Patience: time.Minute}).record(t.Context()))
 }
