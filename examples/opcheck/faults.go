@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/spf13/pflag"
+	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
@@ -59,7 +61,7 @@ func sweepFaults(ctx context.Context, args []string) (int, error) {
 				steps[i].Waive = append(steps[i].Waive, faults.Rule(rule))
 			}
 		}
-		return faults.Scenario{Operator: faults.Program(flags.Arg(0), flags.Args()[1:]...), Steps: steps}
+		return faults.Scenario{Operator: lasting(flags.Args()), Steps: steps}
 	}, opts, func(r faults.Result) {
 		if ctx.Err() == nil {
 			fmt.Fprintf(os.Stderr, "%s: %s\n", pointName(r.Point), r.Verdict)
@@ -73,6 +75,15 @@ func sweepFaults(ctx context.Context, args []string) (int, error) {
 		write = writeJSON
 	}
 	return exitFor(results.Verdict()), write(os.Stdout, results)
+}
+
+// lasting runs a program as a Deployment would, for which status 0 is an exit like
+// any other. The sweep would take it for a finished Job, and play on without it.
+func lasting(command []string) func(context.Context, *rest.Config) error {
+	program := faults.Program(command[0], command[1:]...)
+	return func(ctx context.Context, cfg *rest.Config) error {
+		return cmp.Or(program(ctx, cfg), fmt.Errorf("%s: exit status 0, but it must keep running", command[0]))
+	}
 }
 
 // skipper leaves out the points whose names do not match only, or do match skip.

@@ -29,7 +29,7 @@ import (
 const asOperator = "as-operator"
 
 // operate polls, and makes a ConfigMap for each tier that a widget has had. A
-// careless operator does not try that again.
+// careless operator does not try that again, and a brief one polls only once.
 func operate(manner string) error {
 	cfg, err := clientcmd.BuildConfigFromFlags("", os.Getenv("KUBECONFIG"))
 	if err != nil {
@@ -49,7 +49,7 @@ func operate(manner string) error {
 				done[name] = client.IgnoreAlreadyExists(err) == nil || manner == "careless"
 			}
 		}
-		return false, nil
+		return manner == "brief", nil
 	})
 }
 
@@ -94,6 +94,7 @@ func TestFaultsSaysWhyItCouldNotTell(t *testing.T) {
 		"./absent":          start(t, "faults", "--crd", "testdata", "--sample", widgetFile(t, "a", "basic"), "--", "./absent"),
 		`"B" is invalid`:    startFaults(t, "careful", "--sample", widgetFile(t, "B", "basic")),
 		"none of the rules": startFaults(t, "careful", "--waive", "all"),
+		"must keep running": startFaults(t, "brief"),
 	} {
 		code, out := p.end(t)
 		require.Equal(t, exitTrouble, code, out)

@@ -33,8 +33,10 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	case len(os.Args) == 3 && os.Args[1] == asOperator:
-		fmt.Println(operate(os.Args[2]))
-		os.Exit(1)
+		if err := operate(os.Args[2]); err != nil {
+			fmt.Println(err)
+			os.Exit(1)
+		}
 	case os.Getenv("OPCHECK_TEST_MAIN") != "":
 		main()
 	default:
