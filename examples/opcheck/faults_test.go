@@ -90,7 +90,10 @@ func TestFaultsFindsEachBugOfAProgramAndPassesItsTwin(t *testing.T) {
 
 func TestFaultsSaysWhyItCouldNotTell(t *testing.T) {
 	t.Parallel()
+	misspelt := filepath.Join(t.TempDir(), "widget.yaml")
+	require.NoError(t, os.WriteFile(misspelt, []byte("apiVersion: example.com/v1\nkind: Widget\nmetadata: {name: b, lables: {}}"), 0o600))
 	for want, p := range map[string]*process{
+		"metadata.lables":   startFaults(t, "careful", "--sample", misspelt),
 		"./absent":          start(t, "faults", "--crd", "testdata", "--sample", widgetFile(t, "a", "basic"), "--", "./absent"),
 		`"B" is invalid`:    startFaults(t, "careful", "--sample", widgetFile(t, "B", "basic")),
 		"none of the rules": startFaults(t, "careful", "--waive", "all"),

@@ -37,6 +37,8 @@ func readLife(samples, edits []string) (l life, err error) {
 }
 
 func (l life) steps(c faults.Cluster) []faults.Step {
+	// As with kubectl. The server would drop a misspelt field, and the sweep miss what it turns on.
+	c.Client = client.WithFieldValidation(c.Client, metav1.FieldValidationStrict)
 	steps := []faults.Step{{Name: "create", Do: func(ctx context.Context) error { return l.create(ctx, c) }}}
 	if len(l.edits) > 0 {
 		steps = append(steps, faults.Step{Name: "edit", Do: func(ctx context.Context) error { return l.edit(ctx, c) }})
