@@ -7,6 +7,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/client-go/tools/clientcmd"
@@ -53,4 +54,18 @@ func TestAProgramThatDoesNotRunIsCouldNotTellWithItsOutput(t *testing.T) {
 		}, Options{})
 		requireCouldNotTell(t, s, want)
 	}
+}
+
+func TestATimeOutSaysThatTheProgramNeverConnected(t *testing.T) { // not parallel, so that it gets the server that it reserved
+	if _, err := exec.LookPath("sleep"); err != nil {
+		t.Skip("needs sleep")
+	}
+	s := testSweep(t, func(Cluster) Scenario {
+		return Scenario{Operator: Program("sleep", "600"), Steps: []Step{{Name: "a"}}}
+	}, Options{})
+	release, err := s.runner.Reserve(t.Context()) // The time-out also bounds a server's set-up.
+	require.NoError(t, err)
+	release()
+	s.runner.Timeout = 2 * time.Second
+	requireCouldNotTell(t, s, "sleep has made no request to the server in $KUBECONFIG")
 }

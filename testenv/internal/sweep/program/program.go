@@ -33,14 +33,18 @@ type Program struct {
 
 	pid    atomic.Int64 // 0 unless it is running
 	output tail
+
+	connected atomic.Bool
 }
+
+// Connected reports whether the program has made a request.
+func (p *Program) Connected() bool { return p.connected.Load() }
 
 // Run returns once the program has ended. When ctx ends, it and the processes
 // that it started are killed.
 func (p *Program) Run(ctx context.Context, cfg *rest.Config) (err error) {
-	var connected atomic.Bool
 	kubeconfig, stopProxy, err := startProxy(cfg, func() {
-		connected.Store(true)
+		p.connected.Store(true)
 		p.OnRequest()
 	})
 	if err != nil {
@@ -62,7 +66,7 @@ func (p *Program) Run(ctx context.Context, cfg *rest.Config) (err error) {
 	}
 
 	err = p.run(p.command(ctx, home, file))
-	if err == nil && !connected.Load() {
+	if err == nil && !p.Connected() {
 		err = errors.New("it ended without a request to the server in $KUBECONFIG")
 	}
 	if err != nil {

@@ -62,6 +62,8 @@ func (r *Run) Step(name string, play func(context.Context) error) error {
 	err := play(ctx)
 	if r.playing.Err() != nil {
 		err = context.Cause(r.playing)
+	} else if prog := r.Operator.program(); err != nil && ctx.Err() != nil && prog != nil && !prog.Connected() {
+		err = fmt.Errorf("%s has made no request to the server in $KUBECONFIG: %w", prog.Path, err)
 	}
 	if err != nil {
 		return fmt.Errorf("step %q: %w", name, err)
