@@ -49,7 +49,11 @@ func ReadSamples(paths ...string) (objects []client.Object, err error) {
 			if obj.Kind() == "" {
 				return nil, fmt.Errorf("%s: it is not an object with an apiVersion and a kind", doc.Place())
 			}
-			objects = append(objects, &unstructured.Unstructured{Object: obj})
+			sample := &unstructured.Unstructured{Object: obj}
+			if sample.GetName() == "" {
+				return nil, fmt.Errorf("%s: it needs a metadata.name, by which later steps find it", doc.Place())
+			}
+			objects = append(objects, sample)
 		}
 	}
 	if len(objects) == 0 {

@@ -50,10 +50,11 @@ func TestSamplesLoadAsPeopleSaveThemOrNameTheirMistake(t *testing.T) {
 		"---\n# none\n---\n" + a + "---\n" + b + "\n---\n":                          "^ab$",
 		"\ufeffapiVersion: v1\r\nkind: Secret\r\nmetadata:\r\n  name: a\r\n---\r\n": "^a$",
 		utf16: "^a$",
-		`{"apiVersion":"v1","kind":"List","items":[` + b + "]}": "^b$",
-		a + "---\nstringData: {k: hunter2}\n":                   "x.yaml, document 2: it is not an object with an apiVersion and a kind$",
-		a + "---\n\tx":                                          "x.yaml, document 2: ",
-		"# none":                                                "there is no object in",
+		`{"apiVersion":"v1","kind":"List","items":[` + b + "]}":     "^b$",
+		a + "---\nstringData: {k: hunter2}\n":                       "x.yaml, document 2: it is not an object with an apiVersion and a kind$",
+		a + "---\n\tx":                                              "x.yaml, document 2: ",
+		"apiVersion: v1\nkind: Secret\nmetadata: {generateName: a}": "it needs a metadata.name",
+		"# none": "there is no object in",
 	} {
 		dir := t.TempDir()
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "x.yaml"), []byte(text), 0o600))
