@@ -272,7 +272,7 @@ func TestStatusesByHand(t *testing.T) {
 		run(fmt.Sprintf("a pending claim holds back all but its consumer, a %T", user), func(t *testing.T, e *env) {
 			l := list{{Object: claim("data-user-0", "1Gi")}, {Object: configMap("between"), Stage: 1}, {Object: user, Stage: 2}, later(3)}
 			assert.False(t, e.apply(l, created, created, created, waiting).Ready())
-			e.requireRequests(3)
+			assert.Len(t, e.requests().Writes(), 3)
 			e.requireRest(l)
 		}, &corev1.PersistentVolumeClaim{}, user)
 	}

@@ -25,17 +25,7 @@ func (w writer) prepareSet(ctx context.Context) error {
 	}
 	a := w.child.applier
 	set, _ := volumes.Typed(w.doc.body) // the creation reports a mistake
-	if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Selector == nil {
-		return nil
-	}
-	// Another replica may have begun a growth that the cache has yet to show.
-	placeholder := &request{target: target{w.child.kind, placeholderOf(w.child.key)}, applier: a, own: w.child.own}
-	switch err := placeholder.refresh(ctx); {
-	case err != nil:
-		return err
-	case resumable(placeholder) && placeholder.live.Watched:
-		return errReplacing
-	case a.mayNotListClaims.Load() || w.child.own.owner.GetDeletionTimestamp() != nil:
+	if len(set.Spec.VolumeClaimTemplates) == 0 || set.Spec.Selector == nil || a.mayNotListClaims.Load() {
 		return nil
 	}
 	claims, err := a.claims(ctx, set)
@@ -43,8 +33,16 @@ func (w writer) prepareSet(ctx context.Context) error {
 		a.mayNotListClaims.Store(true)
 		return nil
 	}
-	if volumes.TooSmall(claims, volumes.SizesOf(set)) {
+	if len(claims) == 0 {
+		return err
+	}
+	if volumes.TooSmall(claims, volumes.SizesOf(set)) && w.child.own.owner.GetDeletionTimestamp() == nil {
 		w.doc.setMark(marks.Growing, "true")
+	}
+	// Another replica may have begun a growth that the cache has yet to show.
+	placeholder := &request{target: target{w.child.kind, placeholderOf(w.child.key)}, applier: a, own: w.child.own}
+	if err = placeholder.refresh(ctx); err == nil && resumable(placeholder) && placeholder.live.Watched {
+		return errReplacing
 	}
 	return err
 }
