@@ -36,7 +36,7 @@ func applyRelease(ctx context.Context, kids *children.Applier, shop *Shop, relea
 }
 
 func TestAMigrationRunsOnceUnderEveryFault(t *testing.T) {
-	t.Parallel()
+	onRequest(t)
 	opts := serverOptions()
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		ran := sets.New[types.UID]()

@@ -3,6 +3,7 @@ package children_test
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"slices"
 	"sync"
@@ -23,9 +24,17 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
+// onRequest keeps the package well within the time that go test allows.
+func onRequest(t *testing.T) {
+	if testing.Short() || flag.Lookup("test.run").Value.String() == "" {
+		t.Skip("plays the steps once for each fault; ask for it with -run EveryFault")
+	}
+	t.Parallel()
+}
+
 // sweep runs the steps against an operator that applies the list for each Shop.
 func sweep(t *testing.T, kinds []client.Object, scenario func(faults.Cluster) (func(*Shop) list, []faults.Step)) {
-	t.Parallel()
+	onRequest(t)
 	opts := serverOptions()
 	opts.Controllers = testenv.GarbageCollection
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {

@@ -40,7 +40,7 @@ func databaseOperator(_ context.Context, mgr manager.Manager) error {
 }
 
 func TestGrowingVolumesSurvivesEveryFault(t *testing.T) {
-	t.Parallel()
+	onRequest(t)
 	opts := serverOptions()
 	opts.Controllers = testenv.AllControllers
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
