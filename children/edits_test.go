@@ -202,6 +202,10 @@ func covers(name string, have, want any) bool {
 func (e *env) editInOurList(c *editedChild) (atRest *children.Child) {
 	child := children.Child{Object: c.after, Prune: children.PruneNever}
 	r, immutable := e.applyEdited(c, child)
+	if strings.Contains(r.Message, "its claims cannot grow while a partition") { // a growth takes a controller, and has its own tests
+		assert.Contains(e.t, fmt.Sprint(c), "/volumeClaimTemplates/0/spec/resources/requests")
+		return nil
+	}
 	if immutable && !strings.HasPrefix(c.after.GetKind(), "PersistentVolume") {
 		child.Recreate = true
 		r, _ = e.applyEdited(c, child)
