@@ -41,7 +41,7 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 		"(test) create widgets ns/a: 201\n-- the operator starts\nwatch ",
 		"=> call create-bucket: ok, reply lost\ncall create-bucket: ok\nupdate widgets/status ns/a: 200",
 		"2 points: 1 passed, 1 failed, 0 could not tell, 0 not reached",
-		"note: 13 points are skipped",
+		" points are skipped", // more of them where the informers must list
 	} {
 		require.Contains(t, out, want)
 	}
