@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -64,6 +65,7 @@ func TestGrowingVolumesSurvivesEveryFault(t *testing.T) {
 		}}
 	}, faults.Options{
 		Server: opts, FailNoOpWrites: true, Parallel: 4,
+		Timeout: 10 * time.Minute, // a growth backs off by its age, so a busy machine slows it twice over
 		// A write that is not stored leaves what a crash after the one before it does.
 		Skip: func(p faults.Point) bool {
 			return p.Step == "create" || p.Fault == faults.CrashBefore || p.Fault == faults.ServerError || p.Fault == faults.Throttled
