@@ -32,28 +32,33 @@ func onRequest(t *testing.T) {
 	t.Parallel()
 }
 
-// sweep runs the steps against an operator that applies the list for each Shop.
+// shopOperator applies the list for each Shop.
+func shopOperator(kinds []client.Object, listFor func(*Shop) list) func(context.Context, manager.Manager) error {
+	return func(_ context.Context, mgr manager.Manager) error {
+		kids, err := children.New(mgr, &Shop{}, children.Options{Domain: domain, Kinds: kinds})
+		if err != nil {
+			return err
+		}
+		return builder.ControllerManagedBy(mgr).For(&Shop{}).WatchesRawSource(kids.Source()).Complete(
+			reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
+				shop := &Shop{}
+				if err := mgr.GetClient().Get(ctx, req.NamespacedName, shop); err != nil {
+					return reconcile.Result{}, client.IgnoreNotFound(err)
+				}
+				_, err := kids.Apply(ctx, shop, listFor(shop))
+				return reconcile.Result{}, err
+			}))
+	}
+}
+
+// sweep runs the steps against shopOperator.
 func sweep(t *testing.T, kinds []client.Object, scenario func(faults.Cluster) (func(*Shop) list, []faults.Step)) {
 	onRequest(t)
 	opts := serverOptions()
 	opts.Controllers = testenv.GarbageCollection
 	faults.Sweep(t, func(c faults.Cluster) faults.Scenario {
 		listFor, steps := scenario(c)
-		return faults.Scenario{Steps: steps, Operator: faults.Manager(opts.Scheme, func(_ context.Context, mgr manager.Manager) error {
-			kids, err := children.New(mgr, &Shop{}, children.Options{Domain: domain, Kinds: kinds})
-			if err != nil {
-				return err
-			}
-			return builder.ControllerManagedBy(mgr).For(&Shop{}).WatchesRawSource(kids.Source()).Complete(
-				reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-					shop := &Shop{}
-					if err := mgr.GetClient().Get(ctx, req.NamespacedName, shop); err != nil {
-						return reconcile.Result{}, client.IgnoreNotFound(err)
-					}
-					_, err := kids.Apply(ctx, shop, listFor(shop))
-					return reconcile.Result{}, err
-				}))
-		})}
+		return faults.Scenario{Steps: steps, Operator: faults.Manager(opts.Scheme, shopOperator(kinds, listFor))}
 	}, faults.Options{Server: opts, FailNoOpWrites: true})
 }
 

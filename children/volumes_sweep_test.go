@@ -12,32 +12,15 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/manager"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	"github.com/reconcilekit/reconcilekit/children"
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
-// databaseOperator gives each Shop a StatefulSet with as many gibibytes as its size.
-func databaseOperator(_ context.Context, mgr manager.Manager) error {
-	kids, err := children.New(mgr, &Shop{}, children.Options{Domain: domain, Kinds: []client.Object{&appsv1.StatefulSet{}}})
-	if err != nil {
-		return err
-	}
-	return builder.ControllerManagedBy(mgr).For(&Shop{}).WatchesRawSource(kids.Source()).Complete(
-		reconcile.Func(func(ctx context.Context, req reconcile.Request) (reconcile.Result, error) {
-			shop := &Shop{}
-			if err := mgr.GetClient().Get(ctx, req.NamespacedName, shop); err != nil {
-				return reconcile.Result{}, client.IgnoreNotFound(err)
-			}
-			set := deletingClaims(database(fmt.Sprint(shop.Spec.Size, "Gi"), 2))
-			_, err := kids.Apply(ctx, shop, list{{Object: set, HandOver: []string{"spec.replicas"}}})
-			return reconcile.Result{}, err
-		}))
+// databaseOf is a StatefulSet with as many gibibytes as the Shop's size.
+func databaseOf(shop *Shop) list {
+	return list{{Object: deletingClaims(database(fmt.Sprint(shop.Spec.Size, "Gi"), 2)), HandOver: []string{"spec.replicas"}}}
 }
 
 func TestGrowingVolumesSurvivesEveryFault(t *testing.T) {
@@ -53,7 +36,7 @@ func TestGrowingVolumesSurvivesEveryFault(t *testing.T) {
 			running = first.UID
 			return errors.Join(err, c.Patch(newShop(), `{"spec":{"size":2}}`)(ctx))
 		}
-		return faults.Scenario{Operator: faults.Manager(opts.Scheme, databaseOperator), Steps: []faults.Step{
+		return faults.Scenario{Operator: faults.Manager(opts.Scheme, shopOperator([]client.Object{&appsv1.StatefulSet{}}, databaseOf)), Steps: []faults.Step{
 			{
 				Name: "create",
 				Do: func(ctx context.Context) error {
