@@ -150,7 +150,8 @@ func (d *document) generation() string {
 
 func (d *document) newRevision() {
 	if d.item.restarts || d.item.Once {
-		if d.item.revision = rand.Text(); d.item.Once && d.child.live == nil {
+		d.item.revision = rand.Text()
+		if d.item.Once && d.child.live == nil {
 			d.item.revision = firstRevision + d.item.revision
 		}
 		d.setMark(marks.Revision, d.item.revision)
