@@ -4,19 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/tools/pager"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/internal/cachescope"
+	"github.com/reconcilekit/reconcilekit/internal/served"
 	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
@@ -31,34 +29,10 @@ func (a *App[T]) eachLive(ctx context.Context, f func(T) error) error {
 		}
 	}
 	err := a.eachReachable(ctx, a.gvk, empty, func(obj client.Object) error { return f(obj.(T)) })
-	if apierrors.IsNotFound(err) && a.kindIsGone(ctx) {
+	if apierrors.IsNotFound(err) && served.Uninstalled(ctx, a.mgr, a.gvk.GroupKind()) {
 		return nil
 	}
 	return err
-}
-
-// kindIsGone tells a deleted CRD from one that serves T's objects under another version.
-func (a *App[T]) kindIsGone(ctx context.Context) bool {
-	ctx, cancel := context.WithTimeout(ctx, uidpatch.RequestTimeout)
-	defer cancel()
-	server, err := discovery.NewDiscoveryClientForConfigAndClient(a.mgr.GetConfig(), a.mgr.GetHTTPClient())
-	if err != nil {
-		return false
-	}
-	_, lists, err := server.ServerGroupsAndResourcesWithContext(ctx)
-	if failed, partly := discovery.GroupDiscoveryFailedErrorGroups(err); partly {
-		for gv := range failed {
-			if gv.Group == a.gvk.Group {
-				return false
-			}
-		}
-	} else if err != nil {
-		return false
-	}
-	return !slices.ContainsFunc(lists, func(list *metav1.APIResourceList) bool {
-		return strings.HasPrefix(list.GroupVersion, a.gvk.Group+"/") &&
-			slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Kind == a.gvk.Kind })
-	})
 }
 
 // eachReachable is eachListed for all namespaces or, if RBAC forbids that, for those in

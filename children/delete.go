@@ -17,6 +17,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/children/internal/readiness"
 	"github.com/reconcilekit/reconcilekit/children/internal/store"
 	"github.com/reconcilekit/reconcilekit/internal/apierror"
+	"github.com/reconcilekit/reconcilekit/internal/served"
 )
 
 // Delete deletes the children of owner. Call it before you remove the owner's
@@ -84,7 +85,7 @@ func (p *pass) list(ctx context.Context, k *kind, found map[store.Key]*store.Ver
 		list := &metav1.PartialObjectMetadataList{}
 		list.SetGroupVersionKind(k.gvk.GroupVersion().WithKind(k.gvk.Kind + "List"))
 		err := p.applier.client.List(ctx, list, client.InNamespace(namespace), client.MatchingLabels(p.applier.marks.LabelsFor(p.own.owner)))
-		if (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && k.uninstalled(p.applier.watches.mgr) {
+		if (apierrors.IsNotFound(err) || meta.IsNoMatchError(err)) && served.Uninstalled(ctx, p.applier.watches.mgr, k.gvk.GroupKind()) {
 			maps.DeleteFunc(found, func(key store.Key, _ *store.Version) bool { return key.Kind == k.gvk.GroupKind() })
 			return nil
 		}

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -41,14 +40,4 @@ func (k *kind) learnColumns(ctx context.Context, mgr cluster.Cluster, namespaces
 	err = json.Unmarshal(body, &table)
 	k.readiness.Declares = readiness.DeclaredBy(table.ColumnDefinitions)
 	return err
-}
-
-// uninstalled reports whether the server has the kind in no version. The manager's
-// mapper cannot tell, since it forgets no kind.
-func (k *kind) uninstalled(mgr cluster.Cluster) bool {
-	mapper, err := apiutil.NewDynamicRESTMapper(mgr.GetConfig(), mgr.GetHTTPClient())
-	if err == nil {
-		_, err = mapper.RESTMapping(k.gvk.GroupKind())
-	}
-	return meta.IsNoMatchError(err)
 }

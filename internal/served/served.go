@@ -5,13 +5,18 @@ package served
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/discovery"
+	"sigs.k8s.io/controller-runtime/pkg/cluster"
+
+	"github.com/reconcilekit/reconcilekit/internal/uidpatch"
 )
 
 // PollInterval is how often an absent kind is asked for, by default.
@@ -41,4 +46,26 @@ func Mapper(ctx context.Context, client *discovery.DiscoveryClient, kind schema.
 		return mapper, nil
 	}
 	return nil, nil
+}
+
+// Uninstalled reports whether the server has the kind in no version. It is false if that cannot be told.
+func Uninstalled(ctx context.Context, c cluster.Cluster, kind schema.GroupKind) bool {
+	ctx, cancel := context.WithTimeout(ctx, uidpatch.RequestTimeout)
+	defer cancel()
+	server, err := discovery.NewDiscoveryClientForConfigAndClient(c.GetConfig(), c.GetHTTPClient())
+	if err != nil {
+		return false
+	}
+	_, lists, err := server.ServerGroupsAndResourcesWithContext(ctx)
+	failed, partly := discovery.GroupDiscoveryFailedErrorGroups(err)
+	for gv := range failed {
+		if gv.Group == kind.Group {
+			return false
+		}
+	}
+	return (err == nil || partly) && !slices.ContainsFunc(lists, func(list *metav1.APIResourceList) bool {
+		return slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool {
+			return schema.FromAPIVersionAndKind(list.GroupVersion, r.Kind).GroupKind() == kind
+		})
+	})
 }
