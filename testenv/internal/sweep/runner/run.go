@@ -83,8 +83,11 @@ func (r *Run) Report(cause error, heading string, mark *trace.Entry) error {
 		output = prog.Output()
 	}
 	text := fmt.Sprintf("%v\n%srequests:%s%s", cause, heading, r.Trace.Around(mark), output)
-	return report{r.objects.history.Redact(text), cause}
+	return report{r.Secrets().Redact(text), cause}
 }
+
+// Secrets returns the values that the run's Secrets have had.
+func (r *Run) Secrets() state.Secrets { return r.objects.history.Secrets() }
 
 type report struct {
 	text  string

@@ -17,8 +17,6 @@ const maxLines, maxValue = 30, 120
 // minDistinct is the length from which two values are not equal by chance.
 const minDistinct = 8
 
-const hiddenValue = "(a Secret's value)"
-
 // Expected is what two reference runs had in common after a step.
 //
 // A field in which they differ is random. It may have any value, but it must be
@@ -29,7 +27,7 @@ type Expected struct {
 	names   names
 	objects []pair
 	lives   []life // of the first run
-	secrets sets.Set[string]
+	secrets Secrets
 	// collected has the resources of which the operator leaves objects to a
 	// garbage collector. On a server without one, how many there are is chance.
 	collected sets.Set[ID]
@@ -41,7 +39,7 @@ type pair struct{ a, b object }
 // Learn fails if the two runs did not end with the same objects. The label says
 // in a report which runs they were: it follows "the runs" and "which it keeps".
 func Learn(a, b Snapshot, label string) (*Expected, error) {
-	e := &Expected{label: label, names: stableNames(a, b), lives: a.lives, secrets: a.secrets.Union(b.secrets), collected: sets.New[ID]()}
+	e := &Expected{label: label, names: stableNames(a, b), lives: a.lives, secrets: a.secrets.With(b.secrets), collected: sets.New[ID]()}
 	for _, obj := range slices.Concat(a.objects, b.objects) {
 		if obj.garbage {
 			e.collected.Insert(ID{Group: obj.id.Group, Resource: obj.id.Resource})
@@ -68,35 +66,51 @@ func Learn(a, b Snapshot, label string) (*Expected, error) {
 // run had not finished the step before, it is not asked when random values changed,
 // nor for an object that it never made and that only that step would have left.
 func (e *Expected) Compare(got Snapshot, finishedStepBefore bool) error {
+	var lines []string
+	copies := copies{}
+	differences := e.differences(got, func(p pair, obj object) {
+		for _, f := range p.randomFields(obj) {
+			if problem := cmp.Or(p.checkChange(obj, f, finishedStepBefore), copies.check(p, obj, f)); problem != "" {
+				lines = append(lines, fmt.Sprintf("%s: %s %s %s", obj.id, f, problem, e.label))
+			}
+		}
+	})
+	for _, d := range differences {
+		switch {
+		case d.Path != "":
+			lines = append(lines, fmt.Sprintf("%s: %s is %s, want %s", d.Object, d.Path, d.Is, d.Want))
+		case d.Want == Absent:
+			lines = append(lines, d.Object.String()+": should not exist")
+		case finishedStepBefore || !e.leftByEarlierSteps(d.Object, got):
+			lines = append(lines, d.Object.String()+": is missing")
+		}
+	}
+	return report("the cluster differs from the runs "+e.label, lines)
+}
+
+// differences also calls matched for each object of got that has a counterpart.
+func (e *Expected) differences(got Snapshot, matched func(pair, object)) (all []Difference) {
 	got = e.withoutGarbage(got)
 	want := make([]object, len(e.objects))
 	for i, p := range e.objects {
 		want[i] = p.a
 	}
-	secrets := e.secrets.Union(got.secrets)
-	copies := copies{}
-	var lines []string
+	secrets := e.secrets.With(got.secrets)
 	for _, m := range e.match(want, got.objects, func(i, j int) int { return len(e.objects[i].differences(got.objects[j])) }) {
 		switch {
-		case m.got < 0 && !finishedStepBefore && e.leftByEarlierSteps(want[m.want].id, got):
 		case m.got < 0:
-			lines = append(lines, e.names.class(want[m.want].id).String()+": is missing")
+			all = append(all, Difference{Object: e.names.class(want[m.want].id), Is: Absent, Want: present})
 		case m.want < 0:
-			lines = append(lines, got.objects[m.got].id.String()+": should not exist")
+			all = append(all, Difference{Object: got.objects[m.got].id, Is: present, Want: Absent})
 		default:
 			p, obj := e.objects[m.want], got.objects[m.got]
 			for _, f := range p.differences(obj) {
-				is, want := excerpts(show(obj, f, secrets), p.show(f, secrets))
-				lines = append(lines, fmt.Sprintf("%s: %s is %s, want %s", obj.id, f, is, want))
+				all = append(all, differenceAt(obj.id, f, show(obj, f, secrets), p.show(f, secrets)))
 			}
-			for _, f := range p.randomFields(obj) {
-				if problem := cmp.Or(p.checkChange(obj, f, finishedStepBefore), copies.check(p, obj, f)); problem != "" {
-					lines = append(lines, fmt.Sprintf("%s: %s %s %s", obj.id, f, problem, e.label))
-				}
-			}
+			matched(p, obj)
 		}
 	}
-	return report("the cluster differs from the runs "+e.label, lines)
+	return all
 }
 
 // leftByEarlierSteps reports whether neither got nor this step of the reference made such an object.
@@ -206,45 +220,11 @@ func (c copies) check(p pair, got object, f field) string {
 	return ""
 }
 
-func (p pair) show(f field, secrets sets.Set[string]) string {
+func (p pair) show(f field, secrets Secrets) string {
 	if p.a.fields[f].json != p.b.fields[f].json {
 		return "a random value"
 	}
 	return show(p.a, f, secrets)
-}
-
-// show hides a Secret's values, also where another object has a copy.
-func show(obj object, f field, secrets sets.Set[string]) string {
-	text := obj.fields[f].json
-	if text == "" {
-		return "absent"
-	}
-	hidden := obj.id.isSecret() && (f.parent == ".data" || f.parent == ".metadata.annotations")
-	for secret := range secrets {
-		hidden = hidden || strings.Contains(text, secret)
-	}
-	if hidden {
-		return hiddenValue
-	}
-	return text
-}
-
-// excerpts shortens two long values to the part where they begin to differ.
-func excerpts(a, b string) (string, string) {
-	x, y, same := []rune(a), []rune(b), 0
-	for same < min(len(x), len(y)) && x[same] == y[same] {
-		same++
-	}
-	excerpt := func(text []rune) string {
-		if max(len(x), len(y)) > maxValue && same > maxValue/2 {
-			text = append([]rune("..."), text[same-maxValue/2:]...)
-		}
-		if len(text) > maxValue {
-			return string(text[:maxValue]) + "..."
-		}
-		return string(text)
-	}
-	return excerpt(x), excerpt(y)
 }
 
 func report(title string, lines []string) error {

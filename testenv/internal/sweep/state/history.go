@@ -8,14 +8,12 @@
 package state
 
 import (
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"maps"
 	"path"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -55,7 +53,7 @@ type value struct {
 type Snapshot struct {
 	objects []object
 	lives   []life
-	secrets sets.Set[string]
+	secrets Secrets
 }
 
 type object struct {
@@ -72,7 +70,7 @@ type History struct {
 	mu      sync.Mutex
 	objects map[ID]*record
 	lives   lives
-	secrets sets.Set[string] // every value that a Secret has had
+	secrets Secrets
 }
 
 type record struct {
@@ -91,7 +89,7 @@ type record struct {
 // NewHistory returns a history that passes each object through mask, if there is one.
 func NewHistory(mask func(*unstructured.Unstructured)) *History {
 	return &History{
-		mask: mask, objects: map[ID]*record{}, secrets: sets.New[string](),
+		mask: mask, objects: map[ID]*record{}, secrets: Secrets{},
 		lives: lives{current: map[ID]types.UID{}, uids: sets.New[types.UID]()},
 	}
 }
@@ -140,7 +138,7 @@ func (h *History) Observe(id ID, body []byte) error {
 	r.clusterIP, _, _ = unstructured.NestedString(obj.Object, "spec", "clusterIP")
 	h.lives.see(id, r.uid)
 	if id.isSecret() {
-		h.noteSecret(obj.Object)
+		h.secrets.add(obj.Object)
 	}
 	if h.mask != nil {
 		h.mask(&obj)
@@ -162,51 +160,15 @@ func (h *History) ObserveRefused(id ID, body []byte) {
 	if id.isSecret() && json.Unmarshal(body, &secret) == nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		h.noteSecret(secret)
+		h.secrets.add(secret)
 	}
 }
 
-// noteSecret keeps each value in the forms in which a copy could show.
-func (h *History) noteSecret(secret map[string]any) {
-	for _, name := range []string{"data", "stringData"} {
-		values, _ := secret[name].(map[string]any)
-		for _, v := range values {
-			text, isText := v.(string)
-			if !isText && v != nil {
-				text = toJSON(v)
-			}
-			forms := []string{text}
-			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && name == "data" {
-				forms = append(forms, string(plain))
-			}
-			for _, form := range forms {
-				// A refusal quotes the server's JSON, which also escapes <, > and &.
-				served, _ := json.Marshal(form)
-				quoted := strconv.Quote(string(served[1 : len(served)-1]))
-				h.secrets.Insert(form, strings.Trim(toJSON(form), `"`), quoted[1:len(quoted)-1]).Delete("")
-			}
-		}
-	}
-}
-
-// Redact hides in text the values that Secrets have had. It leaves short ones,
-// which would match ordinary words.
-func (h *History) Redact(text string) string {
+// Secrets returns the values that Secrets have had so far.
+func (h *History) Secrets() Secrets {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	// A program's output is indented and cut, so each line of a value counts too.
-	parts := h.secrets.Clone()
-	for secret := range h.secrets {
-		for line := range strings.Lines(secret) {
-			parts.Insert(strings.TrimSpace(line))
-		}
-	}
-	for _, secret := range slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return len(b) - len(a) }) {
-		if len(secret) >= minDistinct {
-			text = strings.ReplaceAll(text, secret, hiddenValue)
-		}
-	}
-	return text
+	return maps.Clone(h.secrets)
 }
 
 // Snapshot returns the objects as last observed.
@@ -221,7 +183,7 @@ func (h *History) Snapshot() Snapshot {
 	for uid, id := range live {
 		known[string(uid)], known[h.objects[id].clusterIP] = "<UID>", "<cluster IP>"
 	}
-	s := Snapshot{secrets: h.secrets.Clone()}
+	s := Snapshot{secrets: maps.Clone(h.secrets)}
 	for _, e := range h.lives.events {
 		e.id.Namespace, e.id.Name = withPlaceholders(e.id.Namespace, known), withPlaceholders(e.id.Name, known)
 		s.lives = append(s.lives, e)

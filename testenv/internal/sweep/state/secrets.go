@@ -1,0 +1,72 @@
+package state
+
+import (
+	"encoding/base64"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+)
+
+// Hidden stands in a report for a value of a Secret.
+const Hidden = "(a Secret's value)"
+
+// Secrets has the values of Secrets, in the forms in which a copy could show.
+type Secrets sets.Set[string]
+
+func (s Secrets) add(secret map[string]any) {
+	for _, name := range []string{"data", "stringData"} {
+		values, _ := secret[name].(map[string]any)
+		for _, v := range values {
+			text, isText := v.(string)
+			if !isText && v != nil {
+				text = toJSON(v)
+			}
+			forms := []string{text}
+			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && name == "data" {
+				forms = append(forms, string(plain))
+			}
+			for _, form := range forms {
+				// A refusal quotes the server's JSON, which also escapes <, > and &.
+				served, _ := json.Marshal(form)
+				quoted := strconv.Quote(string(served[1 : len(served)-1]))
+				sets.Set[string](s).Insert(form, strings.Trim(toJSON(form), `"`), quoted[1:len(quoted)-1]).Delete("")
+			}
+		}
+	}
+}
+
+// With returns the values of both.
+func (s Secrets) With(more Secrets) Secrets {
+	return Secrets(sets.Set[string](s).Union(sets.Set[string](more)))
+}
+
+// In reports whether text holds one of the values, however short.
+func (s Secrets) In(text string) bool {
+	for secret := range s {
+		if strings.Contains(text, secret) {
+			return true
+		}
+	}
+	return false
+}
+
+// Redact hides the values in text. It leaves short ones, which would match ordinary words.
+func (s Secrets) Redact(text string) string {
+	// A program's output is indented and cut, so each line of a value counts too.
+	parts := sets.Set[string](s).Clone()
+	for secret := range s {
+		for line := range strings.Lines(secret) {
+			parts.Insert(strings.TrimSpace(line))
+		}
+	}
+	for _, secret := range slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return len(b) - len(a) }) {
+		if len(secret) >= minDistinct {
+			text = strings.ReplaceAll(text, secret, Hidden)
+		}
+	}
+	return text
+}
