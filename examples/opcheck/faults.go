@@ -3,13 +3,9 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"os"
-	"regexp"
 
-	"github.com/spf13/pflag"
 	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -17,39 +13,26 @@ import (
 )
 
 func sweepFaults(ctx context.Context, args []string) (int, error) {
-	flags := pflag.NewFlagSet("faults", pflag.ContinueOnError)
-	flags.SetOutput(io.Discard)
-	var opts faults.Options
-	crds := flags.StringArray("crd", nil, "")
-	samples := flags.StringArray("sample", nil, "")
+	flags := newSweepFlags("faults")
 	edits := flags.StringArray("edit", nil, "")
 	waived := flags.StringSlice("waive", nil, "")
 	only, skip := flags.String("run", "", ""), flags.String("skip", "", "")
-	format := flags.StringP("output", "o", "text", "")
-	flags.DurationVar(&opts.Patience, "patience", 0, "")
-	flags.IntVar(&opts.Parallel, "parallel", 0, "")
-	flags.BoolVar(&opts.FailNoOpWrites, "fail-no-op-writes", false, "")
-	if err := flags.Parse(args); err != nil {
-		return 0, misuse(err)
+	failNoOpWrites := flags.Bool("fail-no-op-writes", false, "")
+	if err := flags.parse(args); err != nil {
+		return 0, err
 	}
-	switch {
-	case flags.NArg() == 0:
-		return 0, misuse(errors.New("no program is given; put it after --"))
-	case flags.ArgsLenAtDash() != 0:
-		return 0, misuse(fmt.Errorf("unexpected argument %q; put a flag before each path, and -- before the program", flags.Arg(0)))
-	case len(*samples) == 0:
-		return 0, misuse(errors.New("no --sample is given"))
-	case *format != "text" && *format != "json":
-		return 0, misuse(fmt.Errorf("the output %q is neither text nor json", *format))
+	if flags.NArg() == 0 {
+		return 0, errNoProgram()
 	}
-	var err error
-	if opts.Skip, err = skipper(*only, *skip); err != nil {
-		return 0, misuse(err)
+	skips, err := skipper(*only, *skip)
+	if err != nil {
+		return 0, err
 	}
-	if len(*crds) > 0 {
-		opts.Server.CRDs = testenv.Paths(*crds...)
+	opts := faults.Options{
+		Server: testenv.Options{CRDs: manifests(flags.crds)}, Patience: flags.patience, Parallel: flags.parallel,
+		Skip: func(at faults.Point) bool { return skips(at.String()) }, FailNoOpWrites: *failNoOpWrites,
 	}
-	l, err := readLife(*samples, *edits)
+	l, err := readLife(flags.samples, *edits)
 	if err != nil {
 		return 0, err
 	}
@@ -71,7 +54,7 @@ func sweepFaults(ctx context.Context, args []string) (int, error) {
 		return 0, fmt.Errorf("%s: interrupted", faults.CouldNotTell)
 	}
 	write := writeText
-	if *format == "json" {
+	if flags.format == "json" {
 		write = writeJSON
 	}
 	return exitFor(results.Verdict()), write(os.Stdout, results)
@@ -84,15 +67,6 @@ func lasting(command []string) func(context.Context, *rest.Config) error {
 	return func(ctx context.Context, cfg *rest.Config) error {
 		return cmp.Or(program(ctx, cfg), fmt.Errorf("%s: exit status 0, but it must keep running", command[0]))
 	}
-}
-
-// skipper leaves out the points whose names do not match only, or do match skip.
-func skipper(only, skip string) (func(faults.Point) bool, error) {
-	wanted, onlyErr := regexp.Compile(only)
-	unwanted, skipErr := regexp.Compile(skip)
-	return func(at faults.Point) bool {
-		return !wanted.MatchString(at.String()) || (skip != "" && unwanted.MatchString(at.String()))
-	}, errors.Join(onlyErr, skipErr)
 }
 
 func exitFor(v faults.Verdict) int {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -57,8 +56,5 @@ func writeJSON(w io.Writer, results faults.Results) error {
 		}
 		report.Results = append(report.Results, result)
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	encoder.SetEscapeHTML(false)
-	return encoder.Encode(report)
+	return newEncoder(w).Encode(report)
 }

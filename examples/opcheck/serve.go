@@ -53,10 +53,7 @@ func serve(ctx context.Context, args []string) (int, error) {
 }
 
 func withServer(ctx context.Context, s settings, use func(*testenv.Server) error) error {
-	var opts testenv.Options
-	if len(s.CRDs) > 0 {
-		opts.CRDs = testenv.Paths(s.CRDs...)
-	}
+	opts := testenv.Options{CRDs: manifests(s.CRDs)}
 	if s.NoControllers {
 		opts.Controllers = testenv.NoControllers
 	}
