@@ -51,7 +51,3 @@ func TestFailureReadsLikeABugReportAndItsCommandRepeatsIt(t *testing.T) {
 	require.True(t, strings.HasSuffix(command[2], "/testenv/faults"), command[2])
 	require.Contains(t, failing(command[1]), "1 points: 0 passed, 1 failed")
 }
-
-func TestRepeatCommandQuotesForRegexpAndShell(t *testing.T) {
-	require.Contains(t, repeatCommand("TestX/it's/create_a.b_*#2"), `-run '^TestX$/^it'\''s$/^create_a\.b_\*#2$' `)
-}

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 )
 
 // Sweep plays a scenario without faults, and then once for each fault point, as
@@ -22,7 +24,7 @@ func Sweep(t *testing.T, scenario func(Cluster) Scenario, opts Options) {
 			t.Log("note:", note)
 		}
 		if r.Err != nil {
-			t.Errorf("%v\nrepeat it with:\n  %s", r.Err, repeatCommand(t.Name()))
+			t.Errorf("%v\nrepeat it with:\n  %s", r.Err, runner.RepeatCommand(t.Name()))
 		}
 	}
 	results := sweepAll(t.Context(), scenario, opts, func(at Point, play func() Result) {

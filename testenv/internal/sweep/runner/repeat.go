@@ -1,4 +1,4 @@
-package faults
+package runner
 
 import (
 	"fmt"
@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// repeatCommand is the shell command that runs the named subtest alone.
-func repeatCommand(test string) string {
+// RepeatCommand is the shell command that runs the named subtest alone.
+func RepeatCommand(test string) string {
 	levels := strings.Split(test, "/")
 	for i, level := range levels {
 		levels[i] = "^" + regexp.QuoteMeta(level) + "$"
