@@ -7,7 +7,9 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/go-logr/logr"
 	"go.opentelemetry.io/otel/trace"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 )
 
@@ -81,11 +83,15 @@ func isPanic(err error) bool {
 	return ok
 }
 
-// protect turns a panic in f into an error.
+// protect turns a panic in f into an error. As controller-runtime does, it tells the
+// process's panic handlers, but not their logger: the error is logged once it is redacted.
 func protect(f func() error) (err error) {
 	defer func() {
 		if v := recover(); v != nil {
 			err = &panicError{fmt.Sprint(v), debug.Stack()}
+			for _, handle := range utilruntime.PanicHandlers {
+				handle(log.IntoContext(context.Background(), logr.Discard()), v)
+			}
 		}
 	}()
 	return f()
