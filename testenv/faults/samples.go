@@ -2,7 +2,6 @@ package faults
 
 import (
 	"fmt"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,8 +12,8 @@ import (
 	"github.com/reconcilekit/reconcilekit/internal/document"
 )
 
-// Samples returns the objects in YAML or JSON files, or in folders of them such
-// as kubebuilder's config/samples, for [Cluster.Create] and [Cluster.Delete]. It
+// Samples returns the objects in YAML or JSON files, or in a folder such as
+// kubebuilder's config/samples and the folders in it, for [Cluster.Create] and [Cluster.Delete]. It
 // passes over kustomization and hidden files, and fails the test on any other
 // that it cannot read.
 func Samples(tb testing.TB, paths ...string) []client.Object {
@@ -30,18 +29,12 @@ func Samples(tb testing.TB, paths ...string) []client.Object {
 func ReadSamples(paths ...string) (objects []client.Object, err error) {
 	var input document.Input
 	for _, path := range paths {
-		entries, err := os.ReadDir(path)
-		if err != nil {
-			input.AddPath(path)
-		}
-		for _, e := range entries {
-			name := strings.ToLower(e.Name())
-			if !e.IsDir() && document.HasExtension(name) && !strings.HasPrefix(name, ".") && !strings.HasPrefix(name, "kustomization.") {
-				input.AddPath(filepath.Join(path, e.Name()))
-			}
-		}
+		input.AddPath(path)
 	}
 	for _, doc := range input.Parse() {
+		if strings.HasPrefix(strings.ToLower(filepath.Base(doc.Origin.File)), "kustomization.") && doc.Origin.Document > 0 {
+			continue
+		}
 		if doc.Err != nil {
 			return nil, fmt.Errorf("%s: %w", doc.Place(), doc.Err)
 		}
