@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -13,8 +14,18 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/crds"
 )
 
-func (s *Server) loadCRDs() (*crdinstall.Set, error) {
-	m := s.opts.CRDs
+// InstallCRDs installs or upgrades CRDs as Options.CRDs are at the start, and returns once
+// their objects can be created and watched without delay. The options say what an
+// upgrade may destroy. The results are those of [crdinstall.Installer.Apply].
+func (s *Server) InstallCRDs(ctx context.Context, m *Manifests, opts crdinstall.Options) ([]crdinstall.Result, error) {
+	set, err := s.loadCRDs(m)
+	if err != nil {
+		return nil, err
+	}
+	return s.installCRDs(ctx, set, opts)
+}
+
+func (s *Server) loadCRDs(m *Manifests) (*crdinstall.Set, error) {
 	if err := m.check(); err != nil {
 		return nil, err
 	}
@@ -37,14 +48,14 @@ func (s *Server) loadCRDs() (*crdinstall.Set, error) {
 	if err != nil {
 		return nil, err
 	}
-	return s.redirectConversions(set)
+	return s.redirectConversions(m, set)
 }
 
 // redirectConversions returns set with its conversion webhooks pointed at the
 // gateway. This cannot wait until the CRDs are installed: nothing shows when a
 // server has taken up a change of the conversion.
-func (s *Server) redirectConversions(set *crdinstall.Set) (*crdinstall.Set, error) {
-	docs, _ := s.opts.CRDs.read() // crdinstall has judged the files
+func (s *Server) redirectConversions(m *Manifests, set *crdinstall.Set) (*crdinstall.Set, error) {
+	docs, _ := m.read() // crdinstall has judged the files
 	var changed bytes.Buffer
 	unchanged := sets.New(set.Names()...)
 	for _, doc := range docs {
@@ -72,16 +83,17 @@ func (s *Server) redirectConversions(set *crdinstall.Set) (*crdinstall.Set, erro
 	return crdinstall.Merge(converted, set.Only(unchanged.UnsortedList()...))
 }
 
-// installCRDs returns once objects of each CRD can be created and watched without delay.
-func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set) error {
+func (s *Server) installCRDs(ctx context.Context, set *crdinstall.Set, opts crdinstall.Options) ([]crdinstall.Result, error) {
 	// Under its own field manager, the operator's installer would take a redirected
 	// conversion webhook for its own, and remove it.
-	installer, err := crdinstall.New(s.config, crdinstall.Options{FieldManager: "testenv"})
+	opts.FieldManager = cmp.Or(opts.FieldManager, "testenv")
+	installer, err := crdinstall.New(s.config, opts)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if _, err := installer.Apply(ctx, set); err != nil {
-		return err
+	results, err := installer.Apply(ctx, set)
+	if err != nil {
+		return results, err
 	}
-	return crds.AwaitReady(ctx, s.config)
+	return results, crds.AwaitReady(ctx, s.config)
 }

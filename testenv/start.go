@@ -43,7 +43,7 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 	}
 	var crds *crdinstall.Set
 	if s.opts.CRDs != nil {
-		if crds, err = s.loadCRDs(); err != nil {
+		if crds, err = s.loadCRDs(s.opts.CRDs); err != nil {
 			return fmt.Errorf("Options.CRDs: %w", err)
 		}
 	}
@@ -65,7 +65,7 @@ func (s *Server) start(ctx context.Context, undo *cleanup.Stack) (err error) {
 		}
 	}
 	if crds != nil {
-		if err := s.installCRDs(ctx, crds); err != nil {
+		if _, err := s.installCRDs(ctx, crds, crdinstall.Options{}); err != nil {
 			return fmt.Errorf("Options.CRDs: %w", err)
 		}
 	}
