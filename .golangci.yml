@@ -23,7 +23,7 @@ linters:
       # Each of these stands for something of which a process has one.
       - linters: [gochecknoglobals]
         path: testenv/
-        text: ^(activeRuns|failedRuns|observer|silenceKlog) is a global variable
+        text: ^(activeRuns|failedRuns|observer|panicHandler|silenceKlog) is a global variable
       # The test server serves a kind that is deprecated.
       - linters: [staticcheck]
         path: testenv/internal/builtin/

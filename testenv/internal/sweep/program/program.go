@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -30,6 +31,8 @@ type Program struct {
 	Args []string
 	// OnRequest is called as each of its requests arrives.
 	OnRequest func()
+	// OnPanic is given output that tells of a panic from which it has recovered.
+	OnPanic func(output string)
 
 	pid    atomic.Int64 // 0 unless it is running
 	output tail
@@ -83,7 +86,8 @@ func (p *Program) command(ctx context.Context, home, kubeconfig string) *exec.Cm
 	// A test that runs in a Pod must not pass that cluster on.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "KUBERNETES_") })
 	cmd.Env = append(cmd.Env, "KUBECONFIG="+kubeconfig, "HOME="+home, "USERPROFILE="+home)
-	cmd.Stdout, cmd.Stderr = &p.output, &p.output
+	output := io.MultiWriter(&p.output, panicLog(p.OnPanic))
+	cmd.Stdout, cmd.Stderr = output, output
 	cmd.WaitDelay = time.Second // for a child of its own that holds the output open
 	return cmd
 }
@@ -137,6 +141,17 @@ func busy(pid string) bool {
 		children, _ := os.ReadFile(filepath.Join(thread, "children"))
 		return slices.ContainsFunc(strings.Fields(string(children)), busy)
 	})
+}
+
+// panicLog looks for the messages of apimachinery and of package app, each with its stack.
+type panicLog func(string)
+
+func (report panicLog) Write(p []byte) (int, error) {
+	text := string(p)
+	if (strings.Contains(text, "Observed a panic") || strings.Contains(text, "A function of the operator panicked")) && strings.Contains(text, "[running]") {
+		report(text)
+	}
+	return len(p), nil
 }
 
 type tail struct {

@@ -64,6 +64,9 @@ func (v *inventory) enter(w *Write, before uint64) {
 	v.add(*w)
 	if v.follows(*w) && w.Subresource == "" {
 		v.history.ObserveUID(w.ID(), w.Object.UID)
+		if w.Created {
+			v.history.ObserveCreation(w.ID())
+		}
 		if w.Gone() {
 			v.history.ObserveUID(w.ID(), "")
 		}

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
@@ -24,6 +25,8 @@ type Write struct {
 	Changed, Created bool
 	// Watched means that the operator had a watch on the resource.
 	Watched bool
+	// Failure is the server's reply, if it refused the write.
+	Failure *metav1.Status
 
 	accepted bool
 }

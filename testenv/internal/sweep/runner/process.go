@@ -84,7 +84,7 @@ func (p *process) stop(ctx context.Context) error {
 
 // Program runs an executable as the operator that was given ctx and cfg.
 func Program(ctx context.Context, cfg *rest.Config, path string, args []string) error {
-	prog := &program.Program{Path: path, Args: args, OnRequest: func() {}}
+	prog := &program.Program{Path: path, Args: args, OnRequest: func() {}, OnPanic: func(string) {}}
 	if p, ok := ctx.Value(processKey{}).(*process); ok {
 		// However long a program takes to start, it is not at rest meanwhile.
 		started, err := p.begin()
@@ -96,6 +96,7 @@ func Program(ctx context.Context, cfg *rest.Config, path string, args []string) 
 			p.run.activity.Observe(activity.StartUp)
 			started()
 		})
+		prog.OnPanic = p.panicked
 		p.program.Store(prog)
 	}
 	return prog.Run(ctx, cfg)

@@ -18,11 +18,10 @@ import (
 )
 
 const (
-	// maxRepeats is how many writes of one verb on one resource a step may have.
+	// maxRepeats is how many writes of one verb on one resource a step may have in a namespace.
 	// Those without an effect have a limit of their own, which a poll does not reach.
 	maxRepeats, maxIdleRepeats = 300, 3000
 	// maxRetries is more failures of one request than a back-off allows in a step.
-	// After that it is a poll, such as a create that is sent just in case.
 	maxRetries = 20
 	// relistBackOff covers an informer's wait after its list has failed.
 	relistBackOff = 2 * time.Second
@@ -142,7 +141,7 @@ func (req *Request) limitRepeats() {
 	if !req.Changed {
 		kind, limit = kind+" to no effect", maxIdleRepeats
 	}
-	if r.Log.Count(kind) > limit {
+	if r.Log.Count(kind+req.Namespace) > limit {
 		r.abort(Finding(fmt.Errorf("the operator never comes to rest: it sent %s over %d times", kind, limit)))
 	}
 }
@@ -155,7 +154,7 @@ func (req *Request) noteWork() {
 		failures, most = r.Log.addFailure(id)
 	}
 	switch {
-	case req.Failed && failures <= maxRetries:
+	case req.Failed && failures <= r.Retries:
 		// A work queue keeps one back-off for a reconcile, whichever of its requests fails.
 		backOff := min(firstBackOff<<min(most-1, 16), r.runner.Patience)
 		// A longer back-off is waited for only until the retry has come.

@@ -21,6 +21,9 @@ type Run struct {
 	// resources. It calls send at most once, and the operator gets its error. The
 	// default only calls send.
 	Intercept func(req *Request, send func() error) error
+	// Retries is how often the run waits for a request that failed to be sent again.
+	// After that it is a poll, such as a create that is sent just in case.
+	Retries int
 
 	Server   *servers.Server
 	Operator Supervisor
@@ -39,7 +42,7 @@ type Run struct {
 }
 
 func newRun(ctx context.Context, rn *Runner, srv *servers.Server, quiet time.Duration) *Run {
-	r := &Run{runner: rn, Server: srv, Intercept: func(_ *Request, send func() error) error { return send() }}
+	r := &Run{runner: rn, Server: srv, Retries: maxRetries, Intercept: func(_ *Request, send func() error) error { return send() }}
 	r.Operator.run, r.objects.run, r.objects.history = r, r, state.NewHistory(rn.Mask)
 	r.activity = activity.NewMonitor(quiet, r.Operator.busy)
 	r.ctx, r.cancel = context.WithCancel(ctx)

@@ -13,10 +13,13 @@ import (
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/program"
 )
 
+// ErrExited ends a run whose operator has returned an error.
+var ErrExited = errors.New("the operator exited")
+
 // Supervisor keeps the operator of a run going, as a kubelet would. It starts the
 // operator whenever the run waits for it and finds it down.
 type Supervisor struct {
-	// Main runs the operator until ctx ends. Set it before the first step.
+	// Main runs the operator until ctx ends. Set it before the first step, or after Stop.
 	Main func(ctx context.Context, cfg *rest.Config) error
 
 	run     *Run
@@ -24,6 +27,7 @@ type Supervisor struct {
 	// These two are set before the process is killed, and read after it is seen dead.
 	finished, suspended atomic.Bool
 	exits, tolerated    atomic.Int64
+	failOnPanic         atomic.Bool
 }
 
 // TolerateExits lets the operator return an error n more times. Any further one
@@ -76,6 +80,7 @@ func (s *Supervisor) live(p *process) {
 		s.exited(p, err)
 		close(p.exited)
 	}()
+	p.labelGoroutine()
 	err = s.Main(p.ctx, configThrough(s.run.Server, p.roundTrip))
 }
 
@@ -97,9 +102,9 @@ func (s *Supervisor) exited(p *process, cause error) {
 	r.activity.Observe(0)
 	switch exits, tolerated := s.exits.Add(1), s.tolerated.Load(); {
 	case tolerated == 0: // It may never have got going.
-		r.abort(fmt.Errorf("the operator exited: %w", cause))
+		r.abort(fmt.Errorf("%w: %w", ErrExited, cause))
 	case exits > tolerated:
-		r.abort(Finding(fmt.Errorf("the operator exited: %w", cause)))
+		r.abort(Finding(fmt.Errorf("%w: %w", ErrExited, cause)))
 	}
 }
 

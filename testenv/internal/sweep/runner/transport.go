@@ -70,6 +70,9 @@ func (r *Run) write(next http.RoundTripper, req *http.Request, w *Write) (*http.
 		sent, _ = wire.Buffer(&req.Body) // ReadRequest has put it in memory.
 	}
 	resp, body, err := wire.Exchange(next, req)
+	if err == nil && resp.StatusCode >= http.StatusBadRequest {
+		w.Failure = wire.DecodeFailure(resp.StatusCode, body)
+	}
 	if err != nil || resp.StatusCode >= http.StatusMultipleChoices || w.DryRun {
 		r.objects.history.ObserveRefused(w.ID(), sent)
 		return resp, err

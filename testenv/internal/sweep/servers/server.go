@@ -99,6 +99,11 @@ func (s *Server) GetJSON(ctx context.Context, at string) ([]byte, error) {
 	return body, nil
 }
 
+// Delete deletes an object as kubectl does.
+func (s *Server) Delete(ctx context.Context, at string) error {
+	return s.rest.Delete().AbsPath(at).Param("propagationPolicy", "Background").Do(ctx).Error()
+}
+
 // Patch sends a patch.
 func (s *Server) Patch(ctx context.Context, at string, format types.PatchType, patch string) (wire.Object, error) {
 	body, err := s.rest.Patch(format).AbsPath(at).Body([]byte(patch)).DoRaw(ctx)

@@ -1,5 +1,7 @@
 package state
 
+import "slices"
+
 // Absent is the value of a field or an object that is not there.
 const Absent = "absent"
 
@@ -12,6 +14,24 @@ type Difference struct {
 	Path string
 	// Is and Want are fit for a report: they are short, and show no Secret's value.
 	Is, Want string
+	// Garbage means that the object should not exist, and that its owners are gone.
+	Garbage bool
+
+	borrowed bool // The run that has the object did not create it.
+}
+
+// Differences is [Expected.Compare] for a run that took another way, so it does not
+// ask when random values changed. It leaves out an object that only one side wrote
+// to but did not create, since the other side may have it too.
+func (e *Expected) Differences(got Snapshot) []Difference {
+	return slices.DeleteFunc(e.differences(got, func(pair, object) {}), func(d Difference) bool { return d.borrowed })
+}
+
+// IsRandom reports whether a field of the first reference run had another value in the second.
+func (e *Expected) IsRandom(id ID, path string) bool {
+	return slices.ContainsFunc(e.objects, func(p pair) bool {
+		return p.a.id == id && slices.ContainsFunc(p.randomFields(p.a), func(f field) bool { return f.String() == path })
+	})
 }
 
 func differenceAt(id ID, f field, is, want string) Difference {

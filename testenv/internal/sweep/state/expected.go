@@ -99,9 +99,9 @@ func (e *Expected) differences(got Snapshot, matched func(pair, object)) (all []
 	for _, m := range e.match(want, got.objects, func(i, j int) int { return len(e.objects[i].differences(got.objects[j])) }) {
 		switch {
 		case m.got < 0:
-			all = append(all, Difference{Object: e.names.class(want[m.want].id), Is: Absent, Want: present})
+			all = append(all, Difference{Object: e.names.class(want[m.want].id), Is: Absent, Want: present, borrowed: !want[m.want].created})
 		case m.want < 0:
-			all = append(all, Difference{Object: got.objects[m.got].id, Is: present, Want: Absent})
+			all = append(all, Difference{Object: got.objects[m.got].id, Is: present, Want: Absent, borrowed: !got.objects[m.got].created, Garbage: got.objects[m.got].garbage})
 		default:
 			p, obj := e.objects[m.want], got.objects[m.got]
 			for _, f := range p.differences(obj) {

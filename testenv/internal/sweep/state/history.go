@@ -58,7 +58,10 @@ type Snapshot struct {
 
 type object struct {
 	id     ID
+	uid    types.UID
 	fields map[field]value
+	// created: the run made it, and did not just write to it.
+	created bool
 	// garbage: its owners are gone, so a garbage collector would delete it.
 	garbage bool
 }
@@ -75,6 +78,7 @@ type History struct {
 
 type record struct {
 	exists    bool
+	created   bool
 	uid       types.UID
 	revision  uint64
 	owners    []metav1.OwnerReference
@@ -112,15 +116,25 @@ func (h *History) ObserveUID(id ID, uid types.UID) {
 	h.lives.see(id, uid)
 }
 
+// ObserveCreation enters that the run has made an object.
+func (h *History) ObserveCreation(id ID) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.recordOf(id).created = true
+}
+
+func (h *History) recordOf(id ID) *record {
+	if h.objects[id] == nil {
+		h.objects[id] = &record{last: map[field]string{}, rewritten: sets.New[field]()}
+	}
+	return h.objects[id]
+}
+
 // Observe enters an object as JSON, or its absence if body is nil.
 func (h *History) Observe(id ID, body []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	r := h.objects[id]
-	if r == nil {
-		r = &record{last: map[field]string{}, rewritten: sets.New[field]()}
-		h.objects[id] = r
-	}
+	r := h.recordOf(id)
 	r.exists = body != nil
 	if !r.exists {
 		h.lives.see(id, "")
@@ -194,7 +208,7 @@ func (h *History) Snapshot() Snapshot {
 		}
 		_, isLive := live[r.uid]
 		id.Namespace, id.Name = withPlaceholders(id.Namespace, known), withPlaceholders(id.Name, known)
-		obj := object{id, map[field]value{}, !isLive}
+		obj := object{id: id, uid: r.uid, fields: map[field]value{}, created: r.created, garbage: !isLive}
 		for f, now := range r.fields {
 			before, had := r.atStart[f]
 			at := field{withPlaceholders(f.parent, known), withPlaceholders(f.name, known)}

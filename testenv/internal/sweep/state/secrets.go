@@ -54,6 +54,11 @@ func (s Secrets) In(text string) bool {
 	return false
 }
 
+// Hold reports whether text is a part of one of the values, and too long to be that by chance.
+func (s Secrets) Hold(text string) bool {
+	return len(text) >= minDistinct && slices.ContainsFunc(slices.Collect(maps.Keys(s)), func(secret string) bool { return strings.Contains(secret, text) })
+}
+
 // Redact hides the values in text. It leaves short ones, which would match ordinary words.
 func (s Secrets) Redact(text string) string {
 	// A program's output is indented and cut, so each line of a value counts too.

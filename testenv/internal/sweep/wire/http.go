@@ -11,6 +11,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/reconcilekit/reconcilekit/internal/apirequest"
 )
@@ -76,6 +77,13 @@ func Failure(req apirequest.Request, code int32, reason metav1.StatusReason, mes
 		Status:   metav1.StatusFailure, Code: code, Reason: reason, Message: message,
 		Details: &metav1.StatusDetails{Group: req.Group, Kind: req.Resource, Name: req.Name},
 	}
+}
+
+// DecodeFailure reads the body of a refusal. If that is no Status, it has only the code.
+func DecodeFailure(code int, body []byte) *metav1.Status {
+	status := &metav1.Status{Code: int32(code), Message: StatusLine(code)}
+	_ = runtime.DecodeInto(scheme.Codecs.UniversalDeserializer(), body, status)
+	return status
 }
 
 // Reply answers req in the server's stead.
