@@ -1,0 +1,161 @@
+package changes_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
+	"github.com/reconcilekit/reconcilekit/app"
+	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
+	"github.com/reconcilekit/reconcilekit/testenv/faults"
+)
+
+func TestEachBugIsOneFindingThatSaysWhereItIs(t *testing.T) {
+	t.Parallel()
+	for bug, want := range map[trait][]string{
+		keepsImage: {"spec.image/change stale: after the change\n", `change: spec.image from "web:1" to "web:2"`,
+			`deployments default/a: .spec.template.spec.containers[0].image is "web:1", want "web:2"`},
+		neverUpdates:       {"spec.image/change stale", "also in: spec.labels"},
+		mergesLabels:       {"left-over", "deployments default/a: .metadata.labels.labels-", "want absent"},
+		keepsService:       {"spec.expose/set left-over: after the change is reverted", "services default/a: is present, want absent", "spec.expose/remove"},
+		exposesOnlyAtFirst: {"spec.expose/set missing", "change: spec.expose from absent to true", "services default/a: is absent, want present"},
+		keepsPassword: {"spec.password/change stale", "change: spec.password from (a Secret's value) to (a Secret's value)",
+			"secrets default/a: .data.dsn is (a Secret's value), want (a Secret's value)"},
+		selectsByLabels: {"refused: after the change", "deployments default/a: the server refuses to update it", "field is immutable"},
+		panicsOnASwap:   {"spec.labels/swap-note crash", "the operator panicked: assignment to entry in nil map"},
+		spins:           {"spec.expose/set crash", "never comes to rest"},
+		disownsSecret:   {"sample leak: after the samples are deleted", "secrets default/a: is still there"},
+		keepsFinalizer:  {"sample leak", `widgets default/a: is still there, held by the finalizer "example.com/cleanup"`},
+		ignoresServices: {"spec.expose/set not-restored: after someone deletes services default/a", "does not come back"},
+	} {
+		t.Run(string(bug), func(t *testing.T) {
+			t.Parallel()
+			report, err := changes.Run(t.Context(), operatorWith(bug), samples(t), quick())
+			require.NoError(t, err)
+			requireOne(t, report, want...)
+			require.Equal(t, report.Planned, report.Played, "it goes on after a finding")
+		})
+	}
+}
+
+func TestTheTwinOfEachBugHasOnlyAHint(t *testing.T) {
+	t.Parallel()
+	opts := quick()
+	opts.Server.Controllers = testenv.AllControllers
+	var progress []string
+	opts.Progress = func(line string) { progress = append(progress, line) }
+	shared := &rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: "shared"}}
+	report, err := changes.Run(t.Context(), operatorWith(), append(samples(t), shared), opts)
+	require.NoError(t, err)
+	require.Empty(t, textOf(report.Findings))
+	require.Equal(t, "findings: 0, exempt: 0, changes played: 15 of 15", report.String())
+	require.Len(t, report.Hints, 1)
+	require.Equal(t, []changes.Detail{{Path: "spec.note", Message: "changes nothing"}}, report.Hints[0].Details)
+	require.Regexp(t, `^planned 15 changes.*\nchanges are played many at a time.*\nplayed \d+ of 15 changes`, strings.Join(progress, "\n"))
+	require.NotContains(t, strings.Join(progress, "\n"), "confirming", "a false alarm costs time")
+}
+
+func TestEachBugThatPanicsShowsItsFrame(t *testing.T) {
+	t.Parallel()
+	onApp := faults.Manager(newScheme(), func(_ context.Context, mgr ctrl.Manager) error {
+		a, err := app.New(mgr, app.Hooks[*Widget]{Apply: func(_ context.Context, w *Widget) (app.Result, error) {
+			if w.Spec.Note != "" {
+				w.Spec.Labels["note"] = w.Spec.Note
+			}
+			return app.Result{}, nil
+		}, Report: func(w *Widget, _ app.Outcome) { w.Status.ObservedGeneration = w.Generation }}, app.Options{})
+		if err != nil {
+			return err
+		}
+		return a.Builder().Complete(a)
+	})
+	for name, operator := range map[string]changes.Operator{
+		"a program that exits":    programWith(panicsOnASwap, exitsOnPanic),
+		"a program that recovers": programWith(panicsOnASwap),
+		"a hook of an app":        onApp,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			opts := quick()
+			opts.Skip = only(`^spec.image/|^spec.labels/swap-note`)
+			report, err := changes.Run(t.Context(), operator, samples(t), opts)
+			require.NoError(t, err)
+			requireOne(t, report, "spec.labels/swap-note crash", "the operator panicked: assignment to entry in nil map\n", "_test.go:")
+			require.Equal(t, 2, report.Played)
+		})
+	}
+}
+
+func TestEachBugOfAnOperatorOfAnotherStyleIsFoundWithNoFalseAlarm(t *testing.T) {
+	t.Parallel()
+	for style, manner := range map[trait]string{polls: "on a timer", throttled: "many at a time", hashesNames: "a server to itself", ownsARole: "a server to itself"} {
+		t.Run(string(style), func(t *testing.T) {
+			t.Parallel()
+			opts := quick()
+			opts.Skip = only(`^sample|^spec.image/|^spec.expose/set`)
+			switch style {
+			case polls:
+				opts.Patience = 1200 * time.Millisecond
+			case throttled:
+				opts.Quiet = 0
+			}
+			var progress strings.Builder
+			opts.Progress = func(line string) { progress.WriteString(line + "\n") }
+			report, err := changes.Run(t.Context(), operatorWith(style, keepsImage), samples(t), opts)
+			require.NoError(t, err)
+			requireOne(t, report, "spec.image/change stale")
+			require.Empty(t, report.Findings[0].Also)
+			require.Contains(t, progress.String(), manner)
+		})
+	}
+}
+
+// admitter defaults the labels from the image, and forbids a note, and exposing a Widget later.
+type admitter struct{}
+
+func (admitter) Default(_ context.Context, w *Widget) error {
+	if w.Spec.Labels == nil {
+		w.Spec.Labels = map[string]string{"image": strings.ReplaceAll(w.Spec.Image, ":", "-")}
+	}
+	return nil
+}
+
+func (admitter) ValidateCreate(_ context.Context, w *Widget) (admission.Warnings, error) {
+	if w.Spec.Note != "" {
+		return nil, errors.New("notes are over")
+	}
+	return nil, nil
+}
+
+func (admitter) ValidateUpdate(_ context.Context, old, w *Widget) (admission.Warnings, error) {
+	if w.Spec.Expose && !old.Spec.Expose {
+		return nil, errors.New("too late to expose it")
+	}
+	return nil, nil
+}
+
+func (admitter) ValidateDelete(context.Context, *Widget) (admission.Warnings, error) { return nil, nil }
+
+func TestEachBugBehindWebhooksIsFoundAndWhatTheyRefuseIsLeftOut(t *testing.T) {
+	t.Parallel()
+	opts := quick()
+	opts.Skip = only(`^spec.image/|^spec.(expose|note)/set`)
+	opts.Server.Webhooks = testenv.Paths("testdata/webhooks.yaml")
+	opts.ServeWebhooks = func(mgr ctrl.Manager) error {
+		return ctrl.NewWebhookManagedBy(mgr, &Widget{}).WithDefaulter(admitter{}).WithValidator(admitter{}).Complete()
+	}
+	report, err := changes.Run(t.Context(), operatorWith(keepsImage), samples(t), opts)
+	require.NoError(t, err)
+	requireOne(t, report, "spec.image/change stale")
+	require.Len(t, report.Findings[0].Details, 1, "the defaulted labels follow the image")
+	require.Regexp(t, `(?s)refuses the spec: spec.note/set.*notes are over.*refuses the update: spec.expose/set.*too late`, report.Remarks())
+}

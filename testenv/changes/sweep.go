@@ -1,0 +1,264 @@
+package changes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/plan"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
+)
+
+// batch is the number of changes whose snapshots are kept at a time.
+const batch = 128
+
+// sweep screens all changes quickly and many at a time. What that turns up counts only
+// once it has been played again alone, with every wait.
+type sweep struct {
+	judge
+	player
+	opts Options
+
+	trials []*trial
+	report Report
+	// partial means that changes were skipped or cut by a limit.
+	partial bool
+	broods  broods
+	// updated has the resources of which the operator changed an object after a change.
+	updated sets.Set[string]
+}
+
+func newSweep(operator Operator, opts Options) *sweep {
+	s := &sweep{opts: opts, broods: broods{}, updated: sets.New[string]()}
+	s.stage, s.width, s.every.Interval = newStage(operator, opts), 1, 5*time.Second
+	s.collects = cmp.Or(opts.Server.Controllers, testenv.AllControllers)&testenv.GarbageCollection != 0
+	if opts.MaxTime > 0 {
+		s.deadline = time.Now().Add(opts.MaxTime)
+	}
+	return s
+}
+
+// plan reads the samples, and picks the trials. It does not start the operator.
+func (s *sweep) plan(ctx context.Context, samples []client.Object) (err error) {
+	return s.stage.play(ctx, func(se *session) error {
+		if s.cast, err = admit(ctx, se, samples); err != nil {
+			return err
+		}
+		all, unknown, err := s.planAll(s.opts.Values)
+		if err != nil {
+			return err
+		}
+		s.report.Planned = len(all)
+		skips := func(t *trial) bool { return s.opts.Skip != nil && s.opts.Skip(t.name) }
+		if sample := (&trial{name: sampleName, Change: plan.Change{From: s.subjects[0].Object}}); !skips(sample) {
+			s.trials = append(s.trials, sample)
+		}
+		picked, left := limit(slices.DeleteFunc(all, skips), s.opts)
+		s.trials, s.report.LeftOut = append(s.trials, picked...), append(left, unknown...)
+		s.partial = len(s.trials) <= s.report.Planned
+		s.opts.progress(fmt.Sprintf("planned %d changes, and picked %d of them", s.report.Planned, len(picked)))
+		if len(s.trials) == 0 {
+			return errors.New("every change is skipped, and so is the sample")
+		}
+		return nil
+	})
+}
+
+// admit reads the samples, and has the server judge them.
+func admit(ctx context.Context, se *session, samples []client.Object) (*cast, error) {
+	c, err := readCast(ctx, se, samples)
+	if err == nil {
+		err = c.prepare(ctx, se)
+	}
+	if err == nil {
+		err = c.check(ctx, se)
+	}
+	if err != nil {
+		return nil, errors.New(se.Secrets().Redact(err.Error()))
+	}
+	return c, nil
+}
+
+func (s *sweep) run(ctx context.Context) error {
+	s.slots = make(chan struct{}, cmp.Or(s.opts.Parallel, s.stage.Servers.SizeFor(time.Hour)))
+	if err := s.calibrate(ctx); err != nil {
+		return err
+	}
+	picked, done := s.trials, 0
+	changes := len(slices.DeleteFunc(slices.Clone(picked), func(t *trial) bool { return !t.isChange() }))
+	s.onPlayed = func(n int) {
+		if done += n; n > 0 {
+			s.every.Do(func() { s.opts.progress(fmt.Sprintf("played %d of %d changes", min(done, changes), changes)) })
+		}
+	}
+	for trials := range slices.Chunk(picked, batch) {
+		if err := s.validate(ctx, trials); err != nil {
+			return err
+		}
+		if err := s.screen(ctx, slices.DeleteFunc(slices.Clone(trials), func(t *trial) bool { return t.omission != nil })); err != nil {
+			return err
+		}
+	}
+	losses := s.broods.trials()
+	s.trials, s.deadline = append(s.trials, losses...), time.Time{}
+	return s.screen(ctx, losses)
+}
+
+// calibrate plays the samples, to learn how the operator can be swept.
+func (s *sweep) calibrate(ctx context.Context) error {
+	newLane := func() *lane { return &lane{from: s.subjects[0].Object} }
+	s.sample = reference{newLane(), newLane()}
+	waves, copies := [][]*lane{s.sample[:1], s.sample[1:]}, []*lane{newLane(), newLane()}
+	if s.home != "" {
+		waves = append(waves, copies)
+	}
+	err := s.each(ctx, waves, func(ctx context.Context, lanes []*lane) error {
+		err := s.playWave(ctx, wave{s.cast, lanes, creating, func(p phase) bool { return p == creating }})
+		if len(lanes) > 1 {
+			return nil // Whatever went wrong, the lanes show that they cannot share a server.
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	for _, l := range s.sample {
+		created := l.ends[creating]
+		if created.Snapshot == nil {
+			s.trials = []*trial{{name: sampleName, verdict: verdict{sure: true, sightings: []sighting{{change: sampleName, when: "when the samples are created", symptoms: created.troubles}}}}}
+			return errors.New("the operator crashes on the samples, so no change was played")
+		}
+		if !created.reacted() {
+			return errNoReaction(s.stage.Patience)
+		}
+		s.slow = s.slow || created.late || !slices.ContainsFunc(created.log.Test, func(w runner.Write) bool { return w.Watched })
+	}
+	want, err := s.sample.expected()
+	if err != nil {
+		return err
+	}
+	// A name that is made of the namespace, or anything that two copies compete for, shows here.
+	if !slices.ContainsFunc(copies, func(l *lane) bool {
+		got := l.ends[creating]
+		return got.Snapshot == nil || len(got.troubles) > len(s.sample.created().troubles) || len(s.differences(want, got.Snapshot)) > 0
+	}) {
+		s.width = waveWidth
+	}
+	var parent *trial
+	if s.trials[0].name == sampleName {
+		parent = s.trials[0]
+	}
+	s.broods.note(s.cast, parent, s.sample[0])
+	s.opts.progress(s.manner())
+	return nil
+}
+
+// validate has the server mend or refuse the specs of each change.
+func (s *sweep) validate(ctx context.Context, trials []*trial) error {
+	if s.overdue() {
+		return nil
+	}
+	return s.stage.play(ctx, func(se *session) error {
+		err := s.prepare(ctx, se)
+		v := validator{s.cast, se, map[specKey]error{{}: nil}}
+		for _, t := range trials {
+			if err == nil && t.isChange() {
+				err = v.mend(ctx, t)
+			}
+		}
+		return err
+	})
+}
+
+// screen plays trials, and then confirms what they show. It first tries one change for
+// each finding. Where that was a false alarm, it tries all that showed the same.
+func (s *sweep) screen(ctx context.Context, trials []*trial) error {
+	err := s.play(ctx, trials, false)
+	for first := true; err == nil; first = false {
+		var again []*trial
+		findings, _ := s.findings()
+		for _, t := range s.trials {
+			suspect := t.doubt != nil || slices.ContainsFunc(findings, func(f Finding) bool {
+				return !s.confirmed(f) && (f.Change == t.name || (!first && slices.Contains(f.Also, t.name)))
+			})
+			if suspect && !t.sure && (t.doubt != nil || len(t.sightings) > 0) {
+				again = append(again, t)
+			}
+		}
+		if len(again) == 0 {
+			return nil
+		}
+		s.opts.progress(fmt.Sprintf("confirming what %d of the changes showed", len(again)))
+		wasSlow := s.slow
+		err = s.play(ctx, again, true)
+		if err == nil && s.slow != wasSlow { // What seemed right may have been unfinished too.
+			s.opts.progress(s.manner())
+			err = s.play(ctx, slices.DeleteFunc(slices.Clone(s.trials), func(t *trial) bool { return !t.played || t.sure }), false)
+		}
+	}
+	return err
+}
+
+// confirmed reports whether a finding comes from a trial that is sure.
+func (s *sweep) confirmed(f Finding) bool {
+	return slices.ContainsFunc(s.trials, func(t *trial) bool {
+		return t.sure && t.name == f.Change && slices.ContainsFunc(t.sightings, func(seen sighting) bool { return seen.when == f.When })
+	})
+}
+
+// play gives each trial a verdict. Every spec is the start of two lanes, which show what is random.
+func (s *sweep) play(ctx context.Context, trials []*trial, alone bool) error {
+	var lanes []*lane
+	own, references := map[*trial]*lane{}, map[specKey]reference{{}: s.sample}
+	for _, t := range trials {
+		own[t] = t.lane()
+		if key := s.keyOf(t.subject, own[t].from); len(references[key]) < 2 {
+			references[key] = append(references[key], own[t])
+		}
+	}
+	for _, t := range trials {
+		lanes = append(lanes, own[t])
+		for _, doc := range []plan.Object{t.From, t.To} {
+			for key := s.keyOf(t.subject, doc); t.isChange() && len(references[key]) < 2; {
+				extra := &lane{subject: t.subject, from: doc}
+				lanes, references[key] = append(lanes, extra), append(references[key], extra)
+			}
+		}
+	}
+	if err := s.playLanes(ctx, s.cast, lanes, alone); err != nil {
+		return err
+	}
+	for _, t := range trials {
+		var from, to reference
+		if t.isChange() {
+			from, to = references[s.keyOf(t.subject, t.From)], references[s.keyOf(t.subject, t.To)]
+		}
+		s.decide(t, own[t], from, to)
+		t.sure = alone
+		if t.played && t.isChange() {
+			s.learnFrom(t, own[t], to)
+		}
+	}
+	return nil
+}
+
+func (s *sweep) learnFrom(t *trial, own *lane, to reference) {
+	for _, e := range []end{to.created(), own.ends[changing], own.ends[reverting]} {
+		s.slow = s.slow || e.late
+	}
+	for _, w := range slices.Concat(own.ends[changing].log.Operator, own.ends[reverting].log.Operator) {
+		if w.Changed && !w.Created {
+			s.updated.Insert(w.Resource)
+		}
+	}
+	if to.complete() {
+		s.broods.note(s.cast, t, to[0])
+	}
+}

@@ -1,0 +1,74 @@
+package changes_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
+)
+
+// crdWith returns the CRD with pairs of texts replaced.
+func crdWith(t *testing.T, oldNew ...string) *testenv.Manifests {
+	text, err := os.ReadFile("testdata/config/crd/widgets.yaml")
+	require.NoError(t, err)
+	return testenv.FS(fstest.MapFS{"crd.yaml": {Data: []byte(strings.NewReplacer(oldNew...).Replace(string(text)))}})
+}
+
+func newFields() []string {
+	return []string{"note: {type: string}", "note: {type: string}\n                zone: {type: string}", "turns: {type: integer}", "turns: {type: integer}\n                phase: {type: string}"}
+}
+
+func runUpgrade(t *testing.T, old, next changes.Operator, crd []string, exempt ...changes.Exemption) (changes.Report, error) {
+	opts := quick()
+	upgrade := changes.Upgrade{Old: old, New: next, OldCRDs: opts.Server.CRDs}
+	opts.Server.CRDs, opts.Exempt = crdWith(t, crd...), exempt
+	return changes.RunUpgrade(t.Context(), upgrade, samples(t), opts)
+}
+
+func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
+	t.Parallel()
+	const lossyVersion = "  versions:\n    - {name: v2, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true, " +
+		"properties: {spec: {type: object, x-kubernetes-preserve-unknown-fields: true, properties: {zone: {type: string}}}}}}}\n"
+	for name, c := range map[string]struct {
+		old, next trait
+		crd, want []string
+	}{
+		"restart":       {next: addsAVariable, want: []string{"restart: in the upgrade", `deployments default/a: .spec.template.spec.containers[0].env[0].name changes from absent to "RELEASE"`}},
+		"replaced":      {next: renamesSecret, want: []string{"replaced", "secrets default/a: is replaced by a-auth"}},
+		"regenerated":   {next: lengthensToken, want: []string{"regenerated", "secrets default/a: .data.token gets another value"}},
+		"refused":       {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
+		"unlike fresh":  {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
+		"erased":        {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
+		"dropped field": {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
+		"lossy version": {crd: []string{"  versions:\n", lossyVersion, "      storage: true", "      storage: false"}, want: []string{"data-loss", "would erase a new field"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			report, err := runUpgrade(t, operatorWith(c.old), operatorWith(c.next), c.crd)
+			require.NoError(t, err)
+			requireOne(t, report, c.want...)
+		})
+	}
+}
+
+func TestAnUpgradeThatOnlyAddsFieldsHasNoFinding(t *testing.T) {
+	t.Parallel()
+	report, err := runUpgrade(t, operatorWith(), operatorWith(), newFields())
+	require.NoError(t, err)
+	require.Equal(t, changes.Report{}, report)
+}
+
+func TestEachBugOfAnUpgradeCanBeAcceptedAndHidesNoOther(t *testing.T) {
+	t.Parallel()
+	restart := changes.Exemption{Kind: changes.Restart, Object: "deployments/a", Reason: "announced"}
+	report, err := runUpgrade(t, programWith(), programWith(addsAVariable, lengthensToken), nil, restart, changes.Exemption{Kind: changes.Erased, Reason: "out of date"})
+	require.EqualError(t, err, "the exemption kind=erased matches no finding; correct it or remove it")
+	requireOne(t, report, "regenerated")
+	require.Len(t, report.Exempted, 1)
+	require.Equal(t, "announced", report.Exempted[0].Reason)
+}
