@@ -3,6 +3,9 @@ package main
 import (
 	"testing"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -16,4 +19,11 @@ func TestASiteSurvivesEveryFault(t *testing.T) {
 			{Name: "delete", Do: c.Delete(blog())},
 		}}
 	}, faults.Options{Server: cluster()})
+}
+
+func TestASiteFollowsEveryChange(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a sweep takes a while")
+	}
+	changes.Sweep(t, faults.Manager(newScheme(), setUp), []client.Object{blog()}, changes.Options{Server: cluster()})
 }

@@ -8,10 +8,12 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/clusterimport/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -35,4 +37,15 @@ func TestImportSurvivesEveryFault(t *testing.T) {
 			{Name: "revoke", Do: c.Delete(token)},
 		}}
 	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}, FailNoOpWrites: true})
+}
+
+// After each change of the spec, the cluster must be as it is for a new object with that spec.
+func TestImportFollowsEveryChange(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a sweep takes a while")
+	}
+	changes.Sweep(t, runOperator, []client.Object{
+		&v1alpha1.ManagedCluster{ObjectMeta: metav1.ObjectMeta{Name: "east"}, Spec: v1alpha1.ManagedClusterSpec{Server: "https://cluster-1"}},
+		tokenSecret("east", "example"), caSecret("east", "ca", certificate(t, time.Now().Add(time.Hour))),
+	}, changes.Options{Server: testenv.Options{Scheme: newScheme()}})
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -44,5 +45,20 @@ func TestBusSurvivesEveryFault(t *testing.T) {
 				{Name: "to-external", Do: c.Patch(bus, toExternal)},
 			}}
 		}, opts)
+	})
+}
+
+// After each change of the spec, the cluster must be as it is for a new object with that spec.
+func TestBusFollowsEveryChange(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a sweep takes a while")
+	}
+	disks := class("disk", true)
+	disks.Annotations = map[string]string{"storageclass.kubernetes.io/is-default-class": "true"}
+	changes.Sweep(t, runOperator, append(faults.Samples(t, "../config/samples"), disks), changes.Options{
+		Values: map[string][]string{"spec.external.url": {externalURL, "nats://other.example.com"}},
+		Exempt: []changes.Exemption{
+			{Field: "spec.native.storage.size", Kind: changes.Refused, Reason: "a volume cannot shrink, so a bus whose size is lowered is Stalled"},
+		},
 	})
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/reconcilekit/reconcilekit/app"
 	"github.com/reconcilekit/reconcilekit/examples/mirror/api/v1alpha1"
 	"github.com/reconcilekit/reconcilekit/testenv"
+	"github.com/reconcilekit/reconcilekit/testenv/changes"
 	"github.com/reconcilekit/reconcilekit/testenv/faults"
 )
 
@@ -37,4 +38,12 @@ func TestMirrorSurvivesEveryFault(t *testing.T) {
 			{Name: "rotate", Do: c.Patch(secret, `{"stringData":{"key":"new"}}`)},
 		}}
 	}, faults.Options{Server: testenv.Options{Scheme: newScheme(), Controllers: testenv.NoControllers}, FailNoOpWrites: true})
+}
+
+// After each change of the spec, the cluster must be as it is for a new object with that spec.
+func TestMirrorFollowsEveryChange(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a sweep takes a while")
+	}
+	changes.Sweep(t, runOperator, faults.Samples(t, "../config/samples"), changes.Options{})
 }
