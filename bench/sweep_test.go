@@ -34,11 +34,7 @@ func TestCostOfAFaultPoint(t *testing.T) {
 		if side == "sweep" {
 			return timeSweep(t, 0), nil
 		}
-		var printed strings.Builder
-		if err := startOnce(t.Context(), "binaries", &printed); err != nil {
-			return sweepCost{}, err
-		}
-		seconds, err := strconv.ParseFloat(strings.TrimSpace(printed.String()), 64)
+		seconds, err := timeEnvtest(t.Context())
 		return sweepCost{whole: seconds}, err
 	})
 	require.NoError(t, err)
@@ -50,6 +46,14 @@ func TestCostOfAFaultPoint(t *testing.T) {
 		{work, "with the two runs without faults", sampleOf(results[0], whole), beside, start, target{}},
 		{work, "time per point, one at a time", sample{timeSweep(t, 1).points}, beside, start, target{}},
 	}))
+}
+
+func timeEnvtest(ctx context.Context) (seconds float64, _ error) {
+	var printed strings.Builder
+	if err := startOnce(ctx, "binaries", &printed); err != nil {
+		return 0, err
+	}
+	return strconv.ParseFloat(strings.TrimSpace(printed.String()), 64)
 }
 
 // sweepCost is in seconds per point. Points is the time from the finished plan to
