@@ -15,4 +15,5 @@
 //   - [github.com/reconcilekit/reconcilekit/crdguard] keeps CRDs as they were shipped.
 //   - [github.com/reconcilekit/reconcilekit/testenv] runs a real API server inside go test.
 //   - [github.com/reconcilekit/reconcilekit/testenv/faults] sweeps an operator with faults.
+//   - [github.com/reconcilekit/reconcilekit/testenv/changes] sweeps it with changes of a spec, or an upgrade.
 package reconcilekit
