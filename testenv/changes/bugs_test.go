@@ -3,6 +3,8 @@ package changes_test
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -21,11 +23,11 @@ import (
 
 func TestEachBugIsOneFindingThatSaysWhereItIs(t *testing.T) {
 	t.Parallel()
-	for bug, want := range map[trait][]string{
+	shows := map[trait][]string{
 		keepsImage: {"spec.image/change stale: after the change\n", `change: spec.image from "web:1" to "web:2"`,
 			`deployments default/a: .spec.template.spec.containers[0].image is "web:1", want "web:2"`},
 		neverUpdates:       {"spec.image/change stale", "also in: spec.labels"},
-		mergesLabels:       {"left-over", "deployments default/a: .metadata.labels.labels-", "want absent"},
+		mergesLabels:       {"deployments default/a: .metadata.labels.labels-", "left-over", "want absent"},
 		keepsService:       {"spec.expose/set left-over: after the change is reverted", "services default/a: is present, want absent", "spec.expose/remove"},
 		exposesOnlyAtFirst: {"spec.expose/set missing", "change: spec.expose from absent to true", "services default/a: is absent, want present"},
 		keepsPassword: {"spec.password/change stale", "change: spec.password from (a Secret's value) to (a Secret's value)",
@@ -36,13 +38,30 @@ func TestEachBugIsOneFindingThatSaysWhereItIs(t *testing.T) {
 		disownsSecret:   {"sample leak: after the samples are deleted", "secrets default/a: is still there"},
 		keepsFinalizer:  {"sample leak", `widgets default/a: is still there, held by the finalizer "example.com/cleanup"`},
 		ignoresServices: {"spec.expose/set not-restored: after someone deletes services default/a", "does not come back"},
+	}
+	// Bugs share an operator, which shows that none hides another or is taken for it.
+	for _, bugs := range [][]trait{
+		{keepsImage, mergesLabels, keepsService, disownsSecret},
+		{exposesOnlyAtFirst, keepsPassword, selectsByLabels, ignoresServices},
+		{neverUpdates, keepsFinalizer},
+		{panicsOnASwap, spins},
 	} {
-		t.Run(string(bug), func(t *testing.T) {
+		t.Run(string(bugs[0]), func(t *testing.T) {
 			t.Parallel()
-			report, err := changes.Run(t.Context(), operatorWith(bug), samples(t), quick())
+			opts := quick()
+			if bugs[0] == panicsOnASwap { // Each change of a wave that crashes is played again.
+				opts.Skip = only(`^spec.image/|^spec.expose/set|^spec.labels/swap-note`)
+			}
+			report, err := changes.Run(t.Context(), operatorWith(bugs...), samples(t), opts)
 			require.NoError(t, err)
-			requireOne(t, report, want...)
-			require.Equal(t, report.Planned, report.Played, "it goes on after a finding")
+			require.Empty(t, report.LeftOut, "it goes on after a finding")
+			require.Len(t, report.Findings, len(bugs), textOf(report.Findings))
+			require.NotContains(t, fmt.Sprintf("%#v", report), "sesame")
+			for _, bug := range bugs {
+				i := slices.IndexFunc(report.Findings, func(f changes.Finding) bool { return strings.Contains(f.Change+" "+f.String(), shows[bug][0]) })
+				require.NotEqual(t, -1, i, "%s is not among\n%s", bug, textOf(report.Findings))
+				requireOne(t, changes.Report{Findings: report.Findings[i : i+1]}, shows[bug]...)
+			}
 		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/text/encoding/unicode"
@@ -68,6 +69,12 @@ func TestSamplesLoadAsPeopleSaveThemOrNameTheirMistake(t *testing.T) {
 		}
 		require.Regexp(t, want, got)
 	}
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, fstest.MapFS{"more/a.yaml": {Data: []byte(a)}, "more/kustomization.yaml": {Data: []byte("resources: [a.yaml]")}}))
+	nested, err := ReadSamples(dir)
+	require.NoError(t, err)
+	require.Len(t, nested, 1)
+
 	_, err = ReadSamples("testdata/missing")
 	require.ErrorIs(t, err, os.ErrNotExist)
 }
