@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/spf13/pflag"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
@@ -58,10 +59,18 @@ func (f *changeFlags) read(args []string) (samples []client.Object, opts changes
 	return samples, opts, err
 }
 
+// fail ends a sweep that has not begun. Whoever asked for JSON gets that.
+func (f *changeFlags) fail(ctx context.Context, err error) (int, error) {
+	if f.format != "json" || errors.Is(err, pflag.ErrHelp) {
+		return 0, err
+	}
+	return conclude(ctx, f.format, changes.Report{}, err, nil)
+}
+
 // parseExemption reads one like "kind=stale,object=deployments/web: the reason".
 func parseExemption(text string) (e changes.Exemption, _ error) {
 	var parts, kind string
-	parts, e.Reason, _ = strings.Cut(text, ":")
+	parts, e.Reason, _ = strings.Cut(text, ": ")
 	for part := range strings.SplitSeq(parts, ",") {
 		key, value, _ := strings.Cut(strings.TrimSpace(part), "=")
 		into := map[string]*string{"kind": &kind, "field": &e.Field, "object": &e.Object, "path": &e.Path}[key]
@@ -81,7 +90,7 @@ func sweepChanges(ctx context.Context, args []string) (int, error) {
 	list := flags.Bool("list", false, "")
 	samples, opts, err := flags.read(args)
 	if err != nil {
-		return 0, err
+		return flags.fail(ctx, err)
 	}
 	opts.MaxChanges, opts.MaxTime = *maxChanges, *maxTime
 	if opts.Skip, err = skipper(*only, *skip); err != nil {
@@ -91,7 +100,7 @@ func sweepChanges(ctx context.Context, args []string) (int, error) {
 	case *list:
 		names, report, err := changes.Plan(ctx, samples, opts)
 		if err != nil {
-			return 0, err
+			return flags.fail(ctx, err)
 		}
 		return 0, writePlan(os.Stdout, flags.format, names, report)
 	case flags.NArg() == 0:
@@ -113,7 +122,7 @@ func sweepUpgrade(ctx context.Context, args []string) (int, error) {
 	oldCRDs := flags.StringArray("old-crd", nil, "")
 	samples, opts, err := flags.read(args)
 	if err != nil {
-		return 0, err
+		return flags.fail(ctx, err)
 	}
 	programs := flags.Args()
 	dash := slices.Index(programs, "--")

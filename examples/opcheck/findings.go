@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -29,7 +30,7 @@ type repeatable struct {
 // conclude prints the report. Repeat returns the arguments that show one finding again.
 func conclude(ctx context.Context, format string, report changes.Report, failure error, repeat func(changes.Finding) []string) (int, error) {
 	if ctx.Err() != nil {
-		return 0, fmt.Errorf("%s: interrupted", faults.CouldNotTell)
+		report, failure = changes.Report{}, errors.New("interrupted")
 	}
 	out := findingsReport{Verdict: faults.Passed, Report: report, Findings: []repeatable{}}
 	if failure != nil {

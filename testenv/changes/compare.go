@@ -13,16 +13,20 @@ import (
 func (c *cast) differences(want *state.Expected, got *state.Snapshot) []state.Difference {
 	counter := regexp.MustCompile(`(?i)generation("\])?$`)
 	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool {
-		return (plan.Within(d.Path, ".status") && !c.isSubject(d.Object)) || // A cluster's controllers write it.
+		return c.isChildStatus(d) ||
 			(counter.MatchString(d.Path) && !strings.HasSuffix(d.Path, ".observedGeneration")) ||
 			(d.Is == `"<time>"` && d.Want == state.Absent) // when something was last updated
 	})
 }
 
-// compare returns what differs from a new installation. The samples' own fields count
-// only if nothing else does, since their status repeats what is wrong elsewhere.
-func (c *cast) compare(want *state.Expected, got *state.Snapshot) []symptom {
-	var children, own []symptom
+// isChildStatus reports whether a field is one that a cluster's controllers write.
+func (c *cast) isChildStatus(d state.Difference) bool {
+	return plan.Within(d.Path, ".status") && !c.isSubject(d.Object)
+}
+
+// compare returns what differs from a new installation. The samples' own fields are
+// apart, since their status repeats what is wrong elsewhere.
+func (c *cast) compare(want *state.Expected, got *state.Snapshot) (children, own []symptom) {
 	for _, d := range c.differences(want, got) {
 		kind := Stale
 		switch {
@@ -38,12 +42,9 @@ func (c *cast) compare(want *state.Expected, got *state.Snapshot) []symptom {
 			children = append(children, s)
 		}
 	}
-	if len(children) == 0 {
-		return own
-	}
 	// A hash in an annotation is seldom the cause, so it does not lead the list.
 	slices.SortStableFunc(children, func(a, b symptom) int { return rank(a) - rank(b) })
-	return children
+	return children, own
 }
 
 func rank(s symptom) int {

@@ -23,6 +23,13 @@ func symptomAt(kind Kind, id state.ID, d Detail, cause string) symptom {
 
 func (s symptom) differs() bool { return s.kind == Stale || s.kind == LeftOver || s.kind == Missing }
 
+// without returns the symptoms that have none of the causes of known.
+func without(symptoms, known []symptom) []symptom {
+	return slices.DeleteFunc(slices.Clone(symptoms), func(s symptom) bool {
+		return slices.ContainsFunc(known, func(other symptom) bool { return other.cause == s.cause })
+	})
+}
+
 // sighting is the symptoms of one step of one change.
 type sighting struct {
 	change, when string

@@ -20,15 +20,26 @@ func lossesOf(old, next []apiextensionsv1.CustomResourceDefinition) (all []sympt
 		if i < 0 {
 			continue // It stays installed.
 		}
-		stored := was.Spec.Versions[slices.IndexFunc(was.Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Storage })]
-		j := slices.IndexFunc(next[i].Spec.Versions, func(v apiextensionsv1.CustomResourceDefinitionVersion) bool { return v.Name == stored.Name })
+		stored := storageOf(was)
+		j := slices.IndexFunc(next[i].Spec.Versions, func(v version) bool { return v.Name == stored.Name })
 		if j < 0 {
 			all = append(all, symptomAt(DataLoss, crdID(was.Name), Detail{Message: "drops the version " + stored.Name + ", in which objects are stored"}, ""))
 			continue
 		}
-		for _, loss := range plan.Losses(*stored.Schema.OpenAPIV3Schema, *next[i].Spec.Versions[j].Schema.OpenAPIV3Schema) {
-			all = append(all, symptomAt(DataLoss, crdID(was.Name), Detail{Path: "." + loss.Path.String(), Message: loss.Problem}, ""))
+		losses := plan.Losses(*stored.Schema.OpenAPIV3Schema, *next[i].Spec.Versions[j].Schema.OpenAPIV3Schema)
+		var where string
+		if into := storageOf(next[i]); len(losses) == 0 && next[i].Spec.Conversion.Strategy == apiextensionsv1.NoneConverter {
+			losses, where = plan.Losses(*stored.Schema.OpenAPIV3Schema, *into.Schema.OpenAPIV3Schema), " in the new storage version "+into.Name
+		}
+		for _, loss := range losses {
+			all = append(all, symptomAt(DataLoss, crdID(was.Name), Detail{Path: "." + loss.Path.String(), Message: loss.Problem + where}, ""))
 		}
 	}
 	return all
+}
+
+type version = apiextensionsv1.CustomResourceDefinitionVersion
+
+func storageOf(crd apiextensionsv1.CustomResourceDefinition) version {
+	return crd.Spec.Versions[slices.IndexFunc(crd.Spec.Versions, func(v version) bool { return v.Storage })]
 }

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/plan"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
@@ -36,6 +37,9 @@ func (u *upgradeSweep) playOverlap(ctx context.Context, s *session) error {
 	var carriers []carrier
 	for i, sample := range u.newCast.subjects {
 		c, err := u.createCarrier(ctx, s, sample, u.subjects[i].schema())
+		if isRefusal(err) {
+			continue // The new installation reports it.
+		}
 		if err != nil {
 			return err
 		}
@@ -51,6 +55,10 @@ func (u *upgradeSweep) playOverlap(ctx context.Context, s *session) error {
 	}
 	u.erased = slices.DeleteFunc(e.troubles, func(s symptom) bool { return s.kind != Crash && !u.isSubject(s.object) })
 	for _, c := range carriers {
+		id, cause := c.id, ""
+		if slices.ContainsFunc(e.log.Operator, func(w runner.Write) bool { return w.Changed && w.ID() == crdID(id.Resource+"."+id.Group) }) {
+			id, cause = crdID(id.Resource+"."+id.Group), "is pruned, since the old release puts its own CRD back when it starts"
+		}
 		now := c.stored.DeepCopy()
 		if err := s.client.Get(ctx, client.ObjectKeyFromObject(now), now); err != nil {
 			return err
@@ -58,9 +66,9 @@ func (u *upgradeSweep) playOverlap(ctx context.Context, s *session) error {
 		for _, field := range c.fields {
 			is, was := field.In(now.Object), field.In(c.stored.Object)
 			if show(is, nil) != show(was, nil) {
-				detail := Detail{Path: "." + field.String()}
+				detail := Detail{Path: "." + field.String(), Message: cause}
 				detail.Is, detail.Want = state.Excerpts(show(is, s.Secrets()), show(was, s.Secrets()))
-				u.erased = append(u.erased, symptomAt(Erased, c.id, detail, ""))
+				u.erased = append(u.erased, symptomAt(Erased, id, detail, ""))
 			}
 		}
 	}

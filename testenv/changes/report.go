@@ -75,7 +75,7 @@ type Edit struct {
 	To    string `json:"to"`
 }
 
-// Detail is one thing that is wrong. It has Is and Want, or a Message.
+// Detail is one thing that is wrong. Without a Message, Is and Want say what.
 type Detail struct {
 	// Object is like "deployments default/web", and Path leads to a field of it.
 	Object  string `json:"object,omitempty"`

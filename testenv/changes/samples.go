@@ -39,7 +39,7 @@ type cast struct {
 type subject struct {
 	*unstructured.Unstructured
 	id      state.ID
-	version *apiextensionsv1.CustomResourceDefinitionVersion
+	version *version
 }
 
 func (s subject) schema() plan.Schema { return *s.version.Schema.OpenAPIV3Schema }
@@ -72,15 +72,18 @@ func readCast(ctx context.Context, s *session, samples []client.Object) (*cast, 
 		if mapping.Scope == meta.RESTScopeRoot {
 			obj.SetNamespace("")
 		}
-		switch version := servedVersion(crds, gvk); {
+		switch served := servedVersion(crds, gvk); {
 		case mapping.Resource.Resource == "customresourcedefinitions": // One folder may hold both.
 			continue
 		case gvk.GroupKind() == schema.GroupKind{Kind: "Namespace"}:
 			c.namespaces, homes[obj.GetName()] = append(c.namespaces, obj), true
 			continue
-		case version != nil:
+		case served != nil:
 			id := state.ID{Group: gvk.Group, Resource: mapping.Resource.Resource, Namespace: obj.GetNamespace(), Name: obj.GetName()}
-			c.subjects = append(c.subjects, subject{obj, id, version})
+			if c.isSubject(id) {
+				return nil, fmt.Errorf("the sample %s %s is given twice", gvk.Kind, obj.GetName())
+			}
+			c.subjects = append(c.subjects, subject{obj, id, served})
 		case obj.GetNamespace() == "":
 			c.shared = append(c.shared, obj)
 			continue
@@ -116,7 +119,7 @@ func listCRDs(ctx context.Context, s *session) ([]apiextensionsv1.CustomResource
 }
 
 // servedVersion returns nil if no CRD serves the kind in that version.
-func servedVersion(crds []apiextensionsv1.CustomResourceDefinition, gvk schema.GroupVersionKind) *apiextensionsv1.CustomResourceDefinitionVersion {
+func servedVersion(crds []apiextensionsv1.CustomResourceDefinition, gvk schema.GroupVersionKind) *version {
 	for _, crd := range crds {
 		for _, v := range crd.Spec.Versions {
 			if v.Served && gvk == (schema.GroupVersionKind{Group: crd.Spec.Group, Version: v.Name, Kind: crd.Spec.Names.Kind}) {
@@ -140,7 +143,7 @@ func asManifest(sample client.Object, c client.Client) (*unstructured.Unstructur
 	obj := &unstructured.Unstructured{Object: content}
 	obj.SetGroupVersionKind(gvk)
 	delete(content, "status")
-	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
+	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields", "ownerReferences"} {
 		unstructured.RemoveNestedField(content, "metadata", name)
 	}
 	return obj, nil

@@ -26,11 +26,21 @@ func (u *upgradeSweep) compareReleases() ([]sighting, error) {
 	if err != nil {
 		return all, err
 	}
-	// A write that is refused only after an upgrade explains whatever the operator did not get to.
-	if len(u.after.troubles) > len(u.fresh[0].troubles) {
+	// What fails explains whatever the operator did not get to, and then its status.
+	fails := func(s symptom) bool {
+		return !slices.ContainsFunc(u.opts.Exempt, func(e Exemption) bool { return e.matches(s, nil) })
+	}
+	if slices.ContainsFunc(without(u.after.troubles, u.fresh[0].troubles), fails) {
 		return all, nil
 	}
-	return append(all, byObject("after the upgrade, beside a new installation", u.compare(want, u.after.Snapshot))...), nil
+	differences, own := u.compare(want, u.after.Snapshot)
+	differences = slices.DeleteFunc(differences, func(s symptom) bool {
+		return slices.ContainsFunc(u.after.troubles, func(refused symptom) bool { return refused.object == s.object })
+	})
+	if !slices.ContainsFunc(differences, fails) {
+		differences = append(differences, slices.DeleteFunc(own, func(s symptom) bool { return len(u.losses) > 0 && plan.Within(s.Path, ".spec") })...)
+	}
+	return append(all, byObject("after the upgrade, beside a new installation", differences)...), nil
 }
 
 func (u *upgradeSweep) disruptions(old *state.Expected) (all []symptom) {
@@ -42,37 +52,48 @@ func (u *upgradeSweep) disruptions(old *state.Expected) (all []symptom) {
 	}
 	for _, d := range changed {
 		detail := Detail{Path: d.Path, Message: fmt.Sprintf("changes from %s to %s", d.Want, d.Is)}
-		if d.Is == d.Want {
+		switch {
+		case d.Is == state.Hidden && d.Want == state.Hidden:
 			detail.Message = "gets another value"
+		case d.Is == d.Want:
+			detail.Message = "changes, if only for a while"
 		}
 		switch {
 		case u.restarts(d):
 			all = append(all, symptomAt(Restart, d.Object, detail, ""))
 		// Annotations hold hashes, which change with anything that they cover.
-		case old.IsRandom(d.Object, d.Path) && !strings.Contains(d.Path, ".metadata.annotations"):
+		case old.IsRandom(d.Object, d.Path) && !u.isChildStatus(d) && !strings.Contains(d.Path, ".metadata.annotations"):
 			all = append(all, symptomAt(Regenerated, d.Object, detail, ""))
 		}
 	}
+	// What a cluster's controllers made is in no snapshot.
+	known := slices.Clone(deleted)
 	for _, w := range u.after.log.Operator {
-		if w.Group == "" && w.Resource == "pods" && !w.DryRun && (strings.HasPrefix(w.Verb, "delete") || w.Subresource == "eviction") && !slices.Contains(deleted, w.ID()) {
-			all = append(all, symptomAt(Restart, w.ID(), Detail{Message: "is deleted"}, ""))
+		id := w.ID()
+		if w.Created && w.Subresource == "" {
+			known = append(known, id)
 		}
+		removes := w.Changed && (strings.HasPrefix(w.Verb, "delete") || w.Subresource == "eviction")
+		if !removes || !id.Precious() || id.Resource == "replicasets" || slices.Contains(known, id) {
+			continue
+		}
+		kind := Replaced
+		if id.Resource == "pods" {
+			kind = Restart
+		}
+		all, known = append(all, symptomAt(kind, id, Detail{Message: "is deleted"}, "")), append(known, id)
 	}
 	return all
 }
 
 // fateOf says nothing of an object that the new release has no use for, unless it held data or ran Pods.
 func (u *upgradeSweep) fateOf(id state.ID) string {
-	before := u.before.Created()
-	for _, other := range u.after.Created() {
-		if other == id {
-			return "is deleted and made again"
-		}
-		if other.Group == id.Group && other.Resource == id.Resource && other.Namespace == id.Namespace && !slices.Contains(before, other) {
-			return "is replaced by " + other.Name
-		}
-	}
-	if id.Precious() {
+	switch successor := u.after.Successor(*u.before.Snapshot, id); {
+	case successor == id.Name:
+		return "is deleted and made again"
+	case successor != "":
+		return "is replaced by " + successor
+	case id.Precious():
 		return "is deleted"
 	}
 	return ""

@@ -146,7 +146,11 @@ func (g judging) afterUpdate(got end, fresh reference) []symptom {
 		g.doubt = err
 		return nil
 	}
-	return g.compare(want, got.Snapshot)
+	children, own := g.compare(want, got.Snapshot)
+	if len(children) == 0 {
+		return own
+	}
+	return children
 }
 
 // afterDeletion leaves out a leak of what was already left over.
@@ -164,9 +168,7 @@ func (g judging) afterDeletion(l *lane) []symptom {
 
 // novel leaves out the refusals that the sample has too.
 func (g judging) novel(troubles []symptom) []symptom {
-	return slices.DeleteFunc(slices.Clone(troubles), func(s symptom) bool {
-		return slices.ContainsFunc(g.sample.created().troubles, func(usual symptom) bool { return usual.cause == s.cause })
-	})
+	return without(troubles, g.sample.created().troubles)
 }
 
 func (g judging) notReady(fresh reference) (reason string, is bool) {
@@ -220,7 +222,7 @@ func show(v plan.Value, secrets state.Secrets) string {
 		}
 		return "[" + strings.Join(parts, ",") + "]"
 	}
-	if text := fmt.Sprint(v); secrets.In(text) || secrets.Hold(text) {
+	if secrets.Show(fmt.Sprint(v)) {
 		return state.Hidden
 	}
 	text, _ := json.Marshal(v) // It came from JSON.

@@ -35,7 +35,7 @@ type upgradeSweep struct {
 
 	before, again, after end
 	fresh                [2]end
-	refusedCRDs, erased  []symptom
+	losses, erased       []symptom
 	leftOut              []Omission
 }
 
@@ -52,12 +52,16 @@ func RunUpgrade(ctx context.Context, upgrade Upgrade, samples []client.Object, o
 	u := &upgradeSweep{opts: opts, old: newStage(upgrade.Old, oldOpts), upgraded: newStage(upgrade.Old, oldOpts), next: newStage(upgrade.New, opts)}
 	defer func() { err = errors.Join(err, u.old.close(), u.upgraded.close(), u.next.close()) }()
 
-	losses, err := u.read(ctx, samples)
+	err = u.read(ctx, samples)
 	if err == nil {
 		err = u.play(ctx)
 	}
-	all := u.sightings(losses)
+	all := byObject("when the new CRDs are installed", u.losses)
 	if err == nil {
+		all = slices.Concat(all,
+			byObject("while the old release runs with the new CRDs", u.erased),
+			byObject("after the upgrade", u.after.troubles),
+			byObject("in a new installation of the new release", without(u.fresh[0].troubles, u.after.troubles)))
 		var differences []sighting
 		differences, err = u.compareReleases()
 		all = append(all, differences...)
@@ -70,34 +74,36 @@ func RunUpgrade(ctx context.Context, upgrade Upgrade, samples []client.Object, o
 	return report, err
 }
 
-// read has both releases' CRDs judge the samples, and returns what the new ones lose.
-func (u *upgradeSweep) read(ctx context.Context, samples []client.Object) (losses []symptom, err error) {
+// read has both releases' CRDs judge the samples, and notes what the new ones lose.
+func (u *upgradeSweep) read(ctx context.Context, samples []client.Object) (err error) {
 	u.opts.progress("reading the CRDs of both releases")
 	err = u.old.play(ctx, func(s *session) error {
 		u.cast, err = admit(ctx, s, samples)
 		return err
 	})
 	if err != nil {
-		return nil, fmt.Errorf("with the old release: %w", err)
+		return fmt.Errorf("with the old release: %w", err)
 	}
 	err = u.next.play(ctx, func(s *session) error {
 		crds, err := listCRDs(ctx, s)
 		if err != nil {
 			return err
 		}
-		losses = lossesOf(u.crds, crds)
-		u.newCast, err = readCast(ctx, s, samples)
+		u.losses = lossesOf(u.crds, crds)
+		if u.newCast, err = readCast(ctx, s, samples); err == nil {
+			_, _, err = u.newCast.planAll(u.opts.Values) // It checks them.
+		}
 		return err
 	})
 	if err != nil {
-		return losses, fmt.Errorf("with the new release: %w", err)
+		return fmt.Errorf("with the new release: %w", err)
 	}
-	return losses, nil
+	return nil
 }
 
 func (u *upgradeSweep) play(ctx context.Context) error {
 	u.opts.progress("playing the upgrade, and each release by itself")
-	runs, ctx := errgroup.WithContext(ctx)
+	var runs errgroup.Group
 	runs.SetLimit(cmp.Or(u.opts.Parallel, u.next.Servers.SizeFor(time.Hour)))
 	run := func(name string, on *stage, play func(*session) error) {
 		runs.Go(func() error {
@@ -130,14 +136,19 @@ func (u *upgradeSweep) install(s *session) (end, error) {
 	if _, err := s.step("start", false, func(ctx context.Context) error { return u.prepare(ctx, s) }); err != nil {
 		return end{}, err
 	}
+	var refused []symptom
 	e, err := s.step("create", true, func(ctx context.Context) error {
 		for _, sample := range u.subjects {
 			if err := createAt(ctx, lenient(s.client), sample.Unstructured, ""); err != nil {
+				refused = []symptom{symptomAt(Refused, sample.id, Detail{Message: "the server refuses to " + s.Secrets().Redact(err.Error())}, sample.id.String())}
 				return err
 			}
 		}
 		return nil
 	})
+	if isRefusal(err) {
+		e.troubles = refused
+	}
 	if err == nil && !e.reacted() {
 		err = errNoReaction(s.patience)
 	}
@@ -161,42 +172,29 @@ func (u *upgradeSweep) playUpgrade(s *session) (err error) {
 	return err
 }
 
-// installCRDs notes what the installer refuses, and then goes ahead as kubectl would.
+// installCRDs notes what the installer refuses, if the schemas have shown nothing for that
+// CRD. Then it goes ahead, as kubectl would.
 func (u *upgradeSweep) installCRDs(ctx context.Context, s *session) error {
 	crds := u.opts.Server.CRDs
 	if crds == nil {
 		return nil
 	}
 	results, err := s.Server.InstallCRDs(ctx, crds, crdinstall.Options{Downgrade: true})
+	var refused bool
 	for _, r := range results {
 		_, loses := errors.AsType[*crdinstall.DataLossError](r.Err)
-		if loses || errors.Is(r.Err, crdinstall.ErrLossyVersion) || errors.Is(r.Err, crdinstall.ErrStoredVersion) || errors.Is(r.Err, crdinstall.ErrUnwritable) {
-			u.refusedCRDs = append(u.refusedCRDs, symptomAt(DataLoss, crdID(r.Name), Detail{Message: s.Secrets().Redact(r.Err.Error())}, ""))
+		if !loses && !errors.Is(r.Err, crdinstall.ErrLossyVersion) && !errors.Is(r.Err, crdinstall.ErrStoredVersion) && !errors.Is(r.Err, crdinstall.ErrUnwritable) {
+			continue
+		}
+		refused = true
+		if !slices.ContainsFunc(u.losses, func(known symptom) bool { return known.object == crdID(r.Name) }) {
+			u.losses = append(u.losses, symptomAt(DataLoss, crdID(r.Name), Detail{Message: "crdinstall refuses it: " + s.Secrets().Redact(r.Err.Error())}, ""))
 		}
 	}
-	if len(u.refusedCRDs) > 0 {
+	if refused {
 		_, err = s.Server.InstallCRDs(ctx, crds, crdinstall.Options{Downgrade: true, Force: true, Migrate: true, SettleTime: time.Millisecond})
 	}
 	return err
-}
-
-// sightings has what needs no comparison. The installer's word on a CRD counts if the schemas show nothing.
-func (u *upgradeSweep) sightings(losses []symptom) []sighting {
-	for _, refused := range u.refusedCRDs {
-		if !slices.ContainsFunc(losses, func(s symptom) bool { return s.object == refused.object }) {
-			losses = append(losses, refused)
-		}
-	}
-	// A trouble that both show is one finding.
-	inFresh := slices.DeleteFunc(slices.Clone(u.fresh[0].troubles), func(fresh symptom) bool {
-		return slices.ContainsFunc(u.after.troubles, func(s symptom) bool { return s.cause == fresh.cause })
-	})
-	return slices.Concat(
-		byObject("when the new CRDs are installed", losses),
-		byObject("while the old release runs with the new CRDs", u.erased),
-		byObject("after the upgrade", u.after.troubles),
-		byObject("in a new installation of the new release", inFresh),
-	)
 }
 
 // byObject makes each object a finding of its own.

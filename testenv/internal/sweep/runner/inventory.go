@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,7 +62,7 @@ func (v *inventory) enter(w *Write, before uint64) {
 		return
 	}
 	v.seeRevision(revision)
-	v.add(*w)
+	first := v.add(*w)
 	if v.follows(*w) && w.Subresource == "" {
 		v.history.ObserveUID(w.ID(), w.Object.UID)
 		if w.Created {
@@ -72,13 +73,13 @@ func (v *inventory) enter(w *Write, before uint64) {
 		}
 	}
 	// The reply will not do for the history: it may be protobuf, or only metadata.
-	if err := v.observe(v.run.ctx, *w); err != nil {
+	if err := v.observe(v.run.ctx, first); err != nil {
 		v.run.Trace.Note(err.Error()) // If the error lasts, the snapshot fails.
 	}
 }
 
-// add leaves out objects of an ignored resource that the run did not make.
-func (v *inventory) add(w Write) {
+// add returns the object's entry. It leaves out objects of an ignored resource that the run did not make.
+func (v *inventory) add(w Write) Write {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	w.Created = w.Created && w.Subresource == ""
@@ -86,9 +87,11 @@ func (v *inventory) add(w Write) {
 	switch {
 	case i >= 0:
 		v.first[i].Path = w.Path // Its old version may no longer be served.
+		return v.first[i]
 	case w.Created || !v.run.ignores(w.Resource):
 		v.first = append(v.first, w)
 	}
+	return w
 }
 
 func (v *inventory) all() []Write {
@@ -103,7 +106,10 @@ func (v *inventory) observe(ctx context.Context, w Write) error {
 	if !v.follows(w) {
 		return nil
 	}
-	body, err := v.run.Server.GetJSON(ctx, w.Path)
+	body, err := v.run.Server.GetJSON(ctx, cmp.Or(w.testPath, w.Path))
+	if err == nil && body == nil && w.testPath != "" && w.testPath != w.Path {
+		body, err = v.run.Server.GetJSON(ctx, w.Path)
+	}
 	if err != nil {
 		return fmt.Errorf("read %s: %w", w.ID(), err)
 	}

@@ -28,7 +28,10 @@ type Write struct {
 	// Failure is the server's reply, if it refused the write.
 	Failure *metav1.Status
 
-	accepted bool
+	accepted, byTest bool
+	// testPath is the Path of a write by the test. Its objects are read in that version for
+	// as long as it is served, whichever the operator uses.
+	testPath string
 }
 
 // ID names the object that was written.

@@ -50,7 +50,7 @@ func (r *Run) roundTripForTest(next http.RoundTripper, req *http.Request) (*http
 		return next.RoundTrip(req)
 	}
 	entry := r.Trace.Request("(test) " + trace.Describe(parsed))
-	w := Write{Request: parsed}
+	w := Write{Request: parsed, byTest: true}
 	resp, err := r.write(next, req, &w)
 	if err != nil {
 		return nil, err
@@ -79,6 +79,13 @@ func (r *Run) write(next http.RoundTripper, req *http.Request, w *Write) (*http.
 	}
 	w.Object, w.Created = wire.Decode(body), resp.StatusCode == http.StatusCreated
 	w.Path = wire.ObjectPath(req, w.Request, w.Object.Name)
+	if w.byTest {
+		w.testPath = w.Path
+	}
+	if w.Verb == "deletecollection" && !wire.HasItems(body) {
+		w.accepted = true
+		return resp, nil
+	}
 	r.objects.enter(w, before)
 	w.Watched = r.Watches.Cover(w.Request)
 	return resp, nil

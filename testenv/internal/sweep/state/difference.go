@@ -1,6 +1,9 @@
 package state
 
-import "slices"
+import (
+	"slices"
+	"strings"
+)
 
 // Absent is the value of a field or an object that is not there.
 const Absent = "absent"
@@ -46,7 +49,7 @@ func show(obj object, f field, secrets Secrets) string {
 	switch {
 	case text == "":
 		return Absent
-	case obj.id.isSecret() && (f.parent == ".data" || f.parent == ".metadata.annotations"), secrets.In(text):
+	case obj.id.isSecret() && (f.parent == ".data" || f.parent == ".metadata.annotations"), secrets.Show(strings.Trim(text, `"`)):
 		return Hidden
 	}
 	return text

@@ -60,6 +60,8 @@ type object struct {
 	id     ID
 	uid    types.UID
 	fields map[field]value
+	// vanished has the fields that went in the step, though they may be back.
+	vanished sets.Set[field]
 	// created: the run made it, and did not just write to it.
 	created bool
 	// garbage: its owners are gone, so a garbage collector would delete it.
@@ -88,6 +90,7 @@ type record struct {
 	// atStart is what it held when the step began.
 	last, atStart map[field]string
 	rewritten     sets.Set[field]
+	vanished      []field
 }
 
 // NewHistory returns a history that passes each object through mask, if there is one.
@@ -104,7 +107,7 @@ func (h *History) BeginStep() {
 	defer h.mu.Unlock()
 	h.lives.beginStep()
 	for _, r := range h.objects {
-		r.atStart, r.rewritten = maps.Clone(r.last), sets.New[field]()
+		r.atStart, r.rewritten, r.vanished = maps.Clone(r.last), sets.New[field](), nil
 	}
 }
 
@@ -145,8 +148,8 @@ func (h *History) Observe(id ID, body []byte) error {
 		return fmt.Errorf("%s is not a JSON object with a kind", id) // The error would quote the object.
 	}
 	revision := wire.ParseRevision(obj.GetResourceVersion())
-	if revision <= r.revision {
-		return nil // Reads may overtake each other.
+	if revision < r.revision {
+		return nil // Reads may overtake each other. One revision may have two forms, as when a CRD gains a default.
 	}
 	r.uid, r.revision, r.owners = obj.GetUID(), revision, obj.GetOwnerReferences()
 	r.clusterIP, _, _ = unstructured.NestedString(obj.Object, "spec", "clusterIP")
@@ -157,9 +160,15 @@ func (h *History) Observe(id ID, body []byte) error {
 	if h.mask != nil {
 		h.mask(&obj)
 	}
+	had := r.fields
 	r.fields = fieldsOf(id, &obj)
+	for f := range had {
+		if _, has := r.fields[f]; !has {
+			r.vanished = append(r.vanished, f)
+		}
+	}
 	for f, now := range r.fields {
-		if before, had := r.last[f]; had && before != now {
+		if before, known := r.last[f]; known && before != now {
 			r.rewritten.Insert(f)
 		}
 		r.last[f] = now
@@ -208,7 +217,7 @@ func (h *History) Snapshot() Snapshot {
 		}
 		_, isLive := live[r.uid]
 		id.Namespace, id.Name = withPlaceholders(id.Namespace, known), withPlaceholders(id.Name, known)
-		obj := object{id: id, uid: r.uid, fields: map[field]value{}, created: r.created, garbage: !isLive}
+		obj := object{id: id, uid: r.uid, fields: map[field]value{}, vanished: sets.New(r.vanished...), created: r.created, garbage: !isLive}
 		for f, now := range r.fields {
 			before, had := r.atStart[f]
 			at := field{withPlaceholders(f.parent, known), withPlaceholders(f.name, known)}

@@ -14,6 +14,9 @@ import (
 // Hidden stands in a report for a value of a Secret.
 const Hidden = "(a Secret's value)"
 
+// minEmbedded is the length from which a value is looked for inside a field.
+const minEmbedded = 4
+
 // Secrets has the values of Secrets, in the forms in which a copy could show.
 type Secrets sets.Set[string]
 
@@ -44,19 +47,15 @@ func (s Secrets) With(more Secrets) Secrets {
 	return Secrets(sets.Set[string](s).Union(sets.Set[string](more)))
 }
 
-// In reports whether text holds one of the values, however short.
-func (s Secrets) In(text string) bool {
+// Show reports whether the value of a field gives one away: it is one, holds one, or is a
+// part of one, as a password is of a URL. What is short enough to be chance does not count.
+func (s Secrets) Show(value string) bool {
 	for secret := range s {
-		if strings.Contains(text, secret) {
+		if value == secret || (len(secret) >= minEmbedded && strings.Contains(value, secret)) || (len(value) >= minDistinct && strings.Contains(secret, value)) {
 			return true
 		}
 	}
 	return false
-}
-
-// Hold reports whether text is a part of one of the values, and too long to be that by chance.
-func (s Secrets) Hold(text string) bool {
-	return len(text) >= minDistinct && slices.ContainsFunc(slices.Collect(maps.Keys(s)), func(secret string) bool { return strings.Contains(secret, text) })
 }
 
 // Redact hides the values in text. It leaves short ones, which would match ordinary words.

@@ -66,11 +66,44 @@ func (s Snapshot) Since(before Snapshot) (changed []Difference, deleted []ID) {
 			deleted = append(deleted, was.id)
 			continue
 		}
-		for _, f := range slices.SortedFunc(maps.Keys(sets.KeySet(was.fields).Union(sets.KeySet(is.fields))), byPath) {
-			if is.fields[f].json != was.fields[f].json || is.fields[f].rewritten {
+		for _, f := range slices.SortedFunc(maps.Keys(sets.KeySet(was.fields).Union(sets.KeySet(is.fields)).Union(is.vanished)), byPath) {
+			if is.fields[f].json != was.fields[f].json || is.fields[f].rewritten || is.vanished.Has(f) {
 				changed = append(changed, differenceAt(is.id, f, show(is, f, s.secrets), show(was, f, s.secrets)))
 			}
 		}
 	}
 	return changed, deleted
+}
+
+// Successor returns the name of the new object that is most like one that was deleted since
+// before. It has the same resource, namespace and owner, and most of its fields.
+func (s Snapshot) Successor(before Snapshot, deleted ID) (name string) {
+	was, best, owner := before.find(deleted), -1, field{".metadata.ownerReferences[0]", ".name"}
+	for _, obj := range s.objects {
+		sibling := deleted
+		sibling.Name = obj.id.Name
+		if obj.id == deleted {
+			return deleted.Name
+		}
+		if obj.id != sibling || !obj.created || before.find(obj.id).uid != "" || obj.fields[owner].json != was.fields[owner].json {
+			continue
+		}
+		var shared, equal int
+		for f, v := range was.fields {
+			if obj.fields[f].json == v.json {
+				equal++
+			}
+			switch _, has := obj.fields[f]; {
+			case f.parent == "" || strings.HasPrefix(f.parent, ".metadata"):
+			case has:
+				shared++
+			default:
+				shared--
+			}
+		}
+		if shared >= 0 && equal > best {
+			name, best = obj.id.Name, equal
+		}
+	}
+	return name
 }
