@@ -83,12 +83,13 @@ func TestChangesAndUpgradeNameEachBugInTheirInput(t *testing.T) {
 	gadget := filepath.Join(t.TempDir(), "gadget.yaml")
 	require.NoError(t, os.WriteFile(gadget, []byte("apiVersion: example.com/v1\nkind: Gadget\nmetadata: {name: b}"), 0o600))
 	for want, args := range map[string][]string{
-		"Gadget b fits no CRD":    append(sweepArgs(t, "changes", ""), "--sample", gadget, "--", "true"),
-		"no program is given":     sweepArgs(t, "changes", ""),
-		"two programs are needed": append(sweepArgs(t, "upgrade", ""), "--", "old", "--"),
-		"is not like 'field=":     append(sweepArgs(t, "changes", ""), "--exempt", "spec.size: why", "--", "true"),
-		"has no reason":           append(sweepArgs(t, "changes", ""), "--exempt", "kind=leak", "--", "true"),
-		"is not like spec.image":  append(sweepArgs(t, "changes", ""), "--value", "7", "--", "true"),
+		"Gadget b fits no CRD":           append(sweepArgs(t, "changes", ""), "--sample", gadget, "--", "true"),
+		`"error": "absent.yaml`:          append(sweepArgs(t, "changes", ""), "--sample", "absent.yaml", "-o", "json", "--", "true"),
+		"object=roles/a:b has no reason": append(sweepArgs(t, "changes", ""), "--exempt", "object=roles/a:b", "--", "true"),
+		"no program is given":            sweepArgs(t, "changes", ""),
+		"two programs are needed":        append(sweepArgs(t, "upgrade", ""), "--", "old", "--"),
+		"is not like 'field=":            append(sweepArgs(t, "changes", ""), "--exempt", "spec.size: why", "--", "true"),
+		"is not like spec.image":         append(sweepArgs(t, "changes", ""), "--value", "7", "--", "true"),
 	} {
 		code, out := start(t, args...).end(t)
 		require.Equal(t, exitTrouble, code, out)

@@ -9,6 +9,8 @@ import (
 // has those of the sample, and those of the spec that has the most, if that is more.
 type broods map[string][2]brood
 
+const ofSample, ofLargest = 0, 1
+
 type brood struct {
 	parent *trial // nil if the sample is skipped
 	size   int
@@ -25,21 +27,20 @@ func (b broods) note(c *cast, parent *trial, l *lane) {
 		known := b[resource]
 		switch {
 		case parent == nil || parent.name == sampleName:
-			known[0] = brood{parent, size}
-		case size > max(known[0].size, known[1].size):
-			known[1] = brood{parent, size}
+			known[ofSample] = brood{parent, size}
+		case size > max(known[ofSample].size, known[ofLargest].size):
+			known[ofLargest] = brood{parent, size}
 		}
 		b[resource] = known
 	}
 }
 
 // trials deletes one child each, since the loss of another may wake the operator.
-func (b broods) trials() (all []*trial) {
+func (b broods) trials(of int) (all []*trial) {
 	for _, resource := range slices.Sorted(maps.Keys(b)) {
-		for _, known := range b[resource] {
-			for n := 0; n < known.size && known.parent != nil; n++ {
-				all = append(all, &trial{name: known.parent.name, subject: known.parent.subject, Change: known.parent.Change, drop: &child{resource, n}})
-			}
+		known := b[resource][of]
+		for n := 0; n < known.size && known.parent != nil; n++ {
+			all = append(all, &trial{name: known.parent.name, subject: known.parent.subject, Change: known.parent.Change, drop: &child{resource, n}})
 		}
 	}
 	return all

@@ -116,7 +116,7 @@ func TestEachBugThatPanicsShowsItsFrame(t *testing.T) {
 
 func TestEachBugOfAnOperatorOfAnotherStyleIsFoundWithNoFalseAlarm(t *testing.T) {
 	t.Parallel()
-	for style, manner := range map[trait]string{polls: "on a timer", throttled: "many at a time", hashesNames: "a server to itself", ownsARole: "a server to itself"} {
+	for style, manner := range map[trait]string{polls: "on a timer", throttled: "many at a time", hashesNames: "a server to itself", ownsARole: "a server to itself", fillsNote: "many at a time"} {
 		t.Run(string(style), func(t *testing.T) {
 			t.Parallel()
 			opts := quick()
@@ -133,9 +133,19 @@ func TestEachBugOfAnOperatorOfAnotherStyleIsFoundWithNoFalseAlarm(t *testing.T) 
 			require.NoError(t, err)
 			requireOne(t, report, "spec.image/change stale")
 			require.Empty(t, report.Findings[0].Also)
+			require.Len(t, report.Findings[0].Details, 1)
 			require.Contains(t, progress.String(), manner)
 		})
 	}
+}
+
+func TestEachBugBehindAHashOfTheNamespaceIsFoundThoughTheSampleHasNone(t *testing.T) {
+	t.Parallel()
+	opts := quick()
+	opts.Skip = only(`^spec.note/change`)
+	report, err := changes.Run(t.Context(), operatorWith(keepsChecksum), samples(t), opts)
+	require.NoError(t, err)
+	requireOne(t, report, "spec.note/change stale", ".metadata.annotations.checksum")
 }
 
 // admitter defaults the labels from the image, and forbids a note, and exposing a Widget later.

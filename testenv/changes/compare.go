@@ -1,9 +1,13 @@
 package changes
 
 import (
+	"cmp"
+	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/plan"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
@@ -11,13 +15,26 @@ import (
 
 // differences returns those that tell of more than the way by which got came about.
 func (c *cast) differences(want *state.Expected, got *state.Snapshot) []state.Difference {
-	counter := regexp.MustCompile(`(?i)generation("\])?$`)
-	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool {
-		return c.isChildStatus(d) ||
-			(counter.MatchString(d.Path) && !strings.HasSuffix(d.Path, ".observedGeneration")) ||
-			(d.Is == `"<time>"` && d.Want == state.Absent) // when something was last updated
-	})
+	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool { return c.isChildStatus(d) || isOfThePast(d) })
 }
+
+// isOfThePast reports whether a difference shows only how often, or when, an object was written.
+func isOfThePast(d state.Difference) bool {
+	is, want := strings.Trim(d.Is, `"`), strings.Trim(d.Want, `"`)
+	n, notIs := strconv.ParseInt(is, 10, 64)
+	m, notWant := strconv.ParseInt(want, 10, 64)
+	if notIs == nil && notWant == nil {
+		unixTimes := time.Since(time.Unix(m, 0)).Abs() < 10*365*24*time.Hour && max(n-m, m-n) < 3600 && matches(`(?i)time|at("\])?$|expir|after`, d.Path)
+		return unixTimes || matches(`(?i)generation("\])?$`, d.Path)
+	}
+	a, notIs := time.Parse(time.RFC3339, is)
+	b, notWant := time.Parse(time.RFC3339, want)
+	return (notIs == nil && notWant == nil && a.Sub(b).Abs() < time.Hour) || // such as an expiry
+		(strings.HasSuffix(d.Path, ".message") && matches(`(?i)generation`, is) && matches(`(?i)generation`, want)) ||
+		(is == "<time>" && d.Want == state.Absent) || (d.Want == state.AnyNodePort && d.Is != state.Absent)
+}
+
+func matches(pattern, text string) bool { return regexp.MustCompile(pattern).MatchString(text) }
 
 // isChildStatus reports whether a field is one that a cluster's controllers write.
 func (c *cast) isChildStatus(d state.Difference) bool {
@@ -35,7 +52,9 @@ func (c *cast) compare(want *state.Expected, got *state.Snapshot) (children, own
 		case d.Is == state.Absent:
 			kind = Missing
 		}
-		s := symptomAt(kind, d.Object, Detail{Path: d.Path, Is: d.Is, Want: d.Want}, d.Object.Resource+" "+withoutIndexes(d.Path))
+		// A name may end in a number, a hash or what the server generated.
+		stem := regexp.MustCompile(`-(\d+|[0-9a-f]{6,}|[b-df-hj-np-tv-xz2-9]{5,})$`).ReplaceAllString(d.Object.Name, "")
+		s := symptomAt(kind, d.Object, Detail{Path: d.Path, Is: d.Is, Want: d.Want}, d.Object.Resource+" "+cmp.Or(withoutIndexes(d.Path), stem))
 		if c.isSubject(d.Object) && !plan.Within(d.Path, ".metadata.finalizers") {
 			own = append(own, s)
 		} else {
@@ -87,12 +106,19 @@ func (c *cast) leaks(before, after *state.Snapshot, collects bool) []symptom {
 	return left
 }
 
-// readiness returns whether an object says that it is ready or available, and else its reason.
-func readiness(in *state.Snapshot, id state.ID) (ready bool, reason string) {
-	for _, condition := range []string{".status.conditions[Ready]", ".status.conditions[Available]"} {
-		if status := in.Value(id, condition, ".status"); status != "" {
-			return status == `"True"`, in.Value(id, condition, ".reason")
+// complaint returns what the status of an object says against its spec, if anything.
+func complaint(in *state.Snapshot, id state.ID) string {
+	for _, condition := range []string{"Ready", "Available", "Stalled", "Degraded", "Failed", "Error", "Paused"} {
+		at := ".status.conditions[" + condition + "]"
+		if status := in.Value(id, at, ".status"); status != "" && (status == `"True"`) != (condition == "Ready" || condition == "Available") {
+			return fmt.Sprintf("%s is %s for the reason %s", condition, status, cmp.Or(in.Value(id, at, ".reason"), `""`))
 		}
 	}
-	return false, ""
+	const bad = `(?i)^false$|fail|error|invalid|degraded|pending|waiting|missing|not ?ready|paused|suspended`
+	for _, name := range []string{".ready", ".phase", ".state"} {
+		if value := in.Value(id, ".status", name); matches(bad, value) {
+			return "status" + name + " is " + value
+		}
+	}
+	return ""
 }

@@ -21,9 +21,7 @@ func (s *sweep) sightings() (all []sighting) {
 	return all
 }
 
-func (s *sweep) grouping() grouping {
-	return grouping{s.opts.Exempt, func(resource string) bool { return !s.updated.Has(resource) }}
-}
+func (s *sweep) grouping() grouping { return grouping{s.opts.Exempt, s.updated} }
 
 func (s *sweep) findings() (findings, exempted []Finding) {
 	return s.grouping().findings(s.sightings())

@@ -14,7 +14,7 @@ import (
 // cut by a limit.
 type Exemption struct {
 	Kind Kind
-	// Field is one that the change edits, or a parent of it, such as "spec.paused".
+	// Field, such as "spec.paused", matches the changes of it, of its parents and of what is inside it.
 	Field string
 	// Object is a resource such as "deployments", or one object such as "deployments/web".
 	Object string
@@ -44,7 +44,7 @@ func (e Exemption) validate() error {
 
 func (e Exemption) matches(s symptom, fields []string) bool {
 	return (e.Kind == "" || e.Kind == s.kind) &&
-		(e.Field == "" || slices.ContainsFunc(fields, func(field string) bool { return plan.Within(field, e.Field) })) &&
+		(e.Field == "" || slices.ContainsFunc(fields, func(field string) bool { return plan.Within(field, e.Field) || plan.Within(e.Field, field) })) &&
 		(e.Object == "" || e.Object == s.object.Resource || e.Object == s.object.Resource+"/"+s.object.Name) &&
 		(e.Path == "" || plan.Within(s.Path, e.Path))
 }

@@ -4,6 +4,8 @@ import (
 	"regexp"
 	"slices"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
@@ -39,12 +41,14 @@ type sighting struct {
 	symptoms []symptom
 }
 
+const anyChild = "*"
+
 // grouping turns sightings into findings.
 type grouping struct {
 	exemptions []Exemption
-	// neverUpdated reports whether the operator changed no object of a resource after
-	// any change. That is one bug, in however many fields it shows.
-	neverUpdated func(resource string) bool
+	// updated has the resources of which the operator changed an object after some change,
+	// and anyChild if it wrote any child. Never to do so is one bug, wherever it shows.
+	updated sets.Set[string]
 }
 
 // findings makes one of each sighting that shows something new, in their order. What an
@@ -75,7 +79,10 @@ func (g grouping) keys(s symptom, fields []string) (keys []string) {
 	if !s.differs() {
 		return keys
 	}
-	if s.Path != "" && g.neverUpdated(s.object.Resource) {
+	switch {
+	case !g.updated.Has(anyChild):
+		keys = append(keys, anyChild)
+	case s.Path != "" && !g.updated.Has(s.object.Resource):
 		keys = append(keys, s.object.Resource)
 	}
 	for _, field := range fields {

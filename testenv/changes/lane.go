@@ -48,7 +48,9 @@ type outcome struct {
 	// denied is the server's refusal of the change or of its reversal.
 	denied  error
 	dropped state.ID
-	secrets state.Secrets
+	// admitted is the sample as it was stored, and filled what the operator then made of it.
+	admitted, filled plan.Object
+	secrets          state.Secrets
 }
 
 // child is the nth by name of the objects of one resource that the operator created.
@@ -162,20 +164,37 @@ func (w wave) create(ctx context.Context, s *session, l *lane, place string) err
 		if i == l.subject {
 			obj = sample.with(l.from)
 		}
-		if err := createAt(ctx, s.client, obj, place); err != nil {
+		stored, err := createAt(ctx, s.client, obj, place)
+		if err != nil {
 			return err
+		}
+		if i == l.subject {
+			l.admitted = stored.Object
 		}
 	}
 	return nil
 }
 
-// update replaces the whole spec, so that defaults are filled in as for a new object.
+// update replaces the whole spec, so that defaults are filled in as for a new object. As
+// with kubectl apply, a field that the operator has added stays.
 func (w wave) update(ctx context.Context, s *session, l *lane, place string, doc plan.Object) error {
+	obj := moved(w.subjects[l.subject].Unstructured, place)
+	if l.filled == nil {
+		if err := s.client.Get(ctx, client.ObjectKeyFromObject(obj), obj); err != nil {
+			return err
+		}
+		l.filled = obj.DeepCopy().Object
+	}
+	for _, e := range plan.Edits(l.admitted, l.filled) {
+		if e.From == nil && plan.Within(e.Path.String(), "spec") && e.Path.In(doc) == nil && e.Path[:len(e.Path)-1].In(doc) != nil {
+			doc = e.Path.Graft(doc, l.filled)
+		}
+	}
 	patch, err := json.Marshal([]plan.Object{{"op": "add", "path": "/spec", "value": doc["spec"]}})
 	if err != nil {
 		return err
 	}
-	err = s.client.Patch(ctx, moved(w.subjects[l.subject].Unstructured, place), client.RawPatch(types.JSONPatchType, patch))
+	err = s.client.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch))
 	if isRefusal(err) {
 		l.denied, err = err, nil
 	}
@@ -199,7 +218,11 @@ func (w wave) dropChild(ctx context.Context, s *session, l *lane, place string) 
 			if place != "" {
 				l.dropped.Namespace = w.home
 			}
-			return s.Server.Delete(ctx, write.Path)
+			err := s.Server.Delete(ctx, write.Path)
+			if err == nil && write.Resource == "persistentvolumeclaims" { // as when its Pods have gone
+				_, err = s.Server.Patch(ctx, write.Path, types.MergePatchType, `{"metadata":{"finalizers":null}}`)
+			}
+			return client.IgnoreNotFound(err)
 		case body != nil:
 			n++
 		}

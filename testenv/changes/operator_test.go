@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -37,6 +38,7 @@ const (
 	panicsOnASwap      trait = "panics-on-a-swap"
 	spins              trait = "spins"
 	disownsSecret      trait = "disowns-secret"
+	keepsChecksum      trait = "keeps-checksum"
 	keepsFinalizer     trait = "keeps-finalizer"
 	ignoresServices    trait = "ignores-services"
 
@@ -45,6 +47,7 @@ const (
 	throttled      trait = "throttled"
 	hashesNames    trait = "hashes-names"
 	ownsARole      trait = "owns-a-role"
+	fillsNote      trait = "fills-note"
 	ignoresWidgets trait = "ignores-widgets"
 
 	addsAVariable    trait = "adds-a-variable"
@@ -52,6 +55,7 @@ const (
 	lengthensToken   trait = "lengthens-token"
 	narrowsSelector  trait = "narrows-selector"
 	marksNewChildren trait = "marks-new-children"
+	deletesClaim     trait = "deletes-claim"
 	updatesWhole     trait = "updates-whole"
 )
 
@@ -88,7 +92,7 @@ func operatorWith(traits ...trait) func(context.Context, *rest.Config) error {
 		if !r.has[ignoresServices] {
 			b = b.Owns(&corev1.Service{})
 		}
-		if r.has[hashesNames] {
+		if r.has[hashesNames] || r.has[fillsNote] {
 			b = b.Owns(&corev1.ConfigMap{})
 		}
 		if r.has[ownsARole] {
@@ -125,6 +129,13 @@ func (r widgets) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	}
 	if before := w.copy(); controllerutil.AddFinalizer(&w, finalizer) {
 		return ctrl.Result{}, r.save(ctx, before, &w)
+	}
+	if before := w.copy(); r.has[fillsNote] && w.Spec.Note == "" {
+		w.Spec.Note = strings.ToLower(rand.Text())
+		return ctrl.Result{}, r.save(ctx, before, &w)
+	}
+	if r.has[deletesClaim] {
+		_ = r.Delete(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: named(&w, "-data")}) // It may be gone.
 	}
 	for _, keep := range []func(context.Context, *Widget) error{r.keepSecret, r.keepDeployment, r.keepService, r.keepConfig, r.keepRole} {
 		if err := keep(ctx, &w); err != nil {
@@ -219,6 +230,9 @@ func (r widgets) keepDeployment(ctx context.Context, w *Widget) error {
 		if isNew {
 			d.Spec.Template.Spec.Containers = []corev1.Container{{Name: "web"}}
 		}
+		if r.has[keepsChecksum] && w.Spec.Note != "" && d.Annotations["checksum"] == "" {
+			metav1.SetMetaDataAnnotation(&d.ObjectMeta, "checksum", fmt.Sprintf("%x", sha256.Sum256([]byte(w.Namespace+w.Spec.Note))))
+		}
 		if isNew && r.has[marksNewChildren] {
 			d.Spec.MinReadySeconds = 5
 		}
@@ -247,8 +261,11 @@ func (r widgets) keepService(ctx context.Context, w *Widget) error {
 	})
 }
 
-// keepConfig has one ConfigMap, whose name is a hash of the namespace and the image.
+// keepConfig has one ConfigMap, whose name has the note, or a hash of the namespace and the image.
 func (r widgets) keepConfig(ctx context.Context, w *Widget) error {
+	if r.has[fillsNote] {
+		return r.keep(ctx, w, &corev1.ConfigMap{ObjectMeta: named(w, "-"+w.Spec.Note)}, func(bool) {})
+	}
 	if !r.has[hashesNames] {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -28,7 +30,14 @@ func (c *cast) planAll(values map[string][]string) (trials []*trial, unknown []O
 		if len(c.subjects) > 1 {
 			prefix = strings.ToLower(sample.GetKind()) + "." + sample.GetName() + "/"
 		}
-		p, err := plan.New(sample.schema(), sample.Object, "spec", plan.Sources{Values: values, Peers: c.peers()})
+		if slices.ContainsFunc(c.subjects[:i], func(s subject) bool { return s.GetKind() == sample.GetKind() && s.GetName() == sample.GetName() }) {
+			prefix = sample.GetNamespace() + "." + prefix
+		}
+		peers := c.peers()
+		if !slices.ContainsFunc(c.fixtures, func(obj *unstructured.Unstructured) bool { return obj.GetName() == sample.GetName() }) {
+			delete(peers, sample.GetName()) // Its own name is no reference.
+		}
+		p, err := plan.New(sample.schema(), sample.Object, "spec", plan.Sources{Values: values, Peers: peers})
 		if err != nil {
 			return nil, nil, err
 		}
@@ -44,6 +53,39 @@ func (c *cast) planAll(values map[string][]string) (trials []*trial, unknown []O
 		return nil, nil, fmt.Errorf("values are given for %q, which no sample can have; a path is like spec.ports[0].name", sets.List(unmet))
 	}
 	return trials, unknown, nil
+}
+
+// peers has for the name of each sample those of the other samples of its kind.
+func (c *cast) peers() map[string][]string {
+	all, peers := slices.Concat(c.namespaces, c.shared, c.fixtures), map[string][]string{}
+	for _, sample := range c.subjects {
+		all = append(all, sample.Unstructured)
+	}
+	for _, a := range all {
+		for _, b := range all {
+			if a.GetName() != b.GetName() && a.GetKind() == b.GetKind() && a.GetNamespace() == b.GetNamespace() {
+				peers[a.GetName()] = append(peers[a.GetName()], b.GetName())
+			}
+		}
+	}
+	return peers
+}
+
+// addPeers copies each fixture that a spec names and that is alone of its kind, so that the
+// reference can be changed to an object that exists.
+func (c *cast) addPeers() {
+	for _, sample := range c.subjects {
+		spec, _ := json.Marshal(sample.Object["spec"]) // It came from JSON.
+		for _, obj := range c.fixtures {
+			name := obj.GetName()
+			// A second Service could ask for the same address.
+			if c.peers()[name] == nil && obj.GetKind() != "Service" && bytes.Contains(spec, []byte(`"`+name+`"`)) {
+				peer := obj.DeepCopy()
+				peer.SetName(name + "-2")
+				c.fixtures = append(c.fixtures, peer)
+			}
+		}
+	}
 }
 
 // limit splits trials into those that fit the options' limits and the rest, each in their order.

@@ -43,7 +43,7 @@ func (r *refusals) note(w runner.Write) {
 	case w.Failure == nil && (!w.DryRun || r.latest[at].DryRun):
 		delete(r.latest, at)
 	case w.Failure == nil, w.Failure.Reason == metav1.StatusReasonAlreadyExists:
-	case w.Failure.Code != http.StatusNotFound || w.Verb == "create":
+	case w.Failure.Code != http.StatusNotFound || w.Verb == "create" || (w.Failure.Details != nil && w.Failure.Details.Kind == "namespaces" && w.Namespace != ""):
 		r.latest[at] = refusal{w, r.latest[at].times + 1}
 	}
 }

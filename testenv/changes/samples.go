@@ -152,7 +152,9 @@ func asManifest(sample client.Object, c client.Client) (*unstructured.Unstructur
 // prepare makes all but the subjects. Each place, if there are any, stands for c.home.
 func (c *cast) prepare(ctx context.Context, s *session, places ...string) (err error) {
 	for _, obj := range c.shared {
-		err = errors.Join(err, createAt(ctx, s.client, obj, ""))
+		if _, err := createAt(ctx, s.client, obj, ""); err != nil {
+			return err
+		}
 	}
 	if len(places) == 0 {
 		places = []string{""}
@@ -174,7 +176,7 @@ func (c *cast) preparePlace(ctx context.Context, s *session, place string) error
 		}
 	}
 	for _, obj := range c.fixtures {
-		if err := createAt(ctx, s.client, obj, place); err != nil {
+		if _, err := createAt(ctx, s.client, obj, place); err != nil {
 			return err
 		}
 	}
@@ -184,27 +186,11 @@ func (c *cast) preparePlace(ctx context.Context, s *session, place string) error
 // check has the server judge each sample, in a session that is prepared.
 func (c *cast) check(ctx context.Context, s *session) error {
 	for _, sample := range c.subjects {
-		if err := createAt(ctx, client.NewDryRunClient(s.client), sample.Unstructured, ""); err != nil {
+		if _, err := createAt(ctx, client.NewDryRunClient(s.client), sample.Unstructured, ""); err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-// peers has for the name of each sample those of the other samples of its kind.
-func (c *cast) peers() map[string][]string {
-	all, peers := slices.Concat(c.namespaces, c.shared, c.fixtures), map[string][]string{}
-	for _, sample := range c.subjects {
-		all = append(all, sample.Unstructured)
-	}
-	for _, a := range all {
-		for _, b := range all {
-			if a.GetName() != b.GetName() && a.GetKind() == b.GetKind() && a.GetNamespace() == b.GetNamespace() {
-				peers[a.GetName()] = append(peers[a.GetName()], b.GetName())
-			}
-		}
-	}
-	return peers
 }
 
 func (c *cast) isSubject(id state.ID) bool {
@@ -217,11 +203,12 @@ func moved(obj *unstructured.Unstructured, place string) *unstructured.Unstructu
 	return obj
 }
 
-func createAt(ctx context.Context, c client.Client, obj *unstructured.Unstructured, place string) error {
-	if err := c.Create(ctx, moved(obj, place)); err != nil {
-		return fmt.Errorf("create the sample %s %s: %w", obj.GetKind(), obj.GetName(), err)
+func createAt(ctx context.Context, c client.Client, obj *unstructured.Unstructured, place string) (stored *unstructured.Unstructured, _ error) {
+	stored = moved(obj, place)
+	if err := c.Create(ctx, stored); err != nil {
+		return nil, fmt.Errorf("create the sample %s %s: %w", obj.GetKind(), obj.GetName(), err)
 	}
-	return nil
+	return stored, nil
 }
 
 // isRefusal tells a verdict on an object from a failure of the server or of a webhook.

@@ -31,8 +31,8 @@ type sweep struct {
 	// partial means that changes were skipped or cut by a limit.
 	partial bool
 	broods  broods
-	// updated has the resources of which the operator changed an object after a change.
-	updated sets.Set[string]
+	// updated is as in [grouping]. random has the paths that are so even within one namespace.
+	updated, random sets.Set[string]
 }
 
 func newSweep(operator Operator, opts Options) *sweep {
@@ -51,6 +51,7 @@ func (s *sweep) plan(ctx context.Context, samples []client.Object) (err error) {
 		if s.cast, err = admit(ctx, se, samples); err != nil {
 			return err
 		}
+		s.addPeers()
 		all, unknown, err := s.planAll(s.opts.Values)
 		if err != nil {
 			return err
@@ -91,6 +92,7 @@ func (s *sweep) run(ctx context.Context) error {
 	if err := s.calibrate(ctx); err != nil {
 		return err
 	}
+	s.trials = append(s.trials, s.broods.trials(ofSample)...)
 	picked, done := s.trials, 0
 	changes := len(slices.DeleteFunc(slices.Clone(picked), func(t *trial) bool { return !t.isChange() }))
 	s.onPlayed = func(n int) {
@@ -106,8 +108,8 @@ func (s *sweep) run(ctx context.Context) error {
 			return err
 		}
 	}
-	losses := s.broods.trials()
-	s.trials, s.deadline = append(s.trials, losses...), time.Time{}
+	losses := s.broods.trials(ofLargest)
+	s.trials = append(s.trials, losses...)
 	return s.screen(ctx, losses)
 }
 
@@ -144,6 +146,7 @@ func (s *sweep) calibrate(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.random = sets.New(want.RandomPaths()...)
 	// A name that is made of the namespace, or anything that two copies compete for, shows here.
 	if !slices.ContainsFunc(copies, func(l *lane) bool {
 		got := l.ends[creating]
@@ -177,42 +180,6 @@ func (s *sweep) validate(ctx context.Context, trials []*trial) error {
 	})
 }
 
-// screen plays trials, and then confirms what they show. It first tries one change for
-// each finding. Where that was a false alarm, it tries all that showed the same.
-func (s *sweep) screen(ctx context.Context, trials []*trial) error {
-	err := s.play(ctx, trials, false)
-	for first := true; err == nil; first = false {
-		var again []*trial
-		findings, _ := s.findings()
-		for _, t := range s.trials {
-			suspect := t.doubt != nil || slices.ContainsFunc(findings, func(f Finding) bool {
-				return !s.confirmed(f) && (f.Change == t.name || (!first && slices.Contains(f.Also, t.name)))
-			})
-			if suspect && !t.sure && (t.doubt != nil || len(t.sightings) > 0) {
-				again = append(again, t)
-			}
-		}
-		if len(again) == 0 {
-			return nil
-		}
-		s.opts.progress(fmt.Sprintf("confirming what %d of the changes showed", len(again)))
-		wasSlow := s.slow
-		err = s.play(ctx, again, true)
-		if err == nil && s.slow != wasSlow { // What seemed right may have been unfinished too.
-			s.opts.progress(s.manner())
-			err = s.play(ctx, slices.DeleteFunc(slices.Clone(s.trials), func(t *trial) bool { return !t.played || t.sure }), false)
-		}
-	}
-	return err
-}
-
-// confirmed reports whether a finding comes from a trial that is sure.
-func (s *sweep) confirmed(f Finding) bool {
-	return slices.ContainsFunc(s.trials, func(t *trial) bool {
-		return t.sure && t.name == f.Change && slices.ContainsFunc(t.sightings, func(seen sighting) bool { return seen.when == f.When })
-	})
-}
-
 // play gives each trial a verdict. Every spec is the start of two lanes, which show what is random.
 func (s *sweep) play(ctx context.Context, trials []*trial, alone bool) error {
 	var lanes []*lane
@@ -241,7 +208,9 @@ func (s *sweep) play(ctx context.Context, trials []*trial, alone bool) error {
 			from, to = references[s.keyOf(t.subject, t.From)], references[s.keyOf(t.subject, t.To)]
 		}
 		s.decide(t, own[t], from, to)
-		t.sure = alone
+		if t.sure = alone; alone || s.width == 1 {
+			s.random.Insert(t.random...)
+		}
 		if t.played && t.isChange() {
 			s.learnFrom(t, own[t], to)
 		}
@@ -256,6 +225,9 @@ func (s *sweep) learnFrom(t *trial, own *lane, to reference) {
 	for _, w := range slices.Concat(own.ends[changing].log.Operator, own.ends[reverting].log.Operator) {
 		if w.Changed && !w.Created {
 			s.updated.Insert(w.Resource)
+		}
+		if w.Changed && w.Resource != s.subjects[t.subject].id.Resource {
+			s.updated.Insert(anyChild)
 		}
 	}
 	if to.complete() {

@@ -37,6 +37,8 @@ type verdict struct {
 	// doubt is set if two objects of the same spec ended with different children.
 	doubt    error
 	noEffect bool
+	// random has the paths that were not compared, since they differ between new objects.
+	random []string
 }
 
 func (t *trial) lane() *lane {
@@ -84,6 +86,9 @@ func (j judge) decide(t *trial, own *lane, from, to reference) {
 	t.verdict = verdict{played: own.ends[starting].Snapshot != nil && !slices.ContainsFunc(slices.Concat(from, to), func(l *lane) bool { return l.secrets == nil })}
 	if !t.played {
 		t.omission = &Omission{Name: t.name, Why: timeIsOver}
+		if t.drop != nil {
+			t.omission.Name += " without one of its " + t.drop.resource
+		}
 		return
 	}
 	for _, l := range slices.Concat(from, to) {
@@ -124,8 +129,8 @@ func (g judging) decideChange(own *lane, from, to reference) {
 	if !from.complete() || !to.complete() {
 		return
 	}
-	if reason, is := g.notReady(to); is {
-		hint := symptom{kind: NotReady, Detail: Detail{Path: g.Field.String(), Message: "as in " + g.name + reason}}
+	if text := g.notReady(to); text != "" {
+		hint := symptom{kind: NotReady, Detail: Detail{Path: g.Field.String(), Message: "as in " + g.name + ": " + text}}
 		g.hints = append(g.hints, sighting{fields: g.fields(), symptoms: []symptom{hint}})
 	} else if want, err := to.expected(); err == nil {
 		g.noEffect = len(g.novel(to.created().troubles)) == 0 && !g.hasEffect(want, from.created().Snapshot)
@@ -138,7 +143,7 @@ func (g judging) afterUpdate(got end, fresh reference) []symptom {
 	if troubles := g.novel(got.troubles); len(troubles) > 0 || got.Snapshot == nil || !fresh.complete() {
 		return troubles
 	}
-	if _, is := g.notReady(fresh); is || len(g.novel(fresh.created().troubles)) > 0 {
+	if g.notReady(fresh) != "" || len(g.novel(fresh.created().troubles)) > 0 {
 		return nil
 	}
 	want, err := fresh.expected()
@@ -146,6 +151,7 @@ func (g judging) afterUpdate(got end, fresh reference) []symptom {
 		g.doubt = err
 		return nil
 	}
+	g.random = append(g.random, want.RandomPaths()...)
 	children, own := g.compare(want, got.Snapshot)
 	if len(children) == 0 {
 		return own
@@ -171,14 +177,17 @@ func (g judging) novel(troubles []symptom) []symptom {
 	return without(troubles, g.sample.created().troubles)
 }
 
-func (g judging) notReady(fresh reference) (reason string, is bool) {
+// notReady returns a new object's complaint, unless the sample has the same.
+func (g judging) notReady(fresh reference) string {
 	id := g.subjects[g.subject].id
-	sampleIsReady, _ := readiness(g.sample.created().Snapshot, id)
-	ready, reason := readiness(fresh.created().Snapshot, id)
-	if reason != "" {
-		reason = ", for the reason " + g.secrets.Redact(reason)
+	hasReady := func(r reference) bool { return r.created().Value(id, ".status.conditions[Ready]", ".status") != "" }
+	if hasReady(g.sample) && !hasReady(fresh) {
+		return "there is no Ready condition"
 	}
-	return reason, sampleIsReady && !ready
+	if text := complaint(fresh.created().Snapshot, id); text != complaint(g.sample.created().Snapshot, id) {
+		return g.secrets.Redact(text)
+	}
+	return ""
 }
 
 func (g judging) see(when string, symptoms []symptom) {
@@ -222,9 +231,6 @@ func show(v plan.Value, secrets state.Secrets) string {
 		}
 		return "[" + strings.Join(parts, ",") + "]"
 	}
-	if secrets.Show(fmt.Sprint(v)) {
-		return state.Hidden
-	}
 	text, _ := json.Marshal(v) // It came from JSON.
-	return string(text)
+	return secrets.Mask(string(text))
 }

@@ -58,10 +58,13 @@ func RunUpgrade(ctx context.Context, upgrade Upgrade, samples []client.Object, o
 	}
 	all := byObject("when the new CRDs are installed", u.losses)
 	if err == nil {
+		inFresh := slices.DeleteFunc(without(u.fresh[0].troubles, u.after.troubles), func(s symptom) bool {
+			return len(u.losses) > 0 && u.isSubject(s.object) // A field of another type has the sample refused.
+		})
 		all = slices.Concat(all,
 			byObject("while the old release runs with the new CRDs", u.erased),
 			byObject("after the upgrade", u.after.troubles),
-			byObject("in a new installation of the new release", without(u.fresh[0].troubles, u.after.troubles)))
+			byObject("in a new installation of the new release", inFresh))
 		var differences []sighting
 		differences, err = u.compareReleases()
 		all = append(all, differences...)
@@ -69,7 +72,7 @@ func RunUpgrade(ctx context.Context, upgrade Upgrade, samples []client.Object, o
 	if err == nil {
 		err = unmatched(opts.Exempt, all)
 	}
-	report.Findings, report.Exempted = grouping{opts.Exempt, func(string) bool { return false }}.findings(all)
+	report.Findings, report.Exempted = grouping{exemptions: opts.Exempt}.findings(all)
 	report.LeftOut = u.leftOut
 	return report, err
 }
@@ -139,7 +142,7 @@ func (u *upgradeSweep) install(s *session) (end, error) {
 	var refused []symptom
 	e, err := s.step("create", true, func(ctx context.Context) error {
 		for _, sample := range u.subjects {
-			if err := createAt(ctx, lenient(s.client), sample.Unstructured, ""); err != nil {
+			if _, err := createAt(ctx, lenient(s.client), sample.Unstructured, ""); err != nil {
 				refused = []symptom{symptomAt(Refused, sample.id, Detail{Message: "the server refuses to " + s.Secrets().Redact(err.Error())}, sample.id.String())}
 				return err
 			}

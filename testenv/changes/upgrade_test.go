@@ -1,12 +1,18 @@
 package changes_test
 
 import (
+	"context"
 	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/changes"
@@ -20,12 +26,20 @@ func crdWith(t *testing.T, oldNew ...string) *testenv.Manifests {
 }
 
 func newFields() []string {
-	return []string{"note: {type: string}", "note: {type: string}\n                zone: {type: string}", "turns: {type: integer}", "turns: {type: integer}\n                phase: {type: string}"}
+	return []string{"note: {type: string}", "note: {type: string}\n                zone: {type: string}\n                tier: {type: string, default: gold}", "turns: {type: integer}", "turns: {type: integer}\n                phase: {type: string}"}
 }
 
 func runUpgrade(t *testing.T, old, next changes.Operator, crd []string, exempt ...changes.Exemption) (changes.Report, error) {
 	opts := quick()
 	upgrade := changes.Upgrade{Old: old, New: next, OldCRDs: opts.Server.CRDs}
+	opts.Setup = func(ctx context.Context, cfg *rest.Config) error { // as if a StatefulSet had made it
+		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "a-data"}, Spec: corev1.PersistentVolumeClaimSpec{
+			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+		}}
+		_, err := kubernetes.NewForConfigOrDie(cfg).CoreV1().PersistentVolumeClaims("default").Create(ctx, claim, metav1.CreateOptions{})
+		return err
+	}
 	opts.Server.CRDs, opts.Exempt = crdWith(t, crd...), exempt
 	return changes.RunUpgrade(t.Context(), upgrade, samples(t), opts)
 }
@@ -38,14 +52,16 @@ func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
 		old, next trait
 		crd, want []string
 	}{
-		"restart":       {next: addsAVariable, want: []string{"restart: in the upgrade", `deployments default/a: .spec.template.spec.containers[0].env[0].name changes from absent to "RELEASE"`}},
-		"replaced":      {next: renamesSecret, want: []string{"replaced", "secrets default/a: is replaced by a-auth"}},
-		"regenerated":   {next: lengthensToken, want: []string{"regenerated", "secrets default/a: .data.token gets another value"}},
-		"refused":       {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
-		"unlike fresh":  {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
-		"erased":        {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
-		"dropped field": {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
-		"lossy version": {crd: []string{"  versions:\n", lossyVersion, "      storage: true", "      storage: false"}, want: []string{"data-loss", "would erase a new field"}},
+		"restart":        {next: addsAVariable, want: []string{"restart: in the upgrade", `deployments default/a: .spec.template.spec.containers[0].env[0].name changes from absent to "RELEASE"`}},
+		"replaced":       {next: renamesSecret, want: []string{"replaced", "secrets default/a: is replaced by a-auth"}},
+		"regenerated":    {next: lengthensToken, want: []string{"regenerated", "secrets default/a: .data.token gets another value"}},
+		"refused":        {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
+		"unlike fresh":   {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
+		"claim deleted":  {next: deletesClaim, want: []string{"replaced", "persistentvolumeclaims default/a-data: is deleted"}},
+		"sample refused": {crd: []string{"required: [image,", "required: [note, image,"}, want: []string{"refused: in a new installation", "spec.note: Required value"}},
+		"erased":         {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
+		"dropped field":  {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
+		"lossy version":  {crd: []string{"  versions:\n", lossyVersion, "      storage: true", "      storage: false"}, want: []string{"data-loss", "would erase a new field"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -61,6 +77,13 @@ func TestAnUpgradeThatOnlyAddsFieldsHasNoFinding(t *testing.T) {
 	report, err := runUpgrade(t, operatorWith(), operatorWith(), newFields())
 	require.NoError(t, err)
 	require.Equal(t, changes.Report{}, report)
+}
+
+func TestEachBugOfTheOldReleaseIsCouldNotTell(t *testing.T) {
+	t.Parallel()
+	report, err := runUpgrade(t, operatorWith(ignoresWidgets), operatorWith(), nil)
+	require.ErrorContains(t, err, "never reacts to the samples")
+	require.Empty(t, report.Findings)
 }
 
 func TestEachBugOfAnUpgradeCanBeAcceptedAndHidesNoOther(t *testing.T) {

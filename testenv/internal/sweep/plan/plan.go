@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strconv"
+	"strings"
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -121,12 +122,25 @@ func (p *Plan) walkInside(f field) {
 	}
 	var optional []Edit // To is a value for each
 	for _, key := range slices.Sorted(maps.Keys(f.schema.Properties)) {
-		child := field{f.path.child(key), f.schema.Properties[key], f.doc, slices.Contains(f.schema.Required, key)}
+		child := field{f.path.child(key), f.schema.Properties[key], f.choosing(key), slices.Contains(f.schema.Required, key)}
 		if v := p.walk(child); v != nil && !child.required {
 			optional = append(optional, Edit{Path: child.path, To: v})
 		}
 	}
 	p.addSwaps(f.doc, optional)
+}
+
+// choosing returns f.doc with the member key chosen, if f is a union: one of its
+// required fields is an enum with that name.
+func (f field) choosing(key string) Object {
+	for _, name := range f.schema.Required {
+		for _, choice := range f.schema.Properties[name].Enum {
+			if text, _ := decoded(&choice).(string); strings.EqualFold(text, key) && f.path.child(key).In(f.doc) == nil {
+				return f.path.child(name).with(f.doc, text)
+			}
+		}
+	}
+	return f.doc
 }
 
 // add plans the changes of f as a whole.

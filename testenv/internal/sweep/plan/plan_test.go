@@ -67,6 +67,8 @@ func TestValuesFitTheSchemaAndTheFieldsName(t *testing.T) {
 		{"kind", `{type: string, description: 'One of "Fast" or "Safe".'}`, "null", "[Fast,Safe]"},
 		{"code", `{type: string, pattern: '^[A-Z]{2}-\d+$'}`, "null", "[AA-1,BB-2]"},
 		{"memory", `{x-kubernetes-int-or-string: true, anyOf: [{type: integer}, {type: string}], pattern: '^\d+[GM]i$'}`, "null", "[1Gi,2Gi]"},
+		{"image", "{type: string}", "nginx", "[example.invalid/app]"},
+		{"targetNamespace", "{type: string}", "null", "[kube-public,kube-system]"},
 		{"password", "{type: string}", "hunter22", "[password-a]"},
 		{"args", "{type: array, items: {type: string}, maxItems: 1}", "null", "[[args-a]]"},
 		{"args", "{type: array, items: {type: string}}", "[p, q]", "[[p,q,args-a],[p]]"},
@@ -111,6 +113,11 @@ func TestGivenValuesAndOtherSamplesComeBeforeGuesses(t *testing.T) {
 		"spec.to/change {to:[shop]} {to:[shop,office]}",
 	}, lines(t, `required: [to], properties: {to: {type: array, items: {type: string}},
 		db: {type: object, required: [url], properties: {url: {type: string}}}}`, `{to: [shop]}`, from))
+}
+
+func TestAMemberOfAUnionIsSetWithItsType(t *testing.T) {
+	all := lines(t, "required: [type], properties: {type: {type: string, enum: [Mirror, URLRewrite]}, urlRewrite: {type: boolean}}", "{type: Mirror}", Sources{})
+	require.Contains(t, all, "spec.urlRewrite/set {type:URLRewrite} {type:URLRewrite,urlRewrite:true}")
 }
 
 func TestAFreeFormSpecIsChangedAsTheSampleShowsIt(t *testing.T) {

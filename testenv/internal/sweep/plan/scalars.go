@@ -86,7 +86,11 @@ func numbers(path Path, s Schema, current Value) (all []int64) {
 func texts(path Path, s Schema, current Value) (all []string) {
 	name := word(path)
 	// The sample shows the format best. But a near copy of a password must not get into a report.
-	if text, _ := current.(string); !matches(`password|token|secret$|key$|credential`, name) {
+	text, _ := current.(string)
+	if strings.HasSuffix(name, "image") && text != "" && (!matches(`:[^/]*$`, text) || strings.HasSuffix(text, ":latest")) {
+		all = append(all, "example.invalid/app") // With another tag the server would default the pull policy otherwise.
+	}
+	if s.Format == "" && !matches(`password|token|secret$|key$|credential`, name) {
 		if m := regexp.MustCompile(`^(.*?)(\d{1,9})(\D*)$`).FindStringSubmatch(text); m != nil {
 			n, _ := strconv.Atoi(m[2])
 			all = append(all, m[1]+strconv.Itoa(n+1)+m[3], m[1]+strconv.Itoa(n+2)+m[3])
@@ -113,6 +117,7 @@ func texts(path Path, s Schema, current Value) (all []string) {
 // Hosts and addresses are those that are set aside for documentation.
 func textsByName() [][]string {
 	return [][]string{
+		{`namespaces?$`, "kube-public", "kube-system"}, // These exist.
 		{`pullpolicy$`, "Always", "Never"},
 		{`restartpolicy$`, "OnFailure", "Never"},
 		{`dnspolicy$`, "Default", "ClusterFirstWithHostNet"},

@@ -49,10 +49,10 @@ func show(obj object, f field, secrets Secrets) string {
 	switch {
 	case text == "":
 		return Absent
-	case obj.id.isSecret() && (f.parent == ".data" || f.parent == ".metadata.annotations"), secrets.Show(strings.Trim(text, `"`)):
+	case obj.id.isSecret() && (f.parent == ".data" || f.parent == ".metadata.annotations"):
 		return Hidden
 	}
-	return text
+	return secrets.Mask(text)
 }
 
 // Excerpts shortens two long values to the part where they begin to differ.
@@ -71,4 +71,16 @@ func Excerpts(a, b string) (string, string) {
 		return string(text)
 	}
 	return excerpt(x), excerpt(y)
+}
+
+// RandomPaths names by resource and path the fields that differed between the reference runs.
+func (e *Expected) RandomPaths() (paths []string) {
+	for _, p := range e.objects {
+		for _, f := range p.randomFields(p.a) {
+			if !strings.HasPrefix(f.String(), ".status") {
+				paths = append(paths, p.a.id.Resource+" "+f.String())
+			}
+		}
+	}
+	return paths
 }

@@ -8,11 +8,15 @@ import (
 	"unicode/utf8"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
+// AnyNodePort stands for one that the server chose.
+const AnyNodePort = "<node port>"
+
 // fieldsOf returns the scalars of obj, without what records only how it came to be.
-func fieldsOf(id ID, obj *unstructured.Unstructured) map[field]string {
-	w := walker{id: id, generation: obj.GetGeneration(), fields: map[field]string{}}
+func fieldsOf(id ID, obj *unstructured.Unstructured, asked sets.Set[string]) map[field]string {
+	w := walker{id: id, generation: obj.GetGeneration(), asked: asked, fields: map[field]string{}}
 	obj.SetFinalizers(slices.Sorted(slices.Values(obj.GetFinalizers())))
 	for _, name := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "managedFields"} {
 		unstructured.RemoveNestedField(obj.Object, "metadata", name)
@@ -26,6 +30,7 @@ func fieldsOf(id ID, obj *unstructured.Unstructured) map[field]string {
 type walker struct {
 	id         ID
 	generation int64
+	asked      sets.Set[string]
 	fields     map[field]string
 }
 
@@ -33,6 +38,10 @@ func (w walker) walk(at field, node any) {
 	switch node := node.(type) {
 	case nil:
 	case map[string]any:
+		// These mean something by being there, such as a rule that allows all.
+		if name := strings.ToLower(at.name); len(node) == 0 && (strings.HasSuffix(name, "selector") || name == ".emptydir" || strings.Trim(name, "[0123456789]") == "") {
+			w.fields[at] = "{}"
+		}
 		for key, child := range node {
 			name := "." + key
 			if strings.ContainsAny(key, ".[") {
@@ -66,12 +75,27 @@ func (w walker) scalar(at field, node any) string {
 		return "<other generation>"
 	case strings.HasSuffix(strings.ToLower(at.name), "resourceversion"):
 		return "<resourceVersion>"
-	case w.id.Resource == "services" && (at.name == ".nodePort" || at.name == ".healthCheckNodePort"):
-		return "<node port>"
+	case w.id.Resource == "services" && (at.name == ".nodePort" || at.name == ".healthCheckNodePort") && !w.asked.Has(fmt.Sprint(node)):
+		return AnyNodePort
 	case w.id.isSecret() && at.parent == ".data":
 		if plain, err := base64.StdEncoding.DecodeString(text); err == nil && utf8.Valid(plain) {
 			return toJSON(string(plain))
 		}
 	}
 	return toJSON(node)
+}
+
+func addScalars(to sets.Set[string], node any) {
+	switch node := node.(type) {
+	case map[string]any:
+		for _, child := range node {
+			addScalars(to, child)
+		}
+	case []any:
+		for _, child := range node {
+			addScalars(to, child)
+		}
+	case string, int64:
+		to.Insert(fmt.Sprint(node))
+	}
 }

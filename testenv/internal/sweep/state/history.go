@@ -76,6 +76,8 @@ type History struct {
 	objects map[ID]*record
 	lives   lives
 	secrets Secrets
+	// asked has each value that the spec of a custom resource has had.
+	asked sets.Set[string]
 }
 
 type record struct {
@@ -96,7 +98,7 @@ type record struct {
 // NewHistory returns a history that passes each object through mask, if there is one.
 func NewHistory(mask func(*unstructured.Unstructured)) *History {
 	return &History{
-		mask: mask, objects: map[ID]*record{}, secrets: Secrets{},
+		mask: mask, objects: map[ID]*record{}, secrets: Secrets{}, asked: sets.New[string](),
 		lives: lives{current: map[ID]types.UID{}, uids: sets.New[types.UID]()},
 	}
 }
@@ -157,11 +159,14 @@ func (h *History) Observe(id ID, body []byte) error {
 	if id.isSecret() {
 		h.secrets.add(obj.Object)
 	}
+	if strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") {
+		addScalars(h.asked, obj.Object["spec"])
+	}
 	if h.mask != nil {
 		h.mask(&obj)
 	}
 	had := r.fields
-	r.fields = fieldsOf(id, &obj)
+	r.fields = fieldsOf(id, &obj, h.asked)
 	for f := range had {
 		if _, has := r.fields[f]; !has {
 			r.vanished = append(r.vanished, f)
@@ -187,11 +192,11 @@ func (h *History) ObserveRefused(id ID, body []byte) {
 	}
 }
 
-// Secrets returns the values that Secrets have had so far.
+// Secrets returns the values that Secrets have had so far, and those of a spec that they held.
 func (h *History) Secrets() Secrets {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	return maps.Clone(h.secrets)
+	return h.secrets.withParts(h.asked)
 }
 
 // Snapshot returns the objects as last observed.
@@ -206,7 +211,7 @@ func (h *History) Snapshot() Snapshot {
 	for uid, id := range live {
 		known[string(uid)], known[h.objects[id].clusterIP] = "<UID>", "<cluster IP>"
 	}
-	s := Snapshot{secrets: maps.Clone(h.secrets)}
+	s := Snapshot{secrets: h.secrets.withParts(h.asked)}
 	for _, e := range h.lives.events {
 		e.id.Namespace, e.id.Name = withPlaceholders(e.id.Namespace, known), withPlaceholders(e.id.Name, known)
 		s.lives = append(s.lives, e)

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"maps"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -47,19 +48,41 @@ func (s Secrets) With(more Secrets) Secrets {
 	return Secrets(sets.Set[string](s).Union(sets.Set[string](more)))
 }
 
-// Show reports whether the value of a field gives one away: it is one, holds one, or is a
-// part of one, as a password is of a URL. What is short enough to be chance does not count.
-func (s Secrets) Show(value string) bool {
+// withParts adds those of the values that one of s holds, as a URL does a password.
+func (s Secrets) withParts(values sets.Set[string]) Secrets {
+	all := maps.Clone(s)
+	for v := range values {
+		for _, form := range []string{v, url.QueryEscape(v), url.PathEscape(v), url.User(v).String()} {
+			if len(v) >= minEmbedded && s.hold(form) {
+				all[v], all[strings.Trim(toJSON(v), `"`)] = sets.Empty{}, sets.Empty{}
+			}
+		}
+	}
+	return all
+}
+
+func (s Secrets) hold(part string) bool {
 	for secret := range s {
-		if value == secret || (len(secret) >= minEmbedded && strings.Contains(value, secret)) || (len(value) >= minDistinct && strings.Contains(secret, value)) {
+		if strings.Contains(secret, part) {
 			return true
 		}
 	}
 	return false
 }
 
+// Mask hides the values in a field's JSON, and all of it if it is a part of one.
+func (s Secrets) Mask(json string) string {
+	text := strings.Trim(json, `"`)
+	if _, isOne := s[text]; isOne || (len(text) >= minDistinct && s.hold(text)) {
+		return Hidden
+	}
+	return s.hide(json, minEmbedded)
+}
+
 // Redact hides the values in text. It leaves short ones, which would match ordinary words.
-func (s Secrets) Redact(text string) string {
+func (s Secrets) Redact(text string) string { return s.hide(text, minDistinct) }
+
+func (s Secrets) hide(text string, shortest int) string {
 	// A program's output is indented and cut, so each line of a value counts too.
 	parts := sets.Set[string](s).Clone()
 	for secret := range s {
@@ -67,10 +90,11 @@ func (s Secrets) Redact(text string) string {
 			parts.Insert(strings.TrimSpace(line))
 		}
 	}
+	var pairs []string
 	for _, secret := range slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return len(b) - len(a) }) {
-		if len(secret) >= minDistinct {
-			text = strings.ReplaceAll(text, secret, Hidden)
+		if len(secret) >= shortest && strings.Contains(text, secret) {
+			pairs = append(pairs, secret, Hidden)
 		}
 	}
-	return text
+	return strings.NewReplacer(pairs...).Replace(text)
 }

@@ -101,7 +101,7 @@ func (s Snapshot) Successor(before Snapshot, deleted ID) (name string) {
 				shared--
 			}
 		}
-		if shared >= 0 && equal > best {
+		if shared > 0 && equal > best {
 			name, best = obj.id.Name, equal
 		}
 	}

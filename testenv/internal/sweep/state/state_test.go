@@ -84,7 +84,9 @@ func TestOnlyWhatAFaultChangedIsADifference(t *testing.T) {
 		"a copy differs": {"secrets a data: {k: $B1}; w b x: $1", "secrets a data: {k: $B1}; w b x: $2",
 			"w b: .x differs from .data.k of secrets a, which it equals without faults"},
 		"a Secret's value":                    {"secrets a data: {k: b2xk}", "secrets a data: {k: bmV3}", "secrets a: .data.k is (a Secret's value), want (a Secret's value)"},
-		"a copy of a Secret's value":          {"secrets a data: {k: $B1}; w b", "secrets a data: {k: $B1}; w b url: u/$1", "w b: .url is (a Secret's value), want absent"},
+		"a copy of a Secret's value":          {"secrets a data: {k: $B1}; w b", "secrets a data: {k: $B1}; w b url: u/$1", `w b: .url is "u/(a Secret's value)", want absent`},
+		"a part of a Secret's value":          {"secrets a stringData: {k: 'db://u:open-sesame@h'}; w b", "secrets a stringData: {k: 'db://u:open-sesame@h'}; w b x: open-sesame", "w b: .x is (a Secret's value), want absent"},
+		"a rule that allows all":              {"w a rules: [], limits: {}", "w a rules: [{}]", "w a: .rules[0] is {}, want absent"},
 		"garbage as without faults":           {"w a; x b " + owned + "; delete w a", "w a; x c " + owned + "; delete w a", ""},
 		"garbage that it should have deleted": {"w a; delete w a", "w a; x b " + owned + "; delete w a", "x b: should not exist"},
 		"a child that is no garbage":          {"w a; x b " + owned + "; delete w a", "w a; x b; delete w a", "x b: should not exist"},
@@ -134,4 +136,31 @@ func TestAStepThatWasCutShortNeedNotLeaveWhatItNeverMade(t *testing.T) {
 	require.ErrorContains(t, expected.Compare(play(t, "step; w new"), true), "w kept: is missing")
 	require.ErrorContains(t, expected.Compare(play(t, "w kept; step; delete w kept; w new"), false), "w kept: is missing")
 	require.ErrorContains(t, expected.Compare(play(t, "w kept; step"), false), "w new: is missing")
+}
+
+func TestAFieldThatChangesAndComesBackHasChanged(t *testing.T) {
+	const first = "w a x: 1, v: 1, z: 1"
+	before, after := play(t, first), play(t, first+"; step; w a x: 2, z: 1, more: 1; "+first)
+	before.objects[0].uid = after.objects[0].uid
+	changed, deleted := after.Since(before)
+	require.Empty(t, deleted)
+	require.Equal(t, []Difference{{Object: ID{Resource: "w", Name: "a"}, Path: ".more", Is: Absent, Want: Absent}}, changed[:1])
+	require.Len(t, changed, 3)
+}
+
+func TestASuccessorIsTheNewObjectThatIsMostAlike(t *testing.T) {
+	before, after := play(t, "w b data: {k: 1}; w c data: {old: 1}"), play(t, "w d data: {k: 2}; w e data: {k: 1}; x f data: {old: 1}")
+	for i := range after.objects {
+		after.objects[i].created = true
+	}
+	require.Equal(t, "e", after.Successor(before, ID{Resource: "w", Name: "b"}))
+	require.Empty(t, after.Successor(before, ID{Resource: "w", Name: "c"}))
+}
+
+func TestAValueOfASpecThatASecretHoldsIsHiddenToo(t *testing.T) {
+	h := NewHistory(nil)
+	require.NoError(t, h.Observe(ID{Group: "example.com", Resource: "widgets"}, []byte(`{"kind":"W","metadata":{"resourceVersion":"1"},"spec":{"password":"open/sesame","pin":"4711","image":"web-server"}}`)))
+	require.NoError(t, h.Observe(ID{Resource: "secrets"}, []byte(`{"kind":"S","metadata":{"resourceVersion":"2"},"stringData":{"url":"db://4711:open%2Fsesame@db"}}`)))
+	require.Equal(t, "web-server cannot log in with "+Hidden, h.Secrets().Redact("web-server cannot log in with open/sesame"))
+	require.Equal(t, Hidden, h.Secrets().Mask(`"4711"`))
 }

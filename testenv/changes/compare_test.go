@@ -1,0 +1,74 @@
+package changes
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/yaml"
+
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/plan"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
+)
+
+func TestOnlyWhatTellsOfThePastIsPassedOver(t *testing.T) {
+	soon := time.Now().AddDate(0, 3, 0).Unix()
+	for d, want := range map[[3]string]bool{
+		{`.metadata.annotations["a.io/generation"]`, `"2"`, `"1"`}:                      true,
+		{".data.REPORT_GENERATION", `"true"`, `"false"`}:                                false,
+		{".status.observedGeneration", "<other generation>", "<current generation>"}:    false,
+		{".status.conditions[Ready].message", `"at generation 2"`, `"at generation 1"`}: true,
+		{".status.notAfter", `"2040-01-01T00:00:09Z"`, `"2040-01-01T00:00:01Z"`}:        true,
+		{".status.notAfter", `"2041-01-01T00:00:00Z"`, `"2040-01-01T00:00:00Z"`}:        false,
+		{".status.expiresAt", fmt.Sprint(soon + 9), fmt.Sprint(soon)}:                   true,
+		{".spec.timeoutSeconds", "61", "60"}:                                            false,
+		{".status.updated", `"<time>"`, state.Absent}:                                   true,
+		{".status.updated", state.Absent, `"<time>"`}:                                   false,
+		{".spec.ports[0].nodePort", "30080", state.AnyNodePort}:                         true,
+		{".spec.ports[0].nodePort", state.AnyNodePort, "30080"}:                         false,
+	} {
+		require.Equal(t, want, isOfThePast(state.Difference{Path: d[0], Is: d[1], Want: d[2]}), d)
+	}
+}
+
+func TestAComplaintIsReadFromConditionsOrAPhase(t *testing.T) {
+	for status, want := range map[string]string{
+		`{conditions: [{type: Ready, status: "True"}, {type: Degraded, status: "False"}], phase: Running, ready: true}`: "",
+		`{conditions: [{type: Ready, status: "False", reason: NoSecret}]}`:                                              `Ready is "False" for the reason "NoSecret"`,
+		`{conditions: [{type: Stalled, status: "True", reason: Invalid}]}`:                                              `Stalled is "True" for the reason "Invalid"`,
+		`{phase: Failed}`: `status.phase is "Failed"`,
+		`{ready: false}`:  "status.ready is false",
+	} {
+		body, err := yaml.YAMLToJSON([]byte(`{kind: K, metadata: {resourceVersion: "1"}, status: ` + status + "}"))
+		require.NoError(t, err)
+		h := state.NewHistory(nil)
+		require.NoError(t, h.Observe(state.ID{}, body))
+		require.Equal(t, want, complaint(new(h.Snapshot()), state.ID{}))
+	}
+}
+
+func TestAnOperatorThatIgnoresEveryChangeHasOneBug(t *testing.T) {
+	seen := func(field, resource string) sighting {
+		return sighting{change: field, fields: []string{field}, symptoms: []symptom{symptomAt(Stale, state.ID{Resource: resource}, Detail{Path: ".x"}, resource+field)}}
+	}
+	all := []sighting{seen("spec.a", "services"), seen("spec.b", "services"), seen("spec.c", "configmaps")}
+	for want, updated := range map[int]sets.Set[string]{1: nil, 2: sets.New(anyChild), 3: sets.New(anyChild, "services")} {
+		findings, _ := grouping{updated: updated}.findings(all)
+		require.Len(t, findings, want)
+	}
+}
+
+func TestAFixtureThatASpecNamesGetsAPeer(t *testing.T) {
+	object := func(kind, name string, spec plan.Object) *unstructured.Unstructured {
+		return &unstructured.Unstructured{Object: plan.Object{"kind": kind, "metadata": plan.Object{"name": name}, "spec": spec}}
+	}
+	c := cast{
+		fixtures: []*unstructured.Unstructured{object("Secret", "login", nil), object("ConfigMap", "unnamed", nil)},
+		subjects: []subject{{Unstructured: object("Widget", "a", plan.Object{"secretName": "login"})}},
+	}
+	c.addPeers()
+	require.Equal(t, map[string][]string{"login": {"login-2"}, "login-2": {"login"}}, c.peers())
+}
