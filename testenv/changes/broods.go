@@ -40,7 +40,7 @@ func (b broods) trials(of int) (all []*trial) {
 	for _, resource := range slices.Sorted(maps.Keys(b)) {
 		known := b[resource][of]
 		for n := 0; n < known.size && known.parent != nil; n++ {
-			all = append(all, &trial{name: known.parent.name, subject: known.parent.subject, Change: known.parent.Change, drop: &child{resource, n}})
+			all = append(all, &trial{name: known.parent.name, subject: known.parent.subject, Change: known.parent.Change, secrets: known.parent.secrets, drop: &child{resource, n}})
 		}
 	}
 	return all

@@ -15,7 +15,10 @@ import (
 
 // differences returns those that tell of more than the way by which got came about.
 func (c *cast) differences(want *state.Expected, got *state.Snapshot) []state.Difference {
-	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool { return c.isChildStatus(d) || isOfThePast(d) })
+	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool {
+		// The spec is the sweep's own, in whatever form the operator has written it back.
+		return c.isChildStatus(d) || isOfThePast(d) || (c.isSubject(d.Object) && plan.Within(d.Path, ".spec"))
+	})
 }
 
 // isOfThePast reports whether a difference shows only how often, or when, an object was written.

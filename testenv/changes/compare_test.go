@@ -34,6 +34,22 @@ func TestOnlyWhatTellsOfThePastIsPassedOver(t *testing.T) {
 	}
 }
 
+func TestTheSamplesOwnSpecAndAChildsStatusAreNotCompared(t *testing.T) {
+	sample, child := state.ID{Resource: "widgets"}, state.ID{Resource: "deployments"}
+	snapshot := func(value string) *state.Snapshot {
+		h := state.NewHistory(nil)
+		for _, id := range []state.ID{sample, child} {
+			require.NoError(t, h.Observe(id, fmt.Appendf(nil, `{"kind":"K","metadata":{"resourceVersion":"1"},"spec":{"x":%[1]q},"status":{"x":%[1]q}}`, value)))
+		}
+		return new(h.Snapshot())
+	}
+	want, err := state.Learn(*snapshot("6m0s"), *snapshot("6m0s"), "")
+	require.NoError(t, err)
+	children, own := (&cast{subjects: []subject{{id: sample}}}).compare(want, snapshot("6m"))
+	require.Equal(t, []int{1, 1}, []int{len(children), len(own)})
+	require.Equal(t, []string{".spec.x", ".status.x"}, []string{children[0].Path, own[0].Path})
+}
+
 func TestAComplaintIsReadFromConditionsOrAPhase(t *testing.T) {
 	for status, want := range map[string]string{
 		`{conditions: [{type: Ready, status: "True"}, {type: Degraded, status: "False"}], phase: Running, ready: true}`: "",

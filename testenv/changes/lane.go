@@ -186,7 +186,8 @@ func (w wave) update(ctx context.Context, s *session, l *lane, place string, doc
 		l.filled = obj.DeepCopy().Object
 	}
 	for _, e := range plan.Edits(l.admitted, l.filled) {
-		if e.From == nil && plan.Within(e.Path.String(), "spec") && e.Path.In(doc) == nil && e.Path[:len(e.Path)-1].In(doc) != nil {
+		_, hasParent := e.Path[:len(e.Path)-1].In(doc).(plan.Object)
+		if e.From == nil && plan.Within(e.Path.String(), "spec") && e.Path.In(doc) == nil && hasParent {
 			doc = e.Path.Graft(doc, l.filled)
 		}
 	}

@@ -82,7 +82,7 @@ func (c *cast) addPeers() {
 			if c.peers()[name] == nil && obj.GetKind() != "Service" && bytes.Contains(spec, []byte(`"`+name+`"`)) {
 				peer := obj.DeepCopy()
 				peer.SetName(name + "-2")
-				c.fixtures = append(c.fixtures, peer)
+				c.fixtures, c.copies = append(c.fixtures, peer), append(c.copies, peer.GetName())
 			}
 		}
 	}

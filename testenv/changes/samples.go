@@ -29,8 +29,10 @@ type cast struct {
 	// fixtures are the other objects of built-in kinds, and shared those that have no
 	// namespace. They are there before the operator starts.
 	fixtures, shared []*unstructured.Unstructured
-	subjects         []subject
-	crds             []apiextensionsv1.CustomResourceDefinition
+	// copies names the fixtures that the sweep has added.
+	copies   []string
+	subjects []subject
+	crds     []apiextensionsv1.CustomResourceDefinition
 	// home is the namespace of all subjects and fixtures, if they have the same.
 	home string
 }

@@ -38,7 +38,7 @@ func (u *upgradeSweep) compareReleases() ([]sighting, error) {
 		return slices.ContainsFunc(u.after.troubles, func(refused symptom) bool { return refused.object == s.object })
 	})
 	if !slices.ContainsFunc(differences, fails) {
-		differences = append(differences, slices.DeleteFunc(own, func(s symptom) bool { return len(u.losses) > 0 && plan.Within(s.Path, ".spec") })...)
+		differences = append(differences, own...)
 	}
 	return append(all, byObject("after the upgrade, beside a new installation", differences)...), nil
 }

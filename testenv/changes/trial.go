@@ -22,6 +22,8 @@ type trial struct {
 	// Change has no To for the sample. With drop, the child of an object with To, or else From, is deleted.
 	plan.Change
 	drop *child
+	// secrets are those of every run that has had one of its specs.
+	secrets state.Secrets
 
 	verdict
 }
@@ -78,11 +80,10 @@ type judge struct {
 type judging struct {
 	judge
 	*trial
-	secrets state.Secrets
 }
 
 func (j judge) decide(t *trial, own *lane, from, to reference) {
-	g := judging{j, t, own.secrets}
+	g := judging{j, t}
 	t.verdict = verdict{played: own.ends[starting].Snapshot != nil && !slices.ContainsFunc(slices.Concat(from, to), func(l *lane) bool { return l.secrets == nil })}
 	if !t.played {
 		t.omission = &Omission{Name: t.name, Why: timeIsOver}
@@ -91,7 +92,7 @@ func (j judge) decide(t *trial, own *lane, from, to reference) {
 		}
 		return
 	}
-	for _, l := range slices.Concat(from, to) {
+	for _, l := range slices.Concat(reference{own}, j.sample, from, to) {
 		g.secrets = g.secrets.With(l.secrets)
 	}
 	switch {
@@ -132,9 +133,14 @@ func (g judging) decideChange(own *lane, from, to reference) {
 	if text := g.notReady(to); text != "" {
 		hint := symptom{kind: NotReady, Detail: Detail{Path: g.Field.String(), Message: "as in " + g.name + ": " + text}}
 		g.hints = append(g.hints, sighting{fields: g.fields(), symptoms: []symptom{hint}})
-	} else if want, err := to.expected(); err == nil {
+	} else if want, err := to.expected(); err == nil && !g.pointsToACopy() {
 		g.noEffect = len(g.novel(to.created().troubles)) == 0 && !g.hasEffect(want, from.created().Snapshot)
 	}
+}
+
+// pointsToACopy reports whether the change is from a fixture to one with the same contents.
+func (g judging) pointsToACopy() bool {
+	return slices.ContainsFunc(g.copies, func(name string) bool { return strings.Contains(show(g.Field.In(g.To), nil), `"`+name+`"`) })
 }
 
 // afterUpdate leaves out the differences that follow from a crash or a refusal, and

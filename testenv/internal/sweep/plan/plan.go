@@ -127,7 +127,7 @@ func (p *Plan) walkInside(f field) {
 			optional = append(optional, Edit{Path: child.path, To: v})
 		}
 	}
-	p.addSwaps(f.doc, optional)
+	p.addSwaps(f, optional)
 }
 
 // choosing returns f.doc with the member key chosen, if f is a union: one of its
@@ -174,7 +174,11 @@ func (p *Plan) add(f field, others []Value) {
 	}
 }
 
-func (p *Plan) addSwaps(doc Object, siblings []Edit) {
+func (p *Plan) addSwaps(parent field, siblings []Edit) {
+	doc := parent.doc
+	only := func(has, lacks Edit) Object {
+		return has.Path.with(lacks.Path.with(parent.choosing(has.Path.last().key), nil), has.To)
+	}
 	for i, a := range siblings {
 		partners := siblings[i+1:]
 		if len(siblings) > swapAll {
@@ -187,7 +191,7 @@ func (p *Plan) addSwaps(doc Object, siblings []Edit) {
 			}
 			p.Changes = append(p.Changes, Change{
 				Field: goes.Path, Sibling: comes.Path, Verb: "swap-" + comes.Path.last().key,
-				From: goes.Path.with(comes.Path.with(doc, nil), goes.To), To: comes.Path.with(goes.Path.with(doc, nil), comes.To),
+				From: only(goes, comes), To: only(comes, goes),
 			})
 		}
 	}

@@ -116,8 +116,9 @@ func TestGivenValuesAndOtherSamplesComeBeforeGuesses(t *testing.T) {
 }
 
 func TestAMemberOfAUnionIsSetWithItsType(t *testing.T) {
-	all := lines(t, "required: [type], properties: {type: {type: string, enum: [Mirror, URLRewrite]}, urlRewrite: {type: boolean}}", "{type: Mirror}", Sources{})
+	all := lines(t, "required: [type], properties: {type: {type: string, enum: [Mirror, URLRewrite]}, mirror: {type: boolean}, urlRewrite: {type: boolean}}", "{type: Mirror}", Sources{})
 	require.Contains(t, all, "spec.urlRewrite/set {type:URLRewrite} {type:URLRewrite,urlRewrite:true}")
+	require.Contains(t, all, "spec.mirror/swap-urlRewrite {mirror:true,type:Mirror} {type:URLRewrite,urlRewrite:true}")
 }
 
 func TestAFreeFormSpecIsChangedAsTheSampleShowsIt(t *testing.T) {

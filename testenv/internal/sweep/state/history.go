@@ -22,6 +22,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
@@ -159,7 +160,7 @@ func (h *History) Observe(id ID, body []byte) error {
 	if id.isSecret() {
 		h.secrets.add(obj.Object)
 	}
-	if strings.Contains(id.Group, ".") && !strings.HasSuffix(id.Group, ".k8s.io") {
+	if !scheme.Scheme.IsGroupRegistered(id.Group) && id.Resource != "customresourcedefinitions" {
 		addScalars(h.asked, obj.Object["spec"])
 	}
 	if h.mask != nil {

@@ -29,17 +29,23 @@ func (s Secrets) add(secret map[string]any) {
 			if !isText && v != nil {
 				text = toJSON(v)
 			}
-			forms := []string{text}
+			s.addValue(text)
 			if plain, err := base64.StdEncoding.DecodeString(text); err == nil && name == "data" {
-				forms = append(forms, string(plain))
-			}
-			for _, form := range forms {
-				// A refusal quotes the server's JSON, which also escapes <, > and &.
-				served, _ := json.Marshal(form)
-				quoted := strconv.Quote(string(served[1 : len(served)-1]))
-				sets.Set[string](s).Insert(form, strings.Trim(toJSON(form), `"`), quoted[1:len(quoted)-1]).Delete("")
+				s.addValue(string(plain))
 			}
 		}
+	}
+}
+
+func (s Secrets) addValue(value string) { sets.Set[string](s).Insert(formsOf(value)...).Delete("") }
+
+// formsOf returns a value as it is, in JSON, in a refusal that quotes the server's JSON, and in a URL.
+func formsOf(value string) []string {
+	unquoted := func(text string) string { return text[1 : len(text)-1] }
+	served, _ := json.Marshal(value) // It also escapes <, > and &.
+	return []string{
+		value, unquoted(toJSON(value)), unquoted(string(served)), unquoted(strconv.Quote(unquoted(string(served)))),
+		url.QueryEscape(value), url.PathEscape(value), url.User(value).String(),
 	}
 }
 
@@ -52,10 +58,8 @@ func (s Secrets) With(more Secrets) Secrets {
 func (s Secrets) withParts(values sets.Set[string]) Secrets {
 	all := maps.Clone(s)
 	for v := range values {
-		for _, form := range []string{v, url.QueryEscape(v), url.PathEscape(v), url.User(v).String()} {
-			if len(v) >= minEmbedded && s.hold(form) {
-				all[v], all[strings.Trim(toJSON(v), `"`)] = sets.Empty{}, sets.Empty{}
-			}
+		if len(v) >= minEmbedded && slices.ContainsFunc(formsOf(v), s.hold) {
+			all.addValue(v)
 		}
 	}
 	return all

@@ -159,8 +159,16 @@ func TestASuccessorIsTheNewObjectThatIsMostAlike(t *testing.T) {
 
 func TestAValueOfASpecThatASecretHoldsIsHiddenToo(t *testing.T) {
 	h := NewHistory(nil)
-	require.NoError(t, h.Observe(ID{Group: "example.com", Resource: "widgets"}, []byte(`{"kind":"W","metadata":{"resourceVersion":"1"},"spec":{"password":"open/sesame","pin":"4711","image":"web-server"}}`)))
+	require.NoError(t, h.Observe(ID{Group: "example.k8s.io", Resource: "widgets"}, []byte(`{"kind":"W","metadata":{"resourceVersion":"1"},"spec":{"password":"open/sesame","pin":"4711","image":"web-server"}}`)))
 	require.NoError(t, h.Observe(ID{Resource: "secrets"}, []byte(`{"kind":"S","metadata":{"resourceVersion":"2"},"stringData":{"url":"db://4711:open%2Fsesame@db"}}`)))
 	require.Equal(t, "web-server cannot log in with "+Hidden, h.Secrets().Redact("web-server cannot log in with open/sesame"))
 	require.Equal(t, Hidden, h.Secrets().Mask(`"4711"`))
+}
+
+func TestASecretsValueIsHiddenInEachEscapedForm(t *testing.T) {
+	s := Secrets{}
+	s.addValue("open&sesame/42")
+	for _, form := range []string{"open&sesame/42", `open\u0026sesame/42`, `open\\u0026sesame/42`, "open%26sesame%2F42", "open&sesame%2F42"} {
+		require.Equal(t, `"db://`+Hidden+`@db"`, s.Mask(`"db://`+form+`@db"`))
+	}
 }
