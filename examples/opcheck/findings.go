@@ -75,7 +75,8 @@ func writePlan(w io.Writer, format string, names []string, report changes.Report
 func shellWords(words []string) string {
 	plain, quoted := regexp.MustCompile(`^[\w./:=,-]+$`), make([]string, len(words))
 	for i, word := range words {
-		if quoted[i] = word; !plain.MatchString(word) {
+		quoted[i] = word
+		if !plain.MatchString(word) {
 			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 	}

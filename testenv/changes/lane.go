@@ -111,7 +111,8 @@ func (w wave) play(s *session) error {
 		}
 		secrets := s.Secrets()
 		for i, l := range w.lanes {
-			if l.secrets = secrets; l.takesPartIn(p) {
+			l.secrets = secrets
+			if l.takesPartIn(p) {
 				l.ends[p] = e.in(places[i], w.home)
 			}
 		}

@@ -53,7 +53,8 @@ func (p Path) In(v Value) Value {
 	for _, s := range p {
 		object, _ := v.(Object)
 		list, _ := v.([]Value)
-		if v = object[s.key]; s.item && len(list) > 0 {
+		v = object[s.key]
+		if s.item && len(list) > 0 {
 			v = list[0]
 		}
 	}
@@ -74,7 +75,8 @@ func (p Path) put(into, v Value) Value {
 	}
 	object := Object{}
 	maps.Copy(object, into.(Object))
-	if object[p[0].key] = p[1:].put(object[p[0].key], v); object[p[0].key] == nil {
+	object[p[0].key] = p[1:].put(object[p[0].key], v)
+	if object[p[0].key] == nil {
 		delete(object, p[0].key)
 	}
 	return object
