@@ -65,15 +65,9 @@ func (c *cast) compare(want *state.Expected, got *state.Snapshot) (children, own
 		}
 	}
 	// A hash in an annotation is seldom the cause, so it does not lead the list.
-	slices.SortStableFunc(children, func(a, b symptom) int { return rank(a) - rank(b) })
+	leads := func(s symptom) bool { return !strings.Contains(s.Path, ".metadata.annotations") }
+	slices.SortStableFunc(children, func(a, b symptom) int { return trueFirst(leads(a), leads(b)) })
 	return children, own
-}
-
-func rank(s symptom) int {
-	if strings.Contains(s.Path, ".metadata.annotations") {
-		return 1
-	}
-	return 0
 }
 
 // hasEffect reports whether two specs give different clusters, apart from copies of the spec.

@@ -12,13 +12,23 @@ import (
 // sightings come in the order in which they best stand for a bug: the sample's, those
 // that are confirmed, and a swap only after the changes of one field.
 func (s *sweep) sightings() (all []sighting) {
-	later := map[bool]int{true: 1}
 	for _, t := range slices.SortedStableFunc(slices.Values(s.trials), func(a, b *trial) int {
-		return cmp.Or(later[a.To != nil]-later[b.To != nil], later[!a.sure]-later[!b.sure], later[a.Sibling != nil]-later[b.Sibling != nil])
+		return cmp.Or(trueFirst(a.To == nil, b.To == nil), trueFirst(a.sure, b.sure), trueFirst(a.Sibling == nil, b.Sibling == nil))
 	}) {
 		all = append(all, t.sightings...)
 	}
 	return all
+}
+
+// trueFirst compares two things by a property, for a sort.
+func trueFirst(a, b bool) int {
+	switch {
+	case a == b:
+		return 0
+	case a:
+		return -1
+	}
+	return 1
 }
 
 func (s *sweep) grouping() grouping { return grouping{s.opts.Exempt, s.updated} }
@@ -97,7 +107,7 @@ func (g grouping) hints(all []sighting) (hints []Finding) {
 	} {
 		for _, seen := range all {
 			s := seen.symptoms[0]
-			if s.kind == hint.Kind && !slices.ContainsFunc(g.exemptions, func(e Exemption) bool { return e.matches(s, seen.fields) }) {
+			if s.kind == hint.Kind && !isExempt(g.exemptions, s, seen.fields) {
 				hint.Details = append(hint.Details, s.Detail)
 			}
 		}

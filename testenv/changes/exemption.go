@@ -49,6 +49,10 @@ func (e Exemption) matches(s symptom, fields []string) bool {
 		(e.Path == "" || plan.Within(s.Path, e.Path))
 }
 
+func isExempt(exemptions []Exemption, s symptom, fields []string) bool {
+	return slices.ContainsFunc(exemptions, func(e Exemption) bool { return e.matches(s, fields) })
+}
+
 // unmatched returns an error for each exemption that matches none of the symptoms.
 func unmatched(exemptions []Exemption, all []sighting) error {
 	var errs []error

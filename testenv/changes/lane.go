@@ -87,9 +87,6 @@ func (w wave) places() []string {
 
 // play returns no error for a crash that it can put down to a lane.
 func (w wave) play(s *session) error {
-	for _, l := range w.lanes {
-		l.outcome = outcome{}
-	}
 	places, shared := w.places(), len(w.lanes) > 1
 	s.onChange = func(write runner.Write) {
 		if shared && !slices.Contains(places, write.Namespace) && s.Log.Current().Name != starting.String() {

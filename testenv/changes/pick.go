@@ -94,9 +94,8 @@ func limit(trials []*trial, opts Options) (picked []*trial, left []Omission) {
 	if opts.MaxTime > 0 {
 		n = min(n, max(1, int(opts.MaxTime/nominalCost)))
 	}
-	second := map[bool]int{false: 1}
 	ranked := slices.SortedStableFunc(slices.Values(trials), func(a, b *trial) int {
-		return cmp.Or(second[a.First]-second[b.First], len(a.Field)-len(b.Field))
+		return cmp.Or(trueFirst(a.First, b.First), len(a.Field)-len(b.Field))
 	})
 	fit := sets.New(ranked[:min(n, len(ranked))]...)
 	for _, t := range trials {

@@ -70,10 +70,10 @@ func (p *player) playLanes(ctx context.Context, c *cast, lanes []*lane, alone bo
 	patient := func(ph phase) bool { return p.slow || (alone && ph != starting) }
 	var play func(context.Context, []*lane) error
 	play = func(ctx context.Context, lanes []*lane) error {
+		for _, l := range lanes {
+			l.outcome = outcome{} // It may be from a wave that failed.
+		}
 		if !alone && p.overdue() {
-			for _, l := range lanes {
-				l.outcome = outcome{}
-			}
 			return nil
 		}
 		failure := p.playWave(ctx, wave{c, lanes, deleting, patient})

@@ -27,9 +27,7 @@ func (u *upgradeSweep) compareReleases() ([]sighting, error) {
 		return all, err
 	}
 	// What fails explains whatever the operator did not get to, and then its status.
-	fails := func(s symptom) bool {
-		return !slices.ContainsFunc(u.opts.Exempt, func(e Exemption) bool { return e.matches(s, nil) })
-	}
+	fails := func(s symptom) bool { return !isExempt(u.opts.Exempt, s, nil) }
 	if slices.ContainsFunc(without(u.after.troubles, u.fresh[0].troubles), fails) {
 		return all, nil
 	}
