@@ -11,7 +11,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -112,6 +115,34 @@ func TestServeServesUntilItIsInterrupted(t *testing.T) {
 	require.NoError(t, p.Process.Signal(os.Interrupt))
 	code, rest := p.end(t)
 	require.Zero(t, code, rest)
+}
+
+func TestServePrintsNothingWhenRequestsAreCutOff(t *testing.T) {
+	t.Parallel()
+	p := start(t, "serve", "--crd", "testdata", "--no-controllers")
+	cfg, err := clientcmd.BuildConfigFromFlags("", strings.TrimPrefix(p.line(t), "KUBECONFIG="))
+	require.NoError(t, err)
+	cfg.QPS = -1
+	c := kubernetes.NewForConfigOrDie(cfg).RESTClient()
+	ctx, stop := context.WithCancel(t.Context())
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer stop()
+	var sent atomic.Int64
+	for _, uri := range slices.Repeat([]string{"/api/v1/secrets", "/api/v1/secrets?watch=1", "/apis/example.com/v1/widgets"}, 4) {
+		clients.Go(func() {
+			for ctx.Err() == nil {
+				brief, cancel := context.WithTimeout(ctx, time.Duration(sent.Add(1)%50)*200*time.Microsecond)
+				c.Get().RequestURI(uri).Do(brief)
+				cancel()
+			}
+		})
+	}
+	require.Eventually(t, func() bool { return sent.Load() > 2000 }, time.Minute, 10*time.Millisecond)
+	require.NoError(t, p.Process.Signal(os.Interrupt))
+	code, rest := p.end(t)
+	require.Zero(t, code, rest)
+	require.Empty(t, rest)
 }
 
 func TestServeExitsAsItsCommandAndLeavesNothing(t *testing.T) {

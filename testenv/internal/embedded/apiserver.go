@@ -5,17 +5,13 @@ import (
 
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	extserver "k8s.io/apiextensions-apiserver/pkg/apiserver"
-	extoptions "k8s.io/apiextensions-apiserver/pkg/cmd/server/options"
-	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/version"
 	"k8s.io/apiserver/pkg/authentication/authenticatorfactory"
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
 	openapinamer "k8s.io/apiserver/pkg/endpoints/openapi"
-	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/server"
-	"k8s.io/apiserver/pkg/server/options"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	"k8s.io/apiserver/pkg/util/webhook"
 	"k8s.io/client-go/informers"
@@ -32,7 +28,7 @@ type apiServer struct {
 }
 
 // newAPIServer assembles the server that admin will talk to.
-func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (*apiServer, error) {
+func newAPIServer(admin *rest.Config, address string, etcd backend, opts Options, client kubernetes.Interface, caches informers.SharedInformerFactory) (*apiServer, error) {
 	kinds := builtin.Kinds()
 	scheme, err := newScheme(kinds)
 	if err != nil {
@@ -67,12 +63,13 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 
 	// Custom resources get a watch cache, as in a cluster. The other kinds do
 	// without, since every start would wait for theirs to fill.
-	uncached := func(codec runtime.Codec) generic.RESTOptionsGetter { return uncachedOptions(etcd, codec) }
-	cfg.RESTOptionsGetter = uncached(extserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion))
+	custom := etcd.with(unstructured.UnstructuredJSONScheme)
+	custom.cached = true
+	cfg.RESTOptionsGetter = etcd.with(extserver.Codecs.LegacyCodec(apiextensionsv1.SchemeGroupVersion))
 	crds, err := (&extserver.Config{
 		GenericConfig: cfg,
 		ExtraConfig: extserver.ExtraConfig{
-			CRDRESTOptionsGetter: quietOptions{extoptions.NewCRDRESTOptionsGetter(*etcdOptions(etcd, nil), nil, cfg.StorageObjectCountTracker)},
+			CRDRESTOptionsGetter: custom,
 			MasterCount:          1,
 			ServiceResolver:      noServices{},
 			AuthResolverWrapper:  webhook.NewDefaultAuthenticationInfoResolverWrapper(nil, nil, cfg.LoopbackClientConfig, cfg.TracerProvider),
@@ -81,26 +78,12 @@ func newAPIServer(admin *rest.Config, address, etcd string, opts Options, client
 	if err != nil {
 		return nil, fmt.Errorf("assemble the CRD server: %w", err)
 	}
-	if err := installBuiltins(crds.GenericAPIServer, scheme, kinds, uncached, stores, opts); err != nil {
+	if err := installBuiltins(crds.GenericAPIServer, scheme, kinds, etcd, stores, opts); err != nil {
 		crds.GenericAPIServer.Destroy()
 		return nil, fmt.Errorf("install built-in kinds: %w", err)
 	}
 	installDiscovery(crds)
 	return &apiServer{crds, &cfg.Config}, nil
-}
-
-func uncachedOptions(endpoint string, codec runtime.Codec) generic.RESTOptionsGetter {
-	o := etcdOptions(endpoint, codec)
-	o.EnableWatchCache = false
-	return quietOptions{o.CreateRESTOptionsGetter(&options.SimpleStorageFactory{StorageConfig: o.StorageConfig}, nil)}
-}
-
-func etcdOptions(endpoint string, codec runtime.Codec) *options.EtcdOptions {
-	o := options.NewEtcdOptions(storagebackend.NewDefaultConfig("/registry", codec))
-	o.StorageConfig.Transport.ServerList = []string{endpoint}
-	o.StorageConfig.CountMetricPollPeriod = 0
-	o.StorageConfig.DBMetricPollInterval = 0
-	return o
 }
 
 // namedVersion replaces the placeholder version of a build without linker

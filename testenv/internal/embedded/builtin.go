@@ -57,7 +57,7 @@ func newScheme(kinds []builtin.Kind) (*runtime.Scheme, error) {
 }
 
 // installBuiltins serves kinds from api, and fills stores.
-func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, storageFor func(runtime.Codec) generic.RESTOptionsGetter, stores stores, opts Options) error {
+func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds []builtin.Kind, etcd backend, stores stores, opts Options) error {
 	codecs := serializer.NewCodecFactory(scheme)
 	var core *server.APIGroupInfo
 	var named []*server.APIGroupInfo
@@ -77,7 +77,7 @@ func installBuiltins(api *server.GenericAPIServer, scheme *runtime.Scheme, kinds
 			}
 		}
 		main := strategy{ObjectTyper: scheme, NameGenerator: names.SimpleNameGenerator, kind: k, opts: opts}
-		store, err := newStore(main, storageFor(codecs.LegacyCodec(k.GroupVersion)))
+		store, err := newStore(main, etcd.with(codecs.LegacyCodec(k.GroupVersion)))
 		if err != nil {
 			return fmt.Errorf("%s: %w", k.Resource, err)
 		}

@@ -60,6 +60,11 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 		return nil, nil, fmt.Errorf("start etcd: %w", err)
 	}
 	undo.Push(stopEtcd)
+	etcd, stopBackend, err := newBackend(endpoint)
+	if err != nil {
+		return nil, nil, fmt.Errorf("connect to etcd: %w", err)
+	}
+	undo.Push(stopBackend)
 
 	cert, ca, err := certificate.New()
 	if err != nil {
@@ -80,7 +85,7 @@ func Start(ctx context.Context, opts Options) (_ *rest.Config, _ func() error, e
 		return nil, nil, errors.Join(err, listener.Close())
 	}
 	caches := informers.NewSharedInformerFactory(client, 0)
-	crds, err := newAPIServer(cfg, listener.Addr().String(), endpoint, opts, client, caches)
+	crds, err := newAPIServer(cfg, listener.Addr().String(), etcd, opts, client, caches)
 	if err != nil {
 		return nil, nil, errors.Join(err, listener.Close())
 	}
