@@ -3,7 +3,6 @@
 package main
 
 import (
-	"encoding/json"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,24 +50,20 @@ func TestChangesFindsEachBugAndItsCommandRepeatsIt(t *testing.T) {
 	again, _ := repeat.Output()
 	require.Contains(t, string(again), "failed: findings: 2, exempt: 0, changes played: 0 of 2")
 
-	args = append(args, "--run", "sample", "-o", "json", "--exempt", "object=configmaps/gold: kept: on purpose, for audits")
-	code, out = start(t, append(args, operator(t, "careful")...)...).end(t)
-	require.Zero(t, code, out)
-	var report findingsReport
-	require.NoError(t, json.Unmarshal([]byte(out[strings.Index(out, "{"):]), &report), out) // after the progress
+	args = append(args, "--run", "sample", "--exempt", "object=configmaps/gold: kept: on purpose, for audits")
+	code, report := reportOf[findingsReport](t, append(args, operator(t, "careful")...)...)
+	require.Zero(t, code, report)
 	require.Equal(t, "kept: on purpose, for audits", report.Exempted[0].Reason)
 }
 
 func TestUpgradeFindsEachBugOfTheCRDs(t *testing.T) {
 	t.Parallel()
-	args := append(sweepArgs(t, "upgrade", ""), "--old-crd", sweepArgs(t, "", "size: {type: integer}")[2], "-o", "json")
-	code, out := start(t, append(append(args, operator(t, "careful")...), operator(t, "careful")...)...).end(t)
-	require.Equal(t, exitFindings, code, out)
-	var report findingsReport
-	require.NoError(t, json.Unmarshal([]byte(out[strings.Index(out, "{"):]), &report), out)
+	args := append(sweepArgs(t, "upgrade", ""), "--old-crd", sweepArgs(t, "", "size: {type: integer}")[2])
+	code, report := reportOf[findingsReport](t, append(append(args, operator(t, "careful")...), operator(t, "careful")...)...)
+	require.Equal(t, exitFindings, code, report)
 	require.Len(t, report.Findings, 1)
 	require.Equal(t, changes.DataLoss, report.Findings[0].Kind)
-	require.Contains(t, report.Findings[0].Repeat, " upgrade --crd ")
+	require.Contains(t, report.Findings[0].Repeat, " upgrade -o json --crd ")
 }
 
 func TestChangesListsThePlanWithNoProgram(t *testing.T) {

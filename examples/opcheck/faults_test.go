@@ -4,10 +4,8 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"os"
 	"path/filepath"
-	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -60,11 +58,13 @@ func widgetFile(t *testing.T, name, tier string) string {
 	return file
 }
 
-func startFaults(t *testing.T, manner string, flags ...string) *process {
-	self, err := os.Executable()
-	require.NoError(t, err)
+func faultsArgs(t *testing.T, manner string, flags ...string) []string {
 	args := append([]string{"faults", "--crd", "testdata", "--sample", widgetFile(t, "a", "basic"), "--patience", "500ms"}, flags...)
-	return start(t, append(args, "--", self, asOperator, manner)...)
+	return append(args, operator(t, manner)...)
+}
+
+func startFaults(t *testing.T, manner string, flags ...string) *process {
+	return start(t, faultsArgs(t, manner, flags...)...)
 }
 
 func TestFaultsFindsEachBugOfAProgramAndPassesItsTwin(t *testing.T) {
@@ -80,10 +80,8 @@ func TestFaultsFindsEachBugOfAProgramAndPassesItsTwin(t *testing.T) {
 		require.Contains(t, out, want)
 	}
 
-	code, out = startFaults(t, "careful", append(flags, "-o", "json")...).end(t)
-	require.Zero(t, code, out)
-	var report jsonReport
-	require.NoError(t, json.Unmarshal([]byte(out[strings.Index(out, "{"):]), &report), out) // after the progress
+	code, report := reportOf[jsonReport](t, faultsArgs(t, "careful", flags...)...)
+	require.Zero(t, code, report)
 	require.Equal(t, faults.Passed, report.Verdict)
 	require.Contains(t, report.Results, jsonResult{Point: point, Verdict: faults.Passed})
 }

@@ -4,7 +4,9 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -67,12 +69,27 @@ type process struct {
 	output *bufio.Reader
 }
 
-func start(t *testing.T, args ...string) *process {
+func newProcess(t *testing.T, args ...string) *process {
 	self, err := os.Executable()
 	require.NoError(t, err)
 	p := &process{Cmd: exec.CommandContext(t.Context(), self, args...), tmp: t.TempDir()}
 	p.Env = append(os.Environ(), "OPCHECK_TEST_MAIN=1", "TMPDIR="+p.tmp, "KUBEBUILDER_ASSETS=",
 		"KUBECONFIG="+filepath.Join(p.tmp, "absent"), "KUBERNETES_SERVICE_HOST=127.0.0.1")
+	return p
+}
+
+// reportOf runs opcheck with -o json, and returns its exit status and all of its standard output as an R.
+func reportOf[R jsonReport | findingsReport](t *testing.T, args ...string) (code int, report R) {
+	p := newProcess(t, slices.Insert(args, 1, "-o", "json")...)
+	var stdout, stderr bytes.Buffer
+	p.Stdout, p.Stderr = &stdout, &stderr
+	err := p.Run()
+	require.NoError(t, json.Unmarshal(stdout.Bytes(), &report), "%v\n%s%s", err, &stderr, &stdout)
+	return p.ProcessState.ExitCode(), report
+}
+
+func start(t *testing.T, args ...string) *process {
+	p := newProcess(t, args...)
 	output, input, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = output.Close() })
