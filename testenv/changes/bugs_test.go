@@ -6,13 +6,18 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/reconcilekit/reconcilekit/app"
@@ -112,6 +117,57 @@ func TestEachBugThatPanicsShowsItsFrame(t *testing.T) {
 			require.Equal(t, 2, report.Played)
 		})
 	}
+}
+
+func TestEachBugThatNoSingleChangeShowsIsFound(t *testing.T) {
+	t.Parallel()
+	for bug, c := range map[trait]struct{ plays, shows, err string }{
+		panicsAtOnce:    {`^sample`, "sample crash: when the samples are created", "the operator crashes on the samples, so no change was played"},
+		panicsInACrowd:  {`^spec.image/`, "the operator panicked: no room for it", "<nil>"},
+		ignoresItsClaim: {`^sample`, "not-restored: after someone deletes persistentvolumeclaims default/a", "<nil>"},
+	} {
+		t.Run(string(bug), func(t *testing.T) {
+			t.Parallel()
+			opts := quick()
+			opts.Skip, opts.Server.Controllers = only(c.plays), testenv.AllControllers // A Pod holds the claim.
+			report, err := changes.Run(t.Context(), operatorWith(bug), samples(t), opts)
+			require.Equal(t, c.err, fmt.Sprint(err))
+			requireOne(t, report, c.shows)
+		})
+	}
+}
+
+// erratic makes one more Job each time that it meets a note.
+type erratic struct {
+	client.Client
+	notes *atomic.Int32
+}
+
+func (e erratic) Reconcile(ctx context.Context, w *Widget) (_ ctrl.Result, err error) {
+	children := int32(1)
+	if w.Spec.Note != "" {
+		children += e.notes.Add(1)
+	}
+	for i := range children {
+		child := &batchv1.Job{ObjectMeta: named(w, fmt.Sprint("-", i))}
+		child.Spec.Template.Spec = corev1.PodSpec{RestartPolicy: corev1.RestartPolicyNever, Containers: []corev1.Container{{Name: "work", Image: w.Spec.Image}}}
+		err = errors.Join(err, ctrl.SetControllerReference(w, child, e.Scheme()), client.IgnoreAlreadyExists(e.Create(ctx, child)))
+	}
+	return ctrl.Result{}, err
+}
+
+func TestEachBugThatGivesOneSpecOtherChildrenIsCouldNotTell(t *testing.T) {
+	t.Parallel()
+	var notes atomic.Int32
+	operator := faults.Manager(newScheme(), func(_ context.Context, mgr ctrl.Manager) error {
+		return ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Complete(reconcile.AsReconciler(mgr.GetClient(), erratic{mgr.GetClient(), &notes}))
+	})
+	opts := quick()
+	opts.Skip = only(`^spec.note/change`)
+	report, err := changes.Run(t.Context(), operator, samples(t), opts)
+	require.ErrorContains(t, err, "spec.note/change")
+	require.ErrorContains(t, err, "of new objects with the same spec")
+	require.Empty(t, textOf(report.Findings))
 }
 
 func TestEachBugOfAnOperatorOfAnotherStyleIsFoundWithNoFalseAlarm(t *testing.T) {

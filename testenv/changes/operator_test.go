@@ -13,7 +13,9 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
@@ -21,6 +23,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 )
 
@@ -41,6 +44,9 @@ const (
 	keepsChecksum      trait = "keeps-checksum"
 	keepsFinalizer     trait = "keeps-finalizer"
 	ignoresServices    trait = "ignores-services"
+	ignoresItsClaim    trait = "ignores-its-claim"
+	panicsAtOnce       trait = "panics-at-once"
+	panicsInACrowd     trait = "panics-in-a-crowd"
 
 	exitsOnPanic   trait = "exits-on-panic"
 	polls          trait = "polls"
@@ -56,7 +62,10 @@ const (
 	narrowsSelector  trait = "narrows-selector"
 	marksNewChildren trait = "marks-new-children"
 	deletesClaim     trait = "deletes-claim"
+	deletesPod       trait = "deletes-pod"
+	upgradesDatabase trait = "upgrades-database"
 	updatesWhole     trait = "updates-whole"
+	installsItsCRD   trait = "installs-its-crd"
 )
 
 const finalizer = "example.com/cleanup"
@@ -88,6 +97,11 @@ func operatorWith(traits ...trait) func(context.Context, *rest.Config) error {
 			return err
 		}
 		r.Client = mgr.GetClient()
+		if r.has[installsItsCRD] {
+			if _, err := envtest.InstallCRDs(cfg, envtest.CRDInstallOptions{Paths: []string{"testdata/config/crd"}}); err != nil {
+				return err
+			}
+		}
 		b := ctrl.NewControllerManagedBy(mgr).For(&Widget{}).Owns(&appsv1.Deployment{}).Watches(&corev1.Secret{}, byName())
 		if !r.has[ignoresServices] {
 			b = b.Owns(&corev1.Service{})
@@ -124,6 +138,10 @@ func (r widgets) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if err := r.Get(ctx, req.NamespacedName, &w); err != nil || r.has[ignoresWidgets] {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
+	var all WidgetList
+	if r.has[panicsAtOnce] || (r.has[panicsInACrowd] && r.List(ctx, &all) == nil && len(all.Items) > 2) {
+		panic("no room for it")
+	}
 	if w.DeletionTimestamp != nil {
 		return ctrl.Result{}, r.cleanUp(ctx, &w)
 	}
@@ -137,7 +155,16 @@ func (r widgets) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, 
 	if r.has[deletesClaim] {
 		_ = r.Delete(ctx, &corev1.PersistentVolumeClaim{ObjectMeta: named(&w, "-data")}) // It may be gone.
 	}
-	for _, keep := range []func(context.Context, *Widget) error{r.keepSecret, r.keepDeployment, r.keepService, r.keepConfig, r.keepRole} {
+	if r.has[deletesPod] {
+		_ = r.Delete(ctx, &corev1.Pod{ObjectMeta: named(&w, "-data")}) // It may be gone.
+	}
+	if r.has[upgradesDatabase] {
+		image := client.RawPatch(types.JSONPatchType, []byte(`[{"op":"add","path":"/spec/template/spec/containers/0/image","value":"database:2"}]`))
+		if err := r.Patch(ctx, &appsv1.StatefulSet{ObjectMeta: named(&w, "-data")}, image); err != nil {
+			return ctrl.Result{}, err
+		}
+	}
+	for _, keep := range []func(context.Context, *Widget) error{r.keepSecret, r.keepClaim, r.keepDeployment, r.keepService, r.keepConfig, r.keepRole} {
 		if err := keep(ctx, &w); err != nil {
 			return ctrl.Result{}, err
 		}
@@ -204,6 +231,20 @@ func (r widgets) keepSecret(ctx context.Context, w *Widget) error {
 	})
 }
 
+func (r widgets) keepClaim(ctx context.Context, w *Widget) error {
+	if !r.has[ignoresItsClaim] {
+		return nil
+	}
+	return r.keep(ctx, w, newClaim(named(w, "")), func(bool) {})
+}
+
+func newClaim(meta metav1.ObjectMeta) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{ObjectMeta: meta, Spec: corev1.PersistentVolumeClaimSpec{
+		AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
+		Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+	}}
+}
+
 func (r widgets) keepDeployment(ctx context.Context, w *Widget) error {
 	d := &appsv1.Deployment{ObjectMeta: named(w, "")}
 	return r.keep(ctx, w, d, func(isNew bool) {
@@ -235,6 +276,10 @@ func (r widgets) keepDeployment(ctx context.Context, w *Widget) error {
 		}
 		if isNew && r.has[marksNewChildren] {
 			d.Spec.MinReadySeconds = 5
+		}
+		if r.has[ignoresItsClaim] {
+			claim := &corev1.PersistentVolumeClaimVolumeSource{ClaimName: w.Name}
+			d.Spec.Template.Spec.Volumes = []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: claim}}}
 		}
 		web := &d.Spec.Template.Spec.Containers[0]
 		if isNew || !r.has[keepsImage] {

@@ -2,14 +2,15 @@ package changes_test
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
 	"testing/fstest"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
@@ -32,13 +33,17 @@ func newFields() []string {
 func runUpgrade(t *testing.T, old, next changes.Operator, crd []string, exempt ...changes.Exemption) (changes.Report, error) {
 	opts := quick()
 	upgrade := changes.Upgrade{Old: old, New: next, OldCRDs: opts.Server.CRDs}
-	opts.Setup = func(ctx context.Context, cfg *rest.Config) error { // as if a StatefulSet had made it
-		claim := &corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: "a-data"}, Spec: corev1.PersistentVolumeClaimSpec{
-			AccessModes: []corev1.PersistentVolumeAccessMode{corev1.ReadWriteOnce},
-			Resources:   corev1.VolumeResourceRequirements{Requests: corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("1Gi")}},
+	opts.Setup = func(ctx context.Context, cfg *rest.Config) error { // a database that the operator did not make
+		c, database := kubernetes.NewForConfigOrDie(cfg), metav1.ObjectMeta{Name: "a-data", Labels: map[string]string{"app": "database"}}
+		pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "database", Image: "database:1"}}}
+		set := &appsv1.StatefulSet{ObjectMeta: database, Spec: appsv1.StatefulSetSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: database.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: database, Spec: pod},
+			UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
 		}}
-		_, err := kubernetes.NewForConfigOrDie(cfg).CoreV1().PersistentVolumeClaims("default").Create(ctx, claim, metav1.CreateOptions{})
-		return err
+		_, claimErr := c.CoreV1().PersistentVolumeClaims("default").Create(ctx, newClaim(database), metav1.CreateOptions{})
+		_, podErr := c.CoreV1().Pods("default").Create(ctx, &corev1.Pod{ObjectMeta: database, Spec: pod}, metav1.CreateOptions{})
+		_, setErr := c.AppsV1().StatefulSets("default").Create(ctx, set, metav1.CreateOptions{})
+		return errors.Join(claimErr, podErr, setErr)
 	}
 	opts.Server.CRDs, opts.Exempt = crdWith(t, crd...), exempt
 	return changes.RunUpgrade(t.Context(), upgrade, samples(t), opts)
@@ -58,6 +63,9 @@ func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
 		"refused":        {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
 		"unlike fresh":   {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
 		"claim deleted":  {next: deletesClaim, want: []string{"replaced", "persistentvolumeclaims default/a-data: is deleted"}},
+		"pod deleted":    {next: deletesPod, want: []string{"restart: in the upgrade", "pods default/a-data: is deleted"}},
+		"crash":          {next: panicsAtOnce, want: []string{"crash: after the upgrade", "the operator panicked: no room for it"}},
+		"old CRD back":   {old: installsItsCRD, crd: newFields(), want: []string{"erased", "widgets.example.com: .spec.zone", "puts its own CRD back"}},
 		"sample refused": {crd: []string{"required: [image,", "required: [note, image,"}, want: []string{"refused: in a new installation", "spec.note: Required value"}},
 		"erased":         {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
 		"dropped field":  {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
@@ -72,9 +80,9 @@ func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
 	}
 }
 
-func TestAnUpgradeThatOnlyAddsFieldsHasNoFinding(t *testing.T) {
+func TestAnUpgradeThatOnlyAddsFieldsAndChangesAnOnDeleteTemplateHasNoFinding(t *testing.T) {
 	t.Parallel()
-	report, err := runUpgrade(t, operatorWith(), operatorWith(), newFields())
+	report, err := runUpgrade(t, operatorWith(), operatorWith(upgradesDatabase), newFields())
 	require.NoError(t, err)
 	require.Equal(t, changes.Report{}, report)
 }
