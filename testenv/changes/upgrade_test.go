@@ -33,20 +33,20 @@ func newFields() []string {
 func runUpgrade(t *testing.T, old, next changes.Operator, crd []string, exempt ...changes.Exemption) (changes.Report, error) {
 	opts := quick()
 	upgrade := changes.Upgrade{Old: old, New: next, OldCRDs: opts.Server.CRDs}
-	opts.Setup = func(ctx context.Context, cfg *rest.Config) error { // a database that the operator did not make
-		c, database := kubernetes.NewForConfigOrDie(cfg), metav1.ObjectMeta{Name: "a-data", Labels: map[string]string{"app": "database"}}
-		pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "database", Image: "database:1"}}}
-		set := &appsv1.StatefulSet{ObjectMeta: database, Spec: appsv1.StatefulSetSpec{
-			Selector: &metav1.LabelSelector{MatchLabels: database.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: database, Spec: pod},
-			UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
-		}}
-		_, claimErr := c.CoreV1().PersistentVolumeClaims("default").Create(ctx, newClaim(database), metav1.CreateOptions{})
-		_, podErr := c.CoreV1().Pods("default").Create(ctx, &corev1.Pod{ObjectMeta: database, Spec: pod}, metav1.CreateOptions{})
-		_, setErr := c.AppsV1().StatefulSets("default").Create(ctx, set, metav1.CreateOptions{})
-		return errors.Join(claimErr, podErr, setErr)
+	database := metav1.ObjectMeta{Name: "a-data", Labels: map[string]string{"app": "database"}}
+	pod := corev1.PodSpec{Containers: []corev1.Container{{Name: "database", Image: "database:1"}}}
+	set := &appsv1.StatefulSet{ObjectMeta: database, Spec: appsv1.StatefulSetSpec{
+		Selector: &metav1.LabelSelector{MatchLabels: database.Labels}, Template: corev1.PodTemplateSpec{ObjectMeta: database, Spec: pod},
+		UpdateStrategy: appsv1.StatefulSetUpdateStrategy{Type: appsv1.OnDeleteStatefulSetStrategyType},
+	}}
+	opts.Setup = func(ctx context.Context, cfg *rest.Config) error { // as if the StatefulSet had made them
+		core := kubernetes.NewForConfigOrDie(cfg).CoreV1()
+		_, claimErr := core.PersistentVolumeClaims("default").Create(ctx, newClaim(database), metav1.CreateOptions{})
+		_, podErr := core.Pods("default").Create(ctx, &corev1.Pod{ObjectMeta: database, Spec: pod}, metav1.CreateOptions{})
+		return errors.Join(claimErr, podErr)
 	}
 	opts.Server.CRDs, opts.Exempt = crdWith(t, crd...), exempt
-	return changes.RunUpgrade(t.Context(), upgrade, samples(t), opts)
+	return changes.RunUpgrade(t.Context(), upgrade, append(samples(t), set), opts)
 }
 
 func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
