@@ -43,6 +43,18 @@ func TestAnExemptionHidesEachBugThatItNamesAndNoOther(t *testing.T) {
 	require.Empty(t, report.Hints)
 }
 
+func TestARefusalThatQuotesTheSamplesPasswordHidesIt(t *testing.T) {
+	t.Parallel()
+	const required = "required: [image, password]"
+	opts := quick()
+	opts.Skip = only(`^spec.(image|note)/`)
+	opts.Server.CRDs = crdWith(t, required, required+"\n              x-kubernetes-validations: [{rule: '!has(self.note)', messageExpression: self.password}]")
+	report, err := changes.Run(t.Context(), operatorWith(), samples(t), opts)
+	require.NoError(t, err)
+	require.Regexp(t, `spec.note/set(?s).*\(a Secret's value\)`, report.Remarks())
+	require.NotContains(t, report.Remarks(), "sesame")
+}
+
 func TestALimitPicksOneChangeOfEachFieldFirstAndSaysWhatIsLeft(t *testing.T) {
 	t.Parallel()
 	byCount, byTime := quick(), quick()

@@ -77,7 +77,7 @@ func (u *upgradeSweep) playOverlap(ctx context.Context, s *session) error {
 
 func (u *upgradeSweep) createCarrier(ctx context.Context, s *session, sample subject, old plan.Schema) (carrier, error) {
 	c, writer := carrier{subject: sample, stored: sample.DeepCopy()}, lenient(s.client)
-	err := u.addNewFields(&c, old, "spec", s.Secrets(), func(doc plan.Object) error {
+	err := u.addNewFields(&c, old, "spec", func(doc plan.Object) error {
 		obj := sample.with(doc)
 		err := writer.Create(ctx, obj.DeepCopy(), client.DryRunAll)
 		if err == nil {
@@ -91,7 +91,7 @@ func (u *upgradeSweep) createCarrier(ctx context.Context, s *session, sample sub
 	if err != nil {
 		return c, fmt.Errorf("create the sample %s %s: %w", sample.GetKind(), sample.GetName(), err)
 	}
-	return c, u.addNewFields(&c, old, "status", s.Secrets(), func(doc plan.Object) error {
+	return c, u.addNewFields(&c, old, "status", func(doc plan.Object) error {
 		body, err := json.Marshal(plan.Object{"status": doc["status"]})
 		if err != nil {
 			return err
@@ -105,7 +105,7 @@ func (u *upgradeSweep) createCarrier(ctx context.Context, s *session, sample sub
 
 // addNewFields calls store with one more new field each time. In a status it takes only
 // those at the top: the old release may rightly replace the value of a field that it knows.
-func (u *upgradeSweep) addNewFields(c *carrier, old plan.Schema, root string, secrets state.Secrets, store func(plan.Object) error) error {
+func (u *upgradeSweep) addNewFields(c *carrier, old plan.Schema, root string, store func(plan.Object) error) error {
 	p, err := plan.New(c.schema(), c.stored.Object, root, plan.Sources{Values: u.opts.Values})
 	if err != nil {
 		return err
@@ -122,7 +122,7 @@ func (u *upgradeSweep) addNewFields(c *carrier, old plan.Schema, root string, se
 		}
 		switch err := store(change.Field.Graft(c.stored.Object, change.To)); {
 		case isRefusal(err):
-			u.leftOut = append(u.leftOut, Omission{change.Field.String(), "the server refuses the new field in the sample", secrets.Redact(err.Error())})
+			u.leftOut = append(u.leftOut, Omission{change.Field.String(), "the server refuses the new field in the sample", err.Error()})
 		case err != nil:
 			return err
 		default:

@@ -15,6 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/plan"
+	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
 )
 
 // nominalCost turns a limit on time into a number of changes that is the same on every machine.
@@ -126,6 +127,8 @@ func (c *cast) keyOf(subject int, doc plan.Object) specKey {
 type validator struct {
 	*cast
 	session *session
+	// secrets are those of the samples, since no operator runs in the session.
+	secrets state.Secrets
 	answers map[specKey]error
 }
 
@@ -142,7 +145,7 @@ func (v validator) mend(ctx context.Context, t *trial) error {
 	}
 	switch {
 	case isRefusal(err):
-		t.omission = &Omission{t.name, "the server refuses the spec", v.session.Secrets().Redact(err.Error())}
+		t.omission = &Omission{t.name, "the server refuses the spec", v.secrets.Redact(err.Error())}
 	case err != nil:
 		return err
 	case len(plan.Edits(t.From, t.To)) == 0:

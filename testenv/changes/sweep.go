@@ -120,7 +120,7 @@ func (s *sweep) validate(ctx context.Context, trials []*trial) error {
 	}
 	return s.stage.play(ctx, func(se *session) error {
 		err := s.prepare(ctx, se)
-		v := validator{s.cast, se, map[specKey]error{{}: nil}}
+		v := validator{s.cast, se, s.sample[0].secrets, map[specKey]error{{}: nil}}
 		for _, t := range trials {
 			if err == nil && t.isChange() {
 				err = v.mend(ctx, t)

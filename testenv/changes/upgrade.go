@@ -37,6 +37,8 @@ type upgradeSweep struct {
 	fresh                [2]end
 	losses, erased       []symptom
 	leftOut              []Omission
+	// secrets are those of the upgrade. They are hidden last, since a run whose sample is refused learns none.
+	secrets state.Secrets
 }
 
 // RunUpgrade is [SweepUpgrade] for use outside a test. Its error is as that of [Run].
@@ -72,8 +74,16 @@ func RunUpgrade(ctx context.Context, upgrade Upgrade, samples []client.Object, o
 	if err == nil {
 		err = unmatched(opts.Exempt, all)
 	}
+	for _, seen := range all {
+		for i, s := range seen.symptoms {
+			seen.symptoms[i].Message = u.secrets.Redact(s.Message)
+		}
+	}
+	for _, o := range u.leftOut {
+		o.Message = u.secrets.Redact(o.Message)
+		report.LeftOut = append(report.LeftOut, o)
+	}
 	report.Findings, report.Exempted = grouping{exemptions: opts.Exempt}.findings(all)
-	report.LeftOut = u.leftOut
 	return report, err
 }
 
@@ -143,7 +153,7 @@ func (u *upgradeSweep) install(s *session) (end, error) {
 	e, err := s.step("create", true, func(ctx context.Context) error {
 		for _, sample := range u.subjects {
 			if _, err := createAt(ctx, lenient(s.client), sample.Unstructured, ""); err != nil {
-				refused = []symptom{symptomAt(Refused, sample.id, Detail{Message: "the server refuses to " + s.Secrets().Redact(err.Error())}, sample.id.String())}
+				refused = []symptom{symptomAt(Refused, sample.id, Detail{Message: "the server refuses to " + err.Error()}, sample.id.String())}
 				return err
 			}
 		}
@@ -159,6 +169,7 @@ func (u *upgradeSweep) install(s *session) (end, error) {
 }
 
 func (u *upgradeSweep) playUpgrade(s *session) (err error) {
+	defer func() { u.secrets = s.Secrets() }()
 	if u.before, err = u.install(s); err != nil {
 		return err
 	}
@@ -191,7 +202,7 @@ func (u *upgradeSweep) installCRDs(ctx context.Context, s *session) error {
 		}
 		refused = true
 		if !slices.ContainsFunc(u.losses, func(known symptom) bool { return known.object == crdID(r.Name) }) {
-			u.losses = append(u.losses, symptomAt(DataLoss, crdID(r.Name), Detail{Message: "crdinstall refuses it: " + s.Secrets().Redact(r.Err.Error())}, ""))
+			u.losses = append(u.losses, symptomAt(DataLoss, crdID(r.Name), Detail{Message: "crdinstall refuses it: " + r.Err.Error()}, ""))
 		}
 	}
 	if refused {

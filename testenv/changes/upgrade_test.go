@@ -57,19 +57,20 @@ func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
 		old, next trait
 		crd, want []string
 	}{
-		"restart":        {next: addsAVariable, want: []string{"restart: in the upgrade", `deployments default/a: .spec.template.spec.containers[0].env[0].name changes from absent to "RELEASE"`}},
-		"replaced":       {next: renamesSecret, want: []string{"replaced", "secrets default/a: is replaced by a-auth"}},
-		"regenerated":    {next: lengthensToken, want: []string{"regenerated", "secrets default/a: .data.token gets another value"}},
-		"refused":        {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
-		"unlike fresh":   {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
-		"claim deleted":  {next: deletesClaim, want: []string{"replaced", "persistentvolumeclaims default/a-data: is deleted"}},
-		"pod deleted":    {next: deletesPod, want: []string{"restart: in the upgrade", "pods default/a-data: is deleted"}},
-		"crash":          {next: panicsAtOnce, want: []string{"crash: after the upgrade", "the operator panicked: no room for it"}},
-		"old CRD back":   {old: installsItsCRD, crd: newFields(), want: []string{"erased", "widgets.example.com: .spec.zone", "puts its own CRD back"}},
-		"sample refused": {crd: []string{"required: [image,", "required: [note, image,"}, want: []string{"refused: in a new installation", "spec.note: Required value"}},
-		"erased":         {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
-		"dropped field":  {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
-		"lossy version":  {crd: []string{"  versions:\n", lossyVersion, "      storage: true", "      storage: false"}, want: []string{"data-loss", "would erase a new field"}},
+		"restart":          {next: addsAVariable, want: []string{"restart: in the upgrade", `deployments default/a: .spec.template.spec.containers[0].env[0].name changes from absent to "RELEASE"`}},
+		"replaced":         {next: renamesSecret, want: []string{"replaced", "secrets default/a: is replaced by a-auth"}},
+		"regenerated":      {next: lengthensToken, want: []string{"regenerated", "secrets default/a: .data.token gets another value"}},
+		"refused":          {next: narrowsSelector, want: []string{"refused: after the upgrade", "deployments default/a", "field is immutable"}},
+		"unlike fresh":     {next: marksNewChildren, want: []string{"missing", "deployments default/a: .spec.minReadySeconds is absent, want 5"}},
+		"claim deleted":    {next: deletesClaim, want: []string{"replaced", "persistentvolumeclaims default/a-data: is deleted"}},
+		"pod deleted":      {next: deletesPod, want: []string{"restart: in the upgrade", "pods default/a-data: is deleted"}},
+		"crash":            {next: panicsAtOnce, want: []string{"crash: after the upgrade", "the operator panicked: no room for it"}},
+		"old CRD back":     {old: installsItsCRD, crd: newFields(), want: []string{"erased", "widgets.example.com: .spec.zone", "puts its own CRD back"}},
+		"sample refused":   {crd: []string{"required: [image,", "required: [note, image,"}, want: []string{"refused: in a new installation", "spec.note: Required value"}},
+		"password refused": {crd: []string{"password: {type: string}", "password: {type: string, pattern: '^[0-9]+$'}"}, want: []string{"refused: in a new installation", "spec.password: Invalid value"}},
+		"erased":           {old: updatesWhole, crd: newFields(), want: []string{"erased", `widgets default/a: .spec.zone is absent, want "zone-a"`}},
+		"dropped field":    {crd: []string{"note: {type: string}", ""}, want: []string{"data-loss", "widgets.example.com: .spec.note is no longer in the schema"}},
+		"lossy version":    {crd: []string{"  versions:\n", lossyVersion, "      storage: true", "      storage: false"}, want: []string{"data-loss", "would erase a new field"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -22,7 +22,6 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"k8s.io/client-go/kubernetes/scheme"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/wire"
 )
@@ -160,7 +159,8 @@ func (h *History) Observe(id ID, body []byte) error {
 	if id.isSecret() {
 		h.secrets.add(obj.Object)
 	}
-	if !scheme.Scheme.IsGroupRegistered(id.Group) && id.Resource != "customresourcedefinitions" {
+	// The group of a CRD has a dot. client-go's scheme cannot tell, since tests add their types to it.
+	if strings.Contains(id.Group, ".") && id.Resource != "customresourcedefinitions" {
 		addScalars(h.asked, obj.Object["spec"])
 	}
 	if h.mask != nil {
@@ -212,7 +212,7 @@ func (h *History) Snapshot() Snapshot {
 	for uid, id := range live {
 		known[string(uid)], known[h.objects[id].clusterIP] = "<UID>", "<cluster IP>"
 	}
-	s := Snapshot{secrets: h.secrets.withParts(h.asked)}
+	s := Snapshot{secrets: h.secrets.withParts(h.asked).alsoAs(func(text string) string { return withPlaceholders(text, known) })}
 	for _, e := range h.lives.events {
 		e.id.Namespace, e.id.Name = withPlaceholders(e.id.Namespace, known), withPlaceholders(e.id.Name, known)
 		s.lives = append(s.lives, e)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"net/url"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -37,16 +38,37 @@ func (s Secrets) add(secret map[string]any) {
 	}
 }
 
-func (s Secrets) addValue(value string) { sets.Set[string](s).Insert(formsOf(value)...).Delete("") }
+func (s Secrets) addValue(value string) {
+	sets.Set[string](s).Insert(formsOf(value)...).Insert(percentDecoded(value)).Delete("")
+}
 
-// formsOf returns a value as it is, in JSON, in a refusal that quotes the server's JSON, and in a URL.
+// formsOf returns a value as it is, in JSON, in a refusal that quotes the server's JSON, and in a decoded query.
 func formsOf(value string) []string {
 	unquoted := func(text string) string { return text[1 : len(text)-1] }
 	served, _ := json.Marshal(value) // It also escapes <, > and &.
 	return []string{
 		value, unquoted(toJSON(value)), unquoted(string(served)), unquoted(strconv.Quote(unquoted(string(served)))),
-		url.QueryEscape(value), url.PathEscape(value), url.User(value).String(),
+		strings.ReplaceAll(value, " ", "+"),
 	}
+}
+
+var percentEscapes = regexp.MustCompile(`(%[[:xdigit:]]{2})+`)
+
+// percentDecoded undoes the escapes of a URL anywhere in text. Each language escapes other characters.
+func percentDecoded(text string) string {
+	return percentEscapes.ReplaceAllStringFunc(text, func(escapes string) string {
+		plain, _ := url.PathUnescape(escapes) // They are well-formed.
+		return plain
+	})
+}
+
+// alsoAs adds what rewrite makes of each value, for fields that are rewritten in that way.
+func (s Secrets) alsoAs(rewrite func(string) string) Secrets {
+	all := maps.Clone(s)
+	for secret := range s {
+		all[rewrite(secret)] = sets.Empty{}
+	}
+	return all
 }
 
 // With returns the values of both.
@@ -77,8 +99,10 @@ func (s Secrets) hold(part string) bool {
 // Mask hides the values in a field's JSON, and all of it if it is a part of one.
 func (s Secrets) Mask(json string) string {
 	text := strings.Trim(json, `"`)
-	if _, isOne := s[text]; isOne || (len(text) >= minDistinct && s.hold(text)) {
-		return Hidden
+	for _, form := range []string{text, percentDecoded(text)} {
+		if _, isOne := s[form]; isOne || (len(form) >= minDistinct && s.hold(form)) {
+			return Hidden
+		}
 	}
 	return s.hide(json, minEmbedded)
 }
@@ -86,7 +110,18 @@ func (s Secrets) Mask(json string) string {
 // Redact hides the values in text. It leaves short ones, which would match ordinary words.
 func (s Secrets) Redact(text string) string { return s.hide(text, minDistinct) }
 
+// hide leaves the escapes of a URL as they are, unless a value is behind them.
 func (s Secrets) hide(text string, shortest int) string {
+	text = s.replace(text, shortest)
+	if decoded := percentDecoded(text); decoded != text {
+		if hidden := s.replace(decoded, shortest); hidden != decoded {
+			return hidden
+		}
+	}
+	return text
+}
+
+func (s Secrets) replace(text string, shortest int) string {
 	// A program's output is indented and cut, so each line of a value counts too.
 	parts := sets.Set[string](s).Clone()
 	for secret := range s {
@@ -100,5 +135,5 @@ func (s Secrets) hide(text string, shortest int) string {
 			pairs = append(pairs, secret, Hidden)
 		}
 	}
-	return strings.NewReplacer(pairs...).Replace(text)
+	return strings.NewReplacer(append(pairs, Hidden, Hidden)...).Replace(text) // What is hidden already stays as it is.
 }

@@ -12,7 +12,7 @@ import (
 // namespaces that drop names.
 func (s Snapshot) Moved(namespace, as string, drop func(namespace string) bool) Snapshot {
 	move := strings.NewReplacer(namespace, as).Replace
-	moved := Snapshot{secrets: s.secrets}
+	moved := Snapshot{secrets: s.secrets.alsoAs(move)}
 	for _, e := range s.lives {
 		if !drop(e.id.Namespace) {
 			e.id.Namespace, e.id.Name = move(e.id.Namespace), move(e.id.Name)

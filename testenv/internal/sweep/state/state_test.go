@@ -10,8 +10,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/rand"
 	"k8s.io/apimachinery/pkg/util/uuid"
+	"k8s.io/client-go/kubernetes/scheme"
 	"sigs.k8s.io/yaml"
 )
 
@@ -158,9 +160,10 @@ func TestASuccessorIsTheNewObjectThatIsMostAlike(t *testing.T) {
 }
 
 func TestAValueOfASpecThatASecretHoldsIsHiddenToo(t *testing.T) {
+	scheme.Scheme.AddKnownTypes(schema.GroupVersion{Group: "example.k8s.io", Version: "v1"}, &unstructured.Unstructured{}) // as a test suite does
 	h := NewHistory(nil)
 	require.NoError(t, h.Observe(ID{Group: "example.k8s.io", Resource: "widgets"}, []byte(`{"kind":"W","metadata":{"resourceVersion":"1"},"spec":{"password":"open/sesame","pin":"4711","image":"web-server"}}`)))
-	require.NoError(t, h.Observe(ID{Resource: "secrets"}, []byte(`{"kind":"S","metadata":{"resourceVersion":"2"},"stringData":{"url":"db://4711:open%2Fsesame@db"}}`)))
+	require.NoError(t, h.Observe(ID{Resource: "secrets"}, []byte(`{"kind":"S","metadata":{"resourceVersion":"2"},"stringData":{"url":"db://4711:open%2fsesame@db"}}`)))
 	require.Equal(t, "web-server cannot log in with "+Hidden, h.Secrets().Redact("web-server cannot log in with open/sesame"))
 	require.Equal(t, Hidden, h.Secrets().Mask(`"4711"`))
 }
@@ -168,7 +171,18 @@ func TestAValueOfASpecThatASecretHoldsIsHiddenToo(t *testing.T) {
 func TestASecretsValueIsHiddenInEachEscapedForm(t *testing.T) {
 	s := Secrets{}
 	s.addValue("open&sesame/42")
-	for _, form := range []string{"open&sesame/42", `open\u0026sesame/42`, `open\\u0026sesame/42`, "open%26sesame%2F42", "open&sesame%2F42"} {
+	s.addValue("so be it! *")
+	s.addValue("only/a+line\n")
+	for _, form := range []string{"open&sesame/42", `open\u0026sesame/42`, `open\\u0026sesame/42`, "open%26sesame%2F42", "open&sesame%2F42", "so%20be%20it!%20*", "so+be+it%21+*", "only%2Fa%2Bline"} {
 		require.Equal(t, `"db://`+Hidden+`@db"`, s.Mask(`"db://`+form+`@db"`))
 	}
+}
+
+func TestASecretsValueIsHiddenThoughAnAddressOrANamespaceInItIsRewritten(t *testing.T) {
+	const dsn = "db://u:open-sesame@10.0.0.1/lane-7"
+	const first = "services a spec: {clusterIP: 10.0.0.1}; secrets b stringData: {k: '" + dsn + "'}; w b"
+	want, err := Learn(play(t, first), play(t, first), "")
+	require.NoError(t, err)
+	got := play(t, first+" args: '-v "+dsn+"'").Moved("lane-7", "home", func(string) bool { return false })
+	require.Contains(t, want.Differences(got), Difference{Object: ID{Resource: "w", Name: "b"}, Path: ".args", Is: `"-v ` + Hidden + `"`, Want: Absent})
 }
