@@ -15,10 +15,7 @@ import (
 
 // differences returns those that tell of more than the way by which got came about.
 func (c *cast) differences(want *state.Expected, got *state.Snapshot) []state.Difference {
-	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool {
-		// The spec is the sweep's own, in whatever form the operator has written it back.
-		return c.isChildStatus(d) || isOfThePast(d) || (c.isSubject(d.Object) && plan.Within(d.Path, ".spec"))
-	})
+	return slices.DeleteFunc(want.Differences(*got), func(d state.Difference) bool { return c.isChildStatus(d) || isOfThePast(d) })
 }
 
 // isOfThePast reports whether a difference shows only how often, or when, an object was written.
@@ -45,9 +42,14 @@ func (c *cast) isChildStatus(d state.Difference) bool {
 }
 
 // compare returns what differs from a new installation. The samples' own fields are
-// apart, since their status repeats what is wrong elsewhere.
-func (c *cast) compare(want *state.Expected, got *state.Snapshot) (children, own []symptom) {
+// apart, since their status repeats what is wrong elsewhere. An operator may write a
+// sample's spec back in any form, so a field of it counts only if it is among rewritten.
+func (c *cast) compare(want *state.Expected, got *state.Snapshot, rewritten []state.Difference) (children, own []symptom) {
 	for _, d := range c.differences(want, got) {
+		inSpec := c.isSubject(d.Object) && plan.Within(d.Path, ".spec")
+		if inSpec && !slices.ContainsFunc(rewritten, func(r state.Difference) bool { return r.Object == d.Object && r.Path == d.Path }) {
+			continue
+		}
 		kind := Stale
 		switch {
 		case d.Want == state.Absent:
@@ -58,7 +60,7 @@ func (c *cast) compare(want *state.Expected, got *state.Snapshot) (children, own
 		// A name may end in a number, a hash or what the server generated.
 		stem := regexp.MustCompile(`-(\d+|[0-9a-f]{6,}|[b-df-hj-np-tv-xz2-9]{5,})$`).ReplaceAllString(d.Object.Name, "")
 		s := symptomAt(kind, d.Object, Detail{Path: d.Path, Is: d.Is, Want: d.Want}, d.Object.Resource+" "+cmp.Or(withoutIndexes(d.Path), stem))
-		if c.isSubject(d.Object) && !plan.Within(d.Path, ".metadata.finalizers") {
+		if c.isSubject(d.Object) && !inSpec && !plan.Within(d.Path, ".metadata.finalizers") {
 			own = append(own, s)
 		} else {
 			children = append(children, s)

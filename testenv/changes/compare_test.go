@@ -45,7 +45,7 @@ func TestTheSamplesOwnSpecAndAChildsStatusAreNotCompared(t *testing.T) {
 	}
 	want, err := state.Learn(*snapshot("6m0s"), *snapshot("6m0s"), "")
 	require.NoError(t, err)
-	children, own := (&cast{subjects: []subject{{id: sample}}}).compare(want, snapshot("6m"))
+	children, own := (&cast{subjects: []subject{{id: sample}}}).compare(want, snapshot("6m"), nil)
 	require.Equal(t, []int{1, 1}, []int{len(children), len(own)})
 	require.Equal(t, []string{".spec.x", ".status.x"}, []string{children[0].Path, own[0].Path})
 }

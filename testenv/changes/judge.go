@@ -101,7 +101,7 @@ func (g judging) afterUpdate(got end, fresh reference) []symptom {
 		return nil
 	}
 	g.random = append(g.random, want.RandomPaths()...)
-	children, own := g.compare(want, got.Snapshot)
+	children, own := g.compare(want, got.Snapshot, nil)
 	if len(children) == 0 {
 		return own
 	}

@@ -31,7 +31,8 @@ func (u *upgradeSweep) compareReleases() ([]sighting, error) {
 	if slices.ContainsFunc(without(u.after.troubles, u.fresh[0].troubles), fails) {
 		return all, nil
 	}
-	differences, own := u.compare(want, u.after.Snapshot)
+	rewritten, _ := u.after.Since(*u.before.Snapshot)
+	differences, own := u.compare(want, u.after.Snapshot, rewritten)
 	differences = slices.DeleteFunc(differences, func(s symptom) bool {
 		return slices.ContainsFunc(u.after.troubles, func(refused symptom) bool { return refused.object == s.object })
 	})

@@ -12,8 +12,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/reconcilekit/reconcilekit/testenv"
 	"github.com/reconcilekit/reconcilekit/testenv/changes"
@@ -79,6 +81,25 @@ func TestEachBugOfAnUpgradeIsOneFinding(t *testing.T) {
 			requireOne(t, report, c.want...)
 		})
 	}
+}
+
+func TestEachBugOfAMigrationThatDropsAFieldOfTheSpecIsFound(t *testing.T) {
+	t.Parallel()
+	migrating := func(ctx context.Context, cfg *rest.Config) error {
+		c, err := client.New(cfg, client.Options{Scheme: newScheme()})
+		if err != nil {
+			return err
+		}
+		old := &Widget{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "a"}}
+		if err := c.Patch(ctx, old, client.RawPatch(types.MergePatchType, []byte(`{"spec":{"note":null}}`))); client.IgnoreNotFound(err) != nil {
+			return err
+		}
+		return operatorWith()(ctx, cfg)
+	}
+	sample := objects(t, "{apiVersion: example.com/v1, kind: Widget, metadata: {name: a}, spec: {image: web, password: open-sesame, note: daily}}")
+	report, err := changes.RunUpgrade(t.Context(), changes.Upgrade{Old: operatorWith(), New: migrating}, sample, quick())
+	require.NoError(t, err)
+	requireOne(t, report, `widgets default/a: .spec.note is absent, want "daily"`)
 }
 
 func TestAnUpgradeThatOnlyAddsFieldsAndChangesAnOnDeleteTemplateHasNoFinding(t *testing.T) {
