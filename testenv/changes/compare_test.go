@@ -2,6 +2,7 @@ package changes
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -87,4 +88,9 @@ func TestAFixtureThatASpecNamesGetsAPeer(t *testing.T) {
 	}
 	c.addPeers()
 	require.Equal(t, map[string][]string{"login": {"login-2"}, "login-2": {"login"}}, c.peers())
+
+	c.fixtures = []*unstructured.Unstructured{object("Secret", "login", nil), object("ConfigMap", "login", nil), object("ConfigMap", "other", nil)}
+	c.addPeers()
+	require.Equal(t, []string{"login-2"}, slices.Compact(c.peers()["login"]), "the field may refer to either kind")
+	require.Len(t, c.fixtures, 5)
 }

@@ -64,7 +64,7 @@ func (c *cast) peers() map[string][]string {
 	}
 	for _, a := range all {
 		for _, b := range all {
-			if a.GetName() != b.GetName() && a.GetKind() == b.GetKind() && a.GetNamespace() == b.GetNamespace() {
+			if a.GetName() != b.GetName() && a.GetKind() == b.GetKind() && a.GetNamespace() == b.GetNamespace() && c.standsIn(b.GetName(), a.GetName()) {
 				peers[a.GetName()] = append(peers[a.GetName()], b.GetName())
 			}
 		}
@@ -72,15 +72,27 @@ func (c *cast) peers() map[string][]string {
 	return peers
 }
 
-// addPeers copies each fixture that a spec names and that is alone of its kind, so that the
+// standsIn reports whether each fixture with the name has one of its kind that is named other.
+// A field does not tell to which kind it refers.
+func (c *cast) standsIn(other, name string) bool {
+	return !slices.ContainsFunc(c.fixtures, func(obj *unstructured.Unstructured) bool { return obj.GetName() == name && c.lacksPeer(obj, other) })
+}
+
+// lacksPeer is false for a Service, since a second one could ask for the same address.
+func (c *cast) lacksPeer(obj *unstructured.Unstructured, name string) bool {
+	return obj.GetKind() != "Service" && !slices.ContainsFunc(c.fixtures, func(peer *unstructured.Unstructured) bool {
+		return peer.GetName() == name && peer.GetKind() == obj.GetKind() && peer.GetNamespace() == obj.GetNamespace()
+	})
+}
+
+// addPeers copies each fixture that a spec names and that has no peer, so that the
 // reference can be changed to an object that exists.
 func (c *cast) addPeers() {
 	for _, sample := range c.subjects {
 		spec, _ := json.Marshal(sample.Object["spec"]) // It came from JSON.
 		for _, obj := range c.fixtures {
 			name := obj.GetName()
-			// A second Service could ask for the same address.
-			if c.peers()[name] == nil && obj.GetKind() != "Service" && bytes.Contains(spec, []byte(`"`+name+`"`)) {
+			if c.peers()[name] == nil && c.lacksPeer(obj, name+"-2") && bytes.Contains(spec, []byte(`"`+name+`"`)) {
 				peer := obj.DeepCopy()
 				peer.SetName(name + "-2")
 				c.fixtures, c.copies = append(c.fixtures, peer), append(c.copies, peer.GetName())
