@@ -94,3 +94,13 @@ func TestAFixtureThatASpecNamesGetsAPeer(t *testing.T) {
 	require.Equal(t, []string{"login-2"}, slices.Compact(c.peers()["login"]), "the field may refer to either kind")
 	require.Len(t, c.fixtures, 5)
 }
+
+func TestASwapInAUnionIsAlsoAChangeOfItsType(t *testing.T) {
+	var schema plan.Schema
+	require.NoError(t, yaml.Unmarshal([]byte("properties: {spec: {type: object, required: [type], properties: "+
+		"{type: {type: string, enum: [Disk, Bucket]}, disk: {type: string}, bucket: {type: string}}}}"), &schema))
+	p, err := plan.New(schema, plan.Object{"spec": plan.Object{"type": "Disk", "disk": "a"}}, "spec", plan.Sources{})
+	require.NoError(t, err)
+	swap := trial{Change: p.Changes[len(p.Changes)-1]}
+	require.Equal(t, []string{"spec.disk", "spec.bucket", "spec.type"}, swap.fields())
+}

@@ -64,9 +64,17 @@ func (r reference) expected() (*state.Expected, error) {
 	return state.Learn(*r[0].ends[creating].Snapshot, *r[1].ends[creating].Snapshot, "of new objects with the same spec")
 }
 
+// fields starts with those that the change is named for. Others may change with them, such as the type of a union.
 func (t *trial) fields() (fields []string) {
-	for _, path := range []plan.Path{t.Field, t.Sibling} {
-		if path != nil {
+	if t.To == nil {
+		return nil
+	}
+	paths := []plan.Path{t.Field, t.Sibling}
+	for _, e := range plan.Edits(t.From, t.To) {
+		paths = append(paths, e.Path)
+	}
+	for _, path := range paths {
+		if path != nil && !slices.ContainsFunc(fields, func(known string) bool { return plan.Within(path.String(), known) }) {
 			fields = append(fields, path.String())
 		}
 	}
