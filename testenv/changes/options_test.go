@@ -84,16 +84,17 @@ func TestEachBugInTheInputHasItsCause(t *testing.T) {
 		samples  []client.Object
 		change   func(*changes.Options)
 	}{
-		"Gadget a fits no CRD":                {samples: objects(t, "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}}")},
-		`unknown field "spec.imgae"`:          {samples: objects(t, widget+"{imgae: web}}")},
-		"spec.password: Required value":       {samples: objects(t, widget+"{image: web}}")},
-		"no sample is of a kind that a CRD":   {samples: []client.Object{&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}},
-		"never reacts to the samples":         {operator: operatorWith(ignoresWidgets)},
-		"does not start.*must keep running":   {operator: func(context.Context, *rest.Config) error { return nil }},
-		`values are given for ."spec.imgae".`: {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.imgae": {"a"}} }},
-		"a value of spec.expose: yaml":        {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.expose": {"{"}} }},
-		"field=spec.note has no reason":       {change: func(o *changes.Options) { o.Exempt = []changes.Exemption{{Field: "spec.note"}} }},
-		"every change is skipped":             {change: func(o *changes.Options) { o.Skip = only("absent") }},
+		"Gadget a fits no CRD":                           {samples: objects(t, "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: a}}")},
+		`unknown field "spec.imgae"`:                     {samples: objects(t, widget+"{imgae: web}}")},
+		"spec.password: Required value":                  {samples: objects(t, widget+"{image: web}}")},
+		"no sample is of a kind that a CRD":              {samples: []client.Object{&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: "a"}}}},
+		"never reacts to the samples":                    {operator: operatorWith(ignoresWidgets)},
+		"does not start.*must keep running":              {operator: func(context.Context, *rest.Config) error { return nil }},
+		`values are given for ."spec.imgae".`:            {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.imgae": {"a"}} }},
+		"a value of spec.expose: yaml":                   {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.expose": {"{"}} }},
+		"type string, and the field of the type boolean": {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.expose": {"banana"}} }},
+		"field=spec.note has no reason":                  {change: func(o *changes.Options) { o.Exempt = []changes.Exemption{{Field: "spec.note"}} }},
+		"every change is skipped":                        {change: func(o *changes.Options) { o.Skip = only("absent") }},
 	} {
 		opts := quick()
 		if c.change != nil {
