@@ -52,7 +52,7 @@ func (s *sweep) calibrate(ctx context.Context) error {
 		s.width = waveWidth
 	}
 	var parent *trial
-	if s.trials[0].name == sampleName {
+	if !s.trials[0].skipped {
 		parent = s.trials[0]
 	}
 	s.broods.note(s.cast, parent, s.sample[0])

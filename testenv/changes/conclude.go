@@ -44,6 +44,9 @@ func (s *sweep) conclude(err error) (Report, error) {
 		all = append(all, sighting{when: "with many objects at once, and with none of them alone", symptoms: s.crashes[:1]})
 	}
 	r.Findings, r.Exempted = s.grouping().findings(all)
+	if s.trials[0].skipped {
+		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Change == sampleName })
+	}
 	if err != nil {
 		r.Findings = slices.DeleteFunc(r.Findings, func(f Finding) bool { return f.Change != "" && !s.confirmed(f) })
 		return r, err
@@ -51,6 +54,7 @@ func (s *sweep) conclude(err error) (Report, error) {
 	var errs []error
 	for _, t := range s.trials {
 		switch {
+		case t.skipped:
 		case t.omission != nil:
 			r.LeftOut, s.partial = append(r.LeftOut, *t.omission), s.partial || t.omission.Why == timeIsOver
 		case t.doubt != nil:

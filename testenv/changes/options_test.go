@@ -43,6 +43,15 @@ func TestAnExemptionHidesEachBugThatItNamesAndNoOther(t *testing.T) {
 	require.Empty(t, report.Hints)
 }
 
+func TestEachBugOfTheSampleIsLeftOutWithIt(t *testing.T) {
+	t.Parallel()
+	opts := quick()
+	opts.Skip = only(`^spec.image/change$`)
+	report, err := changes.Run(t.Context(), operatorWith(keepsImage, disownsSecret), samples(t), opts)
+	require.NoError(t, err)
+	requireOne(t, report, "spec.image/change stale")
+}
+
 func TestARefusalThatQuotesTheSamplesPasswordHidesIt(t *testing.T) {
 	t.Parallel()
 	const required = "required: [image, password]"

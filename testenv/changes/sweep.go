@@ -57,14 +57,13 @@ func (s *sweep) plan(ctx context.Context, samples []client.Object) (err error) {
 		}
 		s.report.Planned = len(all)
 		skips := func(t *trial) bool { return s.opts.Skip != nil && s.opts.Skip(t.name) }
-		if sample := (&trial{name: sampleName, Change: plan.Change{From: s.subjects[0].Object}}); !skips(sample) {
-			s.trials = append(s.trials, sample)
-		}
+		sample := &trial{name: sampleName, Change: plan.Change{From: s.subjects[0].Object}}
+		sample.skipped = skips(sample)
 		picked, left := limit(slices.DeleteFunc(all, skips), s.opts)
-		s.trials, s.report.LeftOut = append(s.trials, picked...), append(left, unknown...)
-		s.partial = len(s.trials) <= s.report.Planned
+		s.trials, s.report.LeftOut = append([]*trial{sample}, picked...), append(left, unknown...)
+		s.partial = sample.skipped || len(picked) < s.report.Planned
 		s.opts.progress(fmt.Sprintf("planned %d changes, and picked %d of them", s.report.Planned, len(picked)))
-		if len(s.trials) == 0 {
+		if sample.skipped && len(picked) == 0 {
 			return errors.New("every change is skipped, and so is the sample")
 		}
 		return nil

@@ -19,6 +19,8 @@ type trial struct {
 	// Change has no To for the sample. With drop, the child of an object with To, or else From, is deleted.
 	plan.Change
 	drop *child
+	// skipped is for the sample. It is played anyway, so that no change is blamed for what it shows.
+	skipped bool
 	// secrets are those of every run that has had one of its specs.
 	secrets state.Secrets
 
