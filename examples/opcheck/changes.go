@@ -94,7 +94,7 @@ func sweepChanges(ctx context.Context, args []string) (int, error) {
 	}
 	opts.MaxChanges, opts.MaxTime = *maxChanges, *maxTime
 	if opts.Skip, err = skipper(*only, *skip); err != nil {
-		return 0, err
+		return flags.fail(ctx, err)
 	}
 	switch {
 	case *list:
@@ -104,7 +104,7 @@ func sweepChanges(ctx context.Context, args []string) (int, error) {
 		}
 		return 0, writePlan(os.Stdout, flags.format, names, report)
 	case flags.NArg() == 0:
-		return 0, errNoProgram()
+		return flags.fail(ctx, errNoProgram())
 	}
 	report, err := changes.Run(ctx, program(flags.Args()), samples, opts)
 	before := args[:len(args)-flags.NArg()-1]
@@ -127,7 +127,7 @@ func sweepUpgrade(ctx context.Context, args []string) (int, error) {
 	programs := flags.Args()
 	dash := slices.Index(programs, "--")
 	if dash < 1 || dash == len(programs)-1 {
-		return 0, misuse(errors.New("two programs are needed; put -- before the old one, and again before the new one"))
+		return flags.fail(ctx, misuse(errors.New("two programs are needed; put -- before the old one, and again before the new one")))
 	}
 	upgrade := changes.Upgrade{Old: program(programs[:dash]), New: program(programs[dash+1:]), OldCRDs: manifests(*oldCRDs)}
 	report, err := changes.RunUpgrade(ctx, upgrade, samples, opts)

@@ -79,7 +79,8 @@ func TestChangesAndUpgradeNameEachBugInTheirInput(t *testing.T) {
 	require.NoError(t, os.WriteFile(gadget, []byte("apiVersion: example.com/v1\nkind: Gadget\nmetadata: {name: b}"), 0o600))
 	for want, args := range map[string][]string{
 		"Gadget b fits no CRD":           append(sweepArgs(t, "changes", ""), "--sample", gadget, "--", "true"),
-		`"error": "absent.yaml`:          append(sweepArgs(t, "changes", ""), "--sample", "absent.yaml", "-o", "json", "--", "true"),
+		"absent.yaml":                    append(sweepArgs(t, "changes", ""), "--sample", "absent.yaml", "--", "true"),
+		"missing closing )":              append(sweepArgs(t, "changes", ""), "--run", "(", "--", "true"),
 		"object=roles/a:b has no reason": append(sweepArgs(t, "changes", ""), "--exempt", "object=roles/a:b", "--", "true"),
 		"no program is given":            sweepArgs(t, "changes", ""),
 		"two programs are needed":        append(sweepArgs(t, "upgrade", ""), "--", "old", "--"),
@@ -89,5 +90,8 @@ func TestChangesAndUpgradeNameEachBugInTheirInput(t *testing.T) {
 		code, out := start(t, args...).end(t)
 		require.Equal(t, exitTrouble, code, out)
 		require.Contains(t, out, want)
+		code, report := reportOf[findingsReport](t, args...)
+		require.Equal(t, exitTrouble, code)
+		require.Contains(t, report.Error, want)
 	}
 }
