@@ -236,11 +236,17 @@ func stop(t *testing.T, cmds ...*exec.Cmd) {
 	}
 }
 
-func freeAddress(t *testing.T) string {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	require.NoError(t, err)
-	require.NoError(t, listener.Close())
-	return listener.Addr().String()
+var portsGiven atomic.Int32
+
+// freeAddress takes a port below those that the system hands out, so that no other test gets it before the program listens.
+func freeAddress(t *testing.T) (address string) {
+	require.EventuallyWithT(t, func(t *assert.CollectT) {
+		address = fmt.Sprint("127.0.0.1:", 20_000+(100*os.Getpid()+int(portsGiven.Add(1)))%10_000)
+		listener, err := net.Listen("tcp", address)
+		require.NoError(t, err)
+		require.NoError(t, listener.Close())
+	}, deadline, tick)
+	return address
 }
 
 func assertPage(t require.TestingT, url string, code int, want string) {
