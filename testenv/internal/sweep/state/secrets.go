@@ -2,10 +2,9 @@ package state
 
 import (
 	"encoding/base64"
+	"encoding/hex"
 	"encoding/json"
 	"maps"
-	"net/url"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -39,7 +38,8 @@ func (s Secrets) add(secret map[string]any) {
 }
 
 func (s Secrets) addValue(value string) {
-	sets.Set[string](s).Insert(formsOf(value)...).Insert(percentDecoded(value)).Delete("")
+	decoded, _ := percentDecoded(value)
+	sets.Set[string](s).Insert(formsOf(value)...).Insert(decoded).Delete("")
 }
 
 // formsOf returns a value as it is, in JSON, in a refusal that quotes the server's JSON, and in a decoded query.
@@ -52,14 +52,19 @@ func formsOf(value string) []string {
 	}
 }
 
-var percentEscapes = regexp.MustCompile(`(%[[:xdigit:]]{2})+`)
-
 // percentDecoded undoes the escapes of a URL anywhere in text. Each language escapes other characters.
-func percentDecoded(text string) string {
-	return percentEscapes.ReplaceAllStringFunc(text, func(escapes string) string {
-		plain, _ := url.PathUnescape(escapes) // They are well-formed.
-		return plain
-	})
+// offsets has the place in text of each byte of the result, and of its end.
+func percentDecoded(text string) (_ string, offsets []int) {
+	var plain []byte
+	for i := 0; i < len(text); i++ {
+		plain, offsets = append(plain, text[i]), append(offsets, i)
+		if text[i] == '%' && i+2 < len(text) {
+			if b, err := hex.DecodeString(text[i+1 : i+3]); err == nil {
+				plain[len(plain)-1], i = b[0], i+2
+			}
+		}
+	}
+	return string(plain), append(offsets, len(text))
 }
 
 // alsoAs adds what rewrite makes of each value, for fields that are rewritten in that way.
@@ -99,7 +104,8 @@ func (s Secrets) hold(part string) bool {
 // Mask hides the values in a field's JSON, and all of it if it is a part of one.
 func (s Secrets) Mask(json string) string {
 	text := strings.Trim(json, `"`)
-	for _, form := range []string{text, percentDecoded(text)} {
+	decoded, _ := percentDecoded(text)
+	for _, form := range []string{text, decoded} {
 		if _, isOne := s[form]; isOne || (len(form) >= minDistinct && s.hold(form)) {
 			return Hidden
 		}
@@ -110,30 +116,36 @@ func (s Secrets) Mask(json string) string {
 // Redact hides the values in text. It leaves short ones, which would match ordinary words.
 func (s Secrets) Redact(text string) string { return s.hide(text, minDistinct) }
 
-// hide leaves the escapes of a URL as they are, unless a value is behind them.
+// hide marks all values before it replaces any, since one may overlap another.
 func (s Secrets) hide(text string, shortest int) string {
-	text = s.replace(text, shortest)
-	if decoded := percentDecoded(text); decoded != text {
-		if hidden := s.replace(decoded, shortest); hidden != decoded {
-			return hidden
-		}
-	}
-	return text
-}
-
-func (s Secrets) replace(text string, shortest int) string {
-	// A program's output is indented and cut, so each line of a value counts too.
-	parts := sets.Set[string](s).Clone()
+	// What is hidden already stays as it is. A program's output is indented and cut, so each line of a value counts too.
+	parts := sets.Set[string](s).Clone().Insert(Hidden)
 	for secret := range s {
 		for line := range strings.Lines(secret) {
 			parts.Insert(strings.TrimSpace(line))
 		}
 	}
-	var pairs []string
-	for _, secret := range slices.SortedFunc(maps.Keys(parts), func(a, b string) int { return len(b) - len(a) }) {
-		if len(secret) >= shortest && strings.Contains(text, secret) {
-			pairs = append(pairs, secret, Hidden)
+	marked := make([]bool, len(text))
+	mark := func(in string, offset func(int) int) {
+		for part := range parts {
+			for end := 0; len(part) >= shortest && strings.Contains(in[end:], part); {
+				end += strings.Index(in[end:], part) + len(part)
+				for i := offset(end - len(part)); i < offset(end); i++ {
+					marked[i] = true
+				}
+			}
 		}
 	}
-	return strings.NewReplacer(append(pairs, Hidden, Hidden)...).Replace(text) // What is hidden already stays as it is.
+	decoded, offsets := percentDecoded(text)
+	mark(text, func(i int) int { return i })
+	mark(decoded, func(i int) int { return offsets[i] })
+	var b strings.Builder
+	for i := range len(text) {
+		if !marked[i] {
+			b.WriteByte(text[i])
+		} else if i == 0 || !marked[i-1] {
+			b.WriteString(Hidden)
+		}
+	}
+	return b.String()
 }

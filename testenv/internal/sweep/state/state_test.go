@@ -178,6 +178,23 @@ func TestASecretsValueIsHiddenInEachEscapedForm(t *testing.T) {
 	}
 }
 
+func TestASecretsValueIsHiddenThoughAnotherOverlapsIt(t *testing.T) {
+	s := Secrets{}
+	for _, value := range []string{"admin", "admin#open-sesame", "sesame-seeds", "42 per cent", "value"} {
+		s.addValue(value)
+	}
+	for text, want := range map[string]string{
+		"db://admin:admin%23open-sesame@db%2Fa": "db://?:?@db%2Fa",
+		"-p admin#open-sesame-seeds":            "-p ?",
+		"100%42 per cent, admin%23open-sesame":  "100%?, ?",
+		"admin %4":                              "? %4",
+	} {
+		want = strings.ReplaceAll(want, "?", Hidden)
+		require.Equal(t, want, s.Mask(text))
+		require.Equal(t, want, s.Mask(want))
+	}
+}
+
 func TestASecretsValueIsHiddenThoughAnAddressOrANamespaceInItIsRewritten(t *testing.T) {
 	const dsn = "db://u:open-sesame@10.0.0.1/lane-7"
 	const first = "services a spec: {clusterIP: 10.0.0.1}; secrets b stringData: {k: '" + dsn + "'}; w b"
