@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/runner"
 	"github.com/reconcilekit/reconcilekit/testenv/internal/sweep/state"
@@ -32,6 +33,8 @@ type target struct {
 type refusal struct {
 	runner.Write
 	times int
+	// accepted means that an earlier write of the step has been stored.
+	accepted bool
 }
 
 // note takes a write that has had its reply.
@@ -41,10 +44,10 @@ func (r *refusals) note(w runner.Write) {
 	at := target{state.ID{Group: w.Group, Resource: w.Resource, Namespace: w.Namespace, Name: w.Name}, w.Subresource}
 	switch {
 	case w.Failure == nil && (!w.DryRun || r.latest[at].DryRun):
-		delete(r.latest, at)
+		r.latest[at] = refusal{accepted: !w.DryRun || r.latest[at].accepted}
 	case w.Failure == nil, w.Failure.Reason == metav1.StatusReasonAlreadyExists:
 	case w.Failure.Code != http.StatusNotFound || w.Verb == "create" || (w.Failure.Details != nil && w.Failure.Details.Kind == "namespaces" && w.Namespace != ""):
-		r.latest[at] = refusal{w, r.latest[at].times + 1}
+		r.latest[at] = refusal{w, r.latest[at].times + 1, r.latest[at].accepted}
 	}
 }
 
@@ -53,12 +56,15 @@ func (r *refusals) take(secrets state.Secrets) (all []symptom) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for at, w := range r.latest {
-		var causes []metav1.StatusCause
-		if w.Failure.Details != nil {
-			causes = w.Failure.Details.Causes
+		if w.Failure == nil {
+			continue
 		}
+		causes := ptr.Deref(w.Failure.Details, metav1.StatusDetails{}).Causes
 		// An invalid object stays so. A failed test of a JSON patch has the same code, but no causes.
-		if w.times < retries && len(causes) == 0 && w.Failure.Code != http.StatusBadRequest && w.Failure.Code != http.StatusForbidden {
+		final := len(causes) > 0 || w.Failure.Code == http.StatusBadRequest || w.Failure.Code == http.StatusForbidden
+		// An operator whose cache lacks its own write loses races until it sees that there is nothing left to write.
+		lags := w.accepted && (w.Failure.Code == http.StatusConflict || w.Failure.Code == http.StatusUnprocessableEntity)
+		if !final && (w.times < retries || lags) {
 			continue
 		}
 		cause := fmt.Sprint(Refused, at.Resource, at.subresource, w.Failure.Code)

@@ -19,6 +19,7 @@ func TestOnlyARefusalThatTheOperatorDoesNotGetPastCounts(t *testing.T) {
 		"conflict":    {Code: http.StatusConflict, Reason: metav1.StatusReasonConflict},
 		"exists":      {Code: http.StatusConflict, Reason: metav1.StatusReasonAlreadyExists},
 		"absent":      {Code: http.StatusNotFound},
+		"broken":      {Code: http.StatusInternalServerError},
 	}
 	for script, want := range map[string]int{
 		"update:invalid":                                  1,
@@ -32,6 +33,14 @@ func TestOnlyARefusalThatTheOperatorDoesNotGetPastCounts(t *testing.T) {
 		"create:exists create:exists create:exists":       0,
 		"delete:absent delete:absent delete:absent":       0,
 		"create:absent create:absent create:absent":       1,
+
+		// A cache that lags behind the operator's own write makes it try again, until it sees that write.
+		"update: update:conflict update:conflict update:conflict":      0,
+		"patch: patch:failed-test patch:failed-test patch:failed-test": 0,
+		"status: update:conflict update:conflict update:conflict":      1,
+		"dry: update:conflict update:conflict update:conflict":         1,
+		"update: update:broken update:broken update:broken":            1,
+		"update: update:invalid":                                       1,
 	} {
 		r := refusals{latest: map[target]refusal{}}
 		for write := range strings.FieldsSeq(script) {
