@@ -93,6 +93,15 @@ func TestAFixtureThatASpecNamesGetsAPeer(t *testing.T) {
 	c.addPeers()
 	require.Equal(t, []string{"login-2"}, slices.Compact(c.peers()["login"]), "the field may refer to either kind")
 	require.Len(t, c.fixtures, 5)
+
+	ports := func(port plan.Object) []plan.Value { return []plan.Value{port} }
+	c.fixtures = []*unstructured.Unstructured{
+		object("Service", "login", plan.Object{"clusterIP": "10.0.0.9", "ports": ports(plan.Object{"port": int64(80), "nodePort": int64(30080)})}),
+		object("Secret", "login", nil),
+	}
+	c.addPeers()
+	require.Len(t, c.fixtures, 4)
+	require.Equal(t, object("Service", "login-2", plan.Object{"ports": ports(plan.Object{"port": int64(80)})}), c.fixtures[2], "it asks for no address that is taken")
 }
 
 func TestASwapInAUnionIsAlsoAChangeOfItsType(t *testing.T) {

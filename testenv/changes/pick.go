@@ -78,9 +78,8 @@ func (c *cast) standsIn(other, name string) bool {
 	return !slices.ContainsFunc(c.fixtures, func(obj *unstructured.Unstructured) bool { return obj.GetName() == name && c.lacksPeer(obj, other) })
 }
 
-// lacksPeer is false for a Service, since a second one could ask for the same address.
 func (c *cast) lacksPeer(obj *unstructured.Unstructured, name string) bool {
-	return obj.GetKind() != "Service" && !slices.ContainsFunc(c.fixtures, func(peer *unstructured.Unstructured) bool {
+	return !slices.ContainsFunc(c.fixtures, func(peer *unstructured.Unstructured) bool {
 		return peer.GetName() == name && peer.GetKind() == obj.GetKind() && peer.GetNamespace() == obj.GetNamespace()
 	})
 }
@@ -93,12 +92,27 @@ func (c *cast) addPeers() {
 		for _, obj := range c.fixtures {
 			name := obj.GetName()
 			if c.peers()[name] == nil && c.lacksPeer(obj, name+"-2") && bytes.Contains(spec, []byte(`"`+name+`"`)) {
-				peer := obj.DeepCopy()
-				peer.SetName(name + "-2")
-				c.fixtures, c.copies = append(c.fixtures, peer), append(c.copies, peer.GetName())
+				c.fixtures, c.copies = append(c.fixtures, copyAs(obj, name+"-2")), append(c.copies, name+"-2")
 			}
 		}
 	}
+}
+
+// copyAs leaves out the addresses of a Service, which no other can have.
+func copyAs(obj *unstructured.Unstructured, name string) *unstructured.Unstructured {
+	obj = obj.DeepCopy()
+	obj.SetName(name)
+	if spec, _ := obj.Object["spec"].(plan.Object); obj.GetKind() == "Service" && spec["clusterIP"] != "None" {
+		delete(spec, "clusterIP")
+		delete(spec, "clusterIPs")
+		delete(spec, "healthCheckNodePort")
+		ports, _ := spec["ports"].([]plan.Value)
+		for _, port := range ports {
+			fields, _ := port.(plan.Object)
+			delete(fields, "nodePort")
+		}
+	}
+	return obj
 }
 
 // limit splits trials into those that fit the options' limits and the rest, each in their order.
