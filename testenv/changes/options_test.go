@@ -102,6 +102,7 @@ func TestEachBugInTheInputHasItsCause(t *testing.T) {
 		`values are given for ."spec.imgae".`:            {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.imgae": {"a"}} }},
 		"a value of spec.expose: yaml":                   {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.expose": {"{"}} }},
 		"type string, and the field of the type boolean": {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.expose": {"banana"}} }},
+		"a value of spec.labels: it is empty":            {change: func(o *changes.Options) { o.Values = map[string][]string{"spec.labels": {""}} }},
 		"field=spec.note has no reason":                  {change: func(o *changes.Options) { o.Exempt = []changes.Exemption{{Field: "spec.note"}} }},
 		"every change is skipped":                        {change: func(o *changes.Options) { o.Skip = only("absent") }},
 	} {

@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -84,7 +85,10 @@ func parse(text string, s Schema) (v Value, err error) {
 	if err == nil {
 		err = json.Unmarshal(raw, &v)
 	}
-	if is := shaped(Schema{}, v).Type; err == nil && v != nil && s.Type != "" && is != s.Type && (is != "integer" || s.Type != "number") {
+	if err == nil && v == nil {
+		err = errors.New("it is empty")
+	}
+	if is := shaped(Schema{}, v).Type; err == nil && s.Type != "" && is != s.Type && (is != "integer" || s.Type != "number") {
 		err = fmt.Errorf("it is of the type %s, and the field of the type %s", is, s.Type)
 	}
 	return v, err
