@@ -41,10 +41,8 @@ func startBinaries(ctx context.Context, assets, dir string, undo *cleanup.Stack)
 			return err
 		}
 		env := newEnvironment(ctx, files, server, etcd)
-		if cfg, err = env.Start(); err != nil {
-			err = errors.Join(err, server.lastWords(), etcd.lastWords())
-		}
-		if err = errors.Join(err, ctx.Err(), env.WebhookInstallOptions.Cleanup()); err != nil { // envtest makes a certificate that nothing uses
+		cfg, err = env.Start()
+		if err = errors.Join(err, server.lastWords(err), etcd.lastWords(err), ctx.Err(), env.WebhookInstallOptions.Cleanup()); err != nil { // envtest makes a certificate that nothing uses
 			return errors.Join(err, env.Stop())
 		}
 		stop = env.Stop
@@ -67,14 +65,18 @@ func findBinary(path, dir string, undo *cleanup.Stack) (b binary, err error) {
 	return b, err
 }
 
-// lastWords returns the last line that the program printed, if there is one.
-func (b binary) lastWords() error {
+// lastWords returns the last line that the program printed, if envtest's error is about it.
+func (b binary) lastWords(failure error) error {
+	name := filepath.Base(b.path)
+	if failure == nil || !strings.Contains(failure.Error(), "process "+name) {
+		return nil
+	}
 	output, err := os.ReadFile(b.output.Name())
 	text := strings.TrimSpace(string(output))
 	if text == "" {
 		return err
 	}
-	return fmt.Errorf("%s last printed: %s", filepath.Base(b.path), text[strings.LastIndex(text, "\n")+1:])
+	return fmt.Errorf("%s last printed: %s", name, text[strings.LastIndex(text, "\n")+1:])
 }
 
 func newEnvironment(ctx context.Context, dir string, server, etcd binary) *envtest.Environment {

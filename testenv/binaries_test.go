@@ -38,6 +38,17 @@ func TestAProgramThatCannotStartSaysWhy(t *testing.T) {
 	require.Equal(t, urls[0], urls[len(urls)-1], "other ports cannot help")
 }
 
+func TestOnlyTheProgramThatFailsIsQuoted(t *testing.T) {
+	if os.Getenv("KUBEBUILDER_ASSETS") == "" {
+		t.Skip("KUBEBUILDER_ASSETS is not set")
+	}
+	t.Setenv("PROGRAMS", os.Getenv("KUBEBUILDER_ASSETS"))
+	useScripts(t, map[string]string{"etcd": `exec "$PROGRAMS/etcd" "$@"`, "kube-apiserver": `[ "$1" = --help ] || { echo no such flag >&2; exit 1; }`})
+	_, err := testenv.Start(t.Context(), testenv.Options{})
+	require.ErrorContains(t, err, "kube-apiserver last printed: no such flag")
+	require.NotContains(t, err.Error(), "etcd last printed")
+}
+
 func TestAServerStartsAlthoughItsPortIsTakenMeanwhile(t *testing.T) {
 	assets := os.Getenv("KUBEBUILDER_ASSETS")
 	if assets == "" {
