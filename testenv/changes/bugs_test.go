@@ -204,7 +204,7 @@ func TestEachBugBehindAHashOfTheNamespaceIsFoundThoughTheSampleHasNone(t *testin
 	requireOne(t, report, "spec.note/change stale", ".metadata.annotations.checksum")
 }
 
-// admitter defaults the labels from the image, and forbids a note, and exposing a Widget later.
+// admitter defaults the labels from the image. It forbids a note, exposing a Widget later, and deleting one with the second image.
 type admitter struct{}
 
 func (admitter) Default(_ context.Context, w *Widget) error {
@@ -228,14 +228,23 @@ func (admitter) ValidateUpdate(_ context.Context, old, w *Widget) (admission.War
 	return nil, nil
 }
 
-func (admitter) ValidateDelete(context.Context, *Widget) (admission.Warnings, error) { return nil, nil }
+func (admitter) ValidateDelete(_ context.Context, w *Widget) (admission.Warnings, error) {
+	if w.Spec.Image == "web:2" {
+		return nil, errors.New("it is protected")
+	}
+	return nil, nil
+}
 
 func TestEachBugBehindWebhooksIsFoundAndWhatTheyRefuseIsLeftOut(t *testing.T) {
 	t.Parallel()
 	opts := quick()
-	opts.Skip = only(`^spec.image/|^spec.(expose|note)/set`)
+	opts.Skip = only(`^sample|^spec.image/|^spec.(expose|note)/set`)
 	opts.Server.Webhooks = testenv.Paths("testdata/webhooks.yaml")
 	opts.ServeWebhooks = func(mgr ctrl.Manager) error {
+		mgr.GetWebhookServer().Register("/deny", &admission.Webhook{Handler: admission.HandlerFunc(func(_ context.Context, req admission.Request) admission.Response {
+			byGarbageCollector := strings.Contains(string(req.Options.Raw), "preconditions")
+			return admission.ValidationResponse(byGarbageCollector, "it has data")
+		})})
 		return ctrl.NewWebhookManagedBy(mgr, &Widget{}).WithDefaulter(admitter{}).WithValidator(admitter{}).Complete()
 	}
 	report, err := changes.Run(t.Context(), operatorWith(keepsImage), samples(t), opts)
@@ -243,4 +252,7 @@ func TestEachBugBehindWebhooksIsFoundAndWhatTheyRefuseIsLeftOut(t *testing.T) {
 	requireOne(t, report, "spec.image/change stale")
 	require.Len(t, report.Findings[0].Details, 1, "the defaulted labels follow the image")
 	require.Regexp(t, `(?s)refuses the spec: spec.note/set.*notes are over.*refuses the update: spec.expose/set.*too late`, report.Remarks())
+	require.Regexp(t, `the end of spec.image/change the server refuses the deletion [^}]*it is protected`, fmt.Sprint(report.LeftOut))
+	require.Regexp(t, `sample without one of its secrets the server refuses the deletion [^}]*it has data`, fmt.Sprint(report.LeftOut))
+	require.Equal(t, 1, report.Played)
 }

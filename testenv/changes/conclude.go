@@ -53,6 +53,9 @@ func (s *sweep) conclude(err error) (Report, error) {
 	}
 	var errs []error
 	for _, t := range s.trials {
+		if t.undeleted != nil && !t.skipped {
+			r.LeftOut = append(r.LeftOut, *t.undeleted)
+		}
 		switch {
 		case t.skipped:
 		case t.omission != nil:

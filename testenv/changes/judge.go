@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -29,10 +30,7 @@ func (j judge) decide(t *trial, own *lane, from, to reference) {
 	g := judging{j, t}
 	t.verdict = verdict{played: own.ends[starting].Snapshot != nil && !slices.ContainsFunc(slices.Concat(from, to), func(l *lane) bool { return l.secrets == nil })}
 	if !t.played {
-		t.omission = &Omission{Name: t.name, Why: timeIsOver}
-		if t.drop != nil {
-			t.omission.Name += " without one of its " + t.drop.resource
-		}
+		t.omission = &Omission{Name: t.title(), Why: timeIsOver}
 		return
 	}
 	for _, l := range slices.Concat(reference{own}, j.sample, from, to) {
@@ -49,7 +47,16 @@ func (j judge) decide(t *trial, own *lane, from, to reference) {
 	}
 }
 
+// refusal returns nil unless the server has refused what the sweep did.
+func (g judging) refusal(name, action string, denied error) *Omission {
+	if denied == nil {
+		return nil
+	}
+	return &Omission{name, "the server refuses the " + action, g.secrets.Redact(denied.Error())}
+}
+
 func (g judging) decideLoss(own *lane) {
+	g.omission = g.refusal(g.title(), "deletion", own.denied[changing])
 	before, after := own.ends[creating], own.ends[changing]
 	symptoms := g.novel(after.troubles)
 	if len(symptoms) == 0 && after.Snapshot != nil && childCounts(own, after)[g.drop.resource] < childCounts(own, before)[g.drop.resource] {
@@ -59,9 +66,7 @@ func (g judging) decideLoss(own *lane) {
 }
 
 func (g judging) decideChange(own *lane, from, to reference) {
-	if own.denied != nil && own.ends[changing].Snapshot == nil {
-		g.omission = &Omission{g.name, "the server refuses the update", g.secrets.Redact(own.denied.Error())}
-	}
+	g.omission = g.refusal(g.name, "update", own.denied[changing])
 	g.see("after the change", g.afterUpdate(own.ends[changing], to))
 	g.see("after the change is reverted", g.afterUpdate(own.ends[reverting], from))
 	g.see("when an object is created with the new value", g.novel(to.created().troubles))
@@ -111,6 +116,7 @@ func (g judging) afterUpdate(got end, fresh reference) []symptom {
 // afterDeletion leaves out a leak of what was already left over.
 func (g judging) afterDeletion(l *lane) []symptom {
 	got := l.ends[deleting]
+	g.undeleted = cmp.Or(g.undeleted, g.refusal("the end of "+g.name, "deletion", l.denied[deleting]))
 	if troubles := g.novel(got.troubles); len(troubles) > 0 || got.Snapshot == nil {
 		return troubles
 	}

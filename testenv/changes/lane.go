@@ -45,8 +45,8 @@ type lane struct {
 type outcome struct {
 	// ends are as they would be in the samples' own namespace.
 	ends [phases]end
-	// denied is the server's refusal of the change or of its reversal.
-	denied  error
+	// denied has the server's refusals of what the sweep did. Such a phase has no end, and a change that is refused is not reverted.
+	denied  [phases]error
 	dropped state.ID
 	// admitted is the sample as it was stored, and filled what the operator then made of it.
 	admitted, filled plan.Object
@@ -121,11 +121,13 @@ func (w wave) play(s *session) error {
 }
 
 func (l *lane) takesPartIn(p phase) bool {
-	switch p {
-	case changing:
-		return l.denied == nil && (l.to != nil || l.drop != nil)
-	case reverting:
-		return l.denied == nil && l.to != nil
+	switch {
+	case l.denied[p] != nil:
+		return false
+	case p == changing:
+		return l.to != nil || l.drop != nil
+	case p == reverting:
+		return l.to != nil && l.denied[changing] == nil
 	}
 	return true
 }
@@ -136,7 +138,8 @@ func (w wave) do(ctx context.Context, s *session, p phase) error {
 	}
 	for i, place := range w.places() {
 		var err error
-		switch l := w.lanes[i]; {
+		l := w.lanes[i]
+		switch {
 		case !l.takesPartIn(p):
 		case p == creating:
 			err = w.create(ctx, s, l, place)
@@ -149,7 +152,9 @@ func (w wave) do(ctx context.Context, s *session, p phase) error {
 		default:
 			err = w.delete(ctx, s, place)
 		}
-		if err != nil {
+		if p > creating && isRefusal(err) {
+			l.denied[p] = err
+		} else if err != nil {
 			return err
 		}
 	}
@@ -193,11 +198,7 @@ func (w wave) update(ctx context.Context, s *session, l *lane, place string, doc
 	if err != nil {
 		return err
 	}
-	err = s.client.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch))
-	if isRefusal(err) {
-		l.denied, err = err, nil
-	}
-	return err
+	return s.client.Patch(ctx, obj, client.RawPatch(types.JSONPatchType, patch))
 }
 
 // dropChild deletes nothing if the lane has fewer children this time.

@@ -34,7 +34,8 @@ type verdict struct {
 	sure      bool
 	sightings []sighting
 	hints     []sighting
-	omission  *Omission
+	// omission is for all of the trial, and undeleted only for the search for leaks.
+	omission, undeleted *Omission
 	// doubt is set if two objects of the same spec ended with different children.
 	doubt    error
 	noEffect bool
@@ -47,6 +48,14 @@ func (t *trial) lane() *lane {
 		return &lane{subject: t.subject, from: t.To, drop: t.drop}
 	}
 	return &lane{subject: t.subject, from: t.From, to: t.To, drop: t.drop}
+}
+
+// title tells the loss of a child from the trial whose name it has.
+func (t *trial) title() string {
+	if t.drop != nil {
+		return t.name + " without one of its " + t.drop.resource
+	}
+	return t.name
 }
 
 // isChange reports whether the trial needs references.

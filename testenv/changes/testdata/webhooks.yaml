@@ -16,4 +16,9 @@ webhooks:
     admissionReviewVersions: [v1]
     sideEffects: None
     clientConfig: {service: {name: webhooks, namespace: system, path: /validate-example-com-v1-widget}}
-    rules: [{apiGroups: [example.com], apiVersions: [v1], resources: [widgets], operations: [CREATE, UPDATE]}]
+    rules: [{apiGroups: [example.com], apiVersions: [v1], resources: [widgets], operations: [CREATE, UPDATE, DELETE]}]
+  - name: protect.example.com
+    admissionReviewVersions: [v1]
+    sideEffects: None
+    clientConfig: {service: {name: webhooks, namespace: system, path: /deny}}
+    rules: [{apiGroups: [""], apiVersions: [v1], resources: [secrets], operations: [DELETE]}]
